@@ -1,0 +1,136 @@
+// Package auth turns one shared secret into everything that Muster trusts: the
+// gossip key, the certificates for mutual TLS and the data plane's key.
+package auth
+
+import (
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+)
+
+// MinSecret is the shortest secret accepted, in bytes. Anyone who can reach a
+// port sees a certificate made from the secret, and can test guesses offline.
+const MinSecret = 32
+
+// ErrWrongToken reports a peer whose keys come from another secret.
+var ErrWrongToken = errors.New("wrong token")
+
+// serverName is in every certificate: holding the secret is the only identity.
+const serverName = "muster"
+
+// Keys are derived from one secret. They are safe for concurrent use.
+type Keys struct {
+	root   []byte
+	leaf   tls.Certificate
+	issuer *x509.CertPool
+}
+
+// NewKeys derives keys from a cluster token, or from the key of an endpoint.
+func NewKeys(secret []byte) (*Keys, error) {
+	if len(secret) < MinSecret {
+		return nil, fmt.Errorf("it has %d bytes and needs at least %d; `openssl rand -hex 32` makes a good one",
+			len(secret), MinSecret)
+	}
+	root, err := hkdf.Extract(sha256.New, secret, []byte("muster"))
+	if err != nil {
+		return nil, err
+	}
+	k := &Keys{root: root, issuer: x509.NewCertPool()}
+	if err := k.issue(); err != nil {
+		return nil, fmt.Errorf("make certificates: %w", err)
+	}
+	return k, nil
+}
+
+// Gossip returns the AES-256 key that encrypts gossip.
+func (k *Keys) Gossip() []byte { return k.derive("gossip") }
+
+// Data returns the key that endpoints authenticate each other with. It does
+// not open the control plane.
+func (k *Keys) Data() []byte { return k.derive("data plane") }
+
+// ServerTLS admits only clients with the same secret, and offers protocols by ALPN.
+func (k *Keys) ServerTLS(protocols ...string) *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{k.leaf},
+		ClientAuth:             tls.RequireAndVerifyClientCert,
+		ClientCAs:              k.issuer,
+		NextProtos:             protocols,
+		SessionTicketsDisabled: true,
+	}
+}
+
+// ClientTLS trusts only servers with the same secret, and asks for one protocol.
+func (k *Keys) ClientTLS(protocol string) *tls.Config {
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		Certificates: []tls.Certificate{k.leaf},
+		RootCAs:      k.issuer,
+		ServerName:   serverName,
+		NextProtos:   []string{protocol},
+	}
+}
+
+// IsWrongSecret reports whether a handshake failed because the peer's
+// certificate comes from another secret.
+func IsWrongSecret(handshake error) bool {
+	var unverified *tls.CertificateVerificationError
+	return errors.As(handshake, &unverified)
+}
+
+func (k *Keys) derive(purpose string) []byte {
+	key, err := hkdf.Expand(sha256.New, k.root, purpose, 32)
+	if err != nil {
+		panic(err) // Only for lengths that HKDF cannot give.
+	}
+	return key
+}
+
+// issue makes the certificate authority, which is the same in every process
+// with this secret, and has it sign a fresh key for this process. Neither
+// expires, so that a wrong clock cannot split a cluster.
+func (k *Keys) issue() error {
+	authorityKey := ed25519.NewKeyFromSeed(k.derive("certificate authority"))
+	template := &x509.Certificate{
+		SerialNumber:          big.NewInt(1),
+		Subject:               pkix.Name{CommonName: "muster authority"},
+		NotBefore:             time.Unix(0, 0),
+		NotAfter:              time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, authorityKey.Public(), authorityKey)
+	if err != nil {
+		return err
+	}
+	authority, err := x509.ParseCertificate(der)
+	if err != nil {
+		return err
+	}
+	k.issuer.AddCert(authority)
+
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		return err
+	}
+	der, err = x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: serverName},
+		DNSNames:    []string{serverName},
+		NotBefore:   template.NotBefore,
+		NotAfter:    template.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}, authority, public, authorityKey)
+	k.leaf = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
+	return err
+}
