@@ -1,0 +1,8 @@
+version: v2
+plugins:
+  - local: protoc-gen-go
+    out: .
+    opt: module=github.com/muster/muster
+  - local: protoc-gen-go-grpc
+    out: .
+    opt: module=github.com/muster/muster
