@@ -1,0 +1,47 @@
+package transport
+
+// Memory is a range of host memory or of device memory. Set one field.
+type Memory struct {
+	Host   []byte
+	Device *DeviceMemory
+}
+
+// Size returns the length of the range in bytes.
+func (m Memory) Size() int64 {
+	if m.Device != nil {
+		return m.Device.Size
+	}
+	return int64(len(m.Host))
+}
+
+// DeviceMemory is a range of a GPU's memory. Simulated GPUs use host memory instead.
+type DeviceMemory struct {
+	// Ordinal is the GPU's CUDA index in this process.
+	Ordinal int
+	Pointer uintptr
+	Size    int64
+}
+
+// After is the device work that an operation must wait for before it touches
+// memory. The zero value waits for nothing, which suits host memory.
+type After struct {
+	// Event is a CUevent that has been recorded, or 0.
+	Event uintptr
+	// Stream is a CUstream, or 0. It stands for the work queued on it so far.
+	// The default stream is CU_STREAM_LEGACY.
+	Stream uintptr
+}
+
+// A Region names one registration of memory, and may be passed to peers. It is
+// also its generation: registering the same memory again gives another Region,
+// and the old one is refused from then on. The zero value names nothing.
+type Region uint64
+
+// A Piece is one run of bytes that a read copies from a peer's region into a local one.
+type Piece struct {
+	Local        Region
+	LocalOffset  int64
+	Remote       Region
+	RemoteOffset int64
+	Length       int64
+}

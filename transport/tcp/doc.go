@@ -1,0 +1,11 @@
+// Package tcp is the endpoint back end that works everywhere. On Linux it moves
+// pieces between registered host memory and the socket with readv and writev,
+// merges neighbours, and neither copies nor allocates for a piece.
+//
+// A worker gets its endpoint from the runtime. Outside a cluster, call [Open]
+// on each side with the same key.
+//
+// Every link is one connection, and starts with a mutual TLS handshake that
+// proves the key. It then goes on in the clear, unless either end sets
+// [Config.Encrypt].
+package tcp

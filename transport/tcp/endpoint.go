@@ -1,0 +1,203 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/transport"
+)
+
+const (
+	backend        = "tcp"
+	defaultTimeout = 5 * time.Second
+	minTimeout     = 10 * time.Millisecond
+)
+
+var (
+	errEndpointClosed = fmt.Errorf("the endpoint is %w", transport.ErrClosed)
+	errDevice         = fmt.Errorf("%w: the tcp back end moves host memory only; copy device memory to the host first",
+		errors.ErrUnsupported)
+)
+
+// Config describes an endpoint. It needs a Key, and one of Listener and Listen.
+type Config struct {
+	// Listener is where peers connect. Open takes it over, and closes it on failure too.
+	Listener net.Listener
+	// Listen is a host:port to listen on instead. Port 0 takes a free one.
+	Listen string
+	// Advertise is the host:port that peers dial. The default is the listener's.
+	Advertise string
+	// Name stands for the endpoint in errors, such as "decode rank 1 on node b".
+	Name string
+	// Key is the secret that peers must share, of at least 32 bytes.
+	Key []byte
+	// Encrypt keeps this endpoint's links in TLS after the handshake.
+	Encrypt bool
+	// Timeout is how long a peer may be silent before it counts as lost. The default is 5 s.
+	Timeout time.Duration
+	// Logger is told of refused connections and ended links. It may be nil.
+	Logger *zap.Logger
+}
+
+type endpoint struct {
+	address  transport.Address
+	listener net.Listener
+	keys     *auth.Keys
+	encrypt  bool
+	timeout  time.Duration
+	log      *zap.Logger
+	regions  *registry
+
+	life      context.Context // Ends when Close begins.
+	end       context.CancelFunc
+	running   sync.WaitGroup
+	closeOnce sync.Once
+
+	mu        sync.Mutex
+	services  map[string]func(transport.Link)
+	onClose   map[*func()]struct{}
+	strangers []net.Conn // Accepted but not yet authenticated, oldest first.
+}
+
+// Open starts an endpoint.
+func Open(config Config) (transport.Endpoint, error) {
+	e, err := newEndpoint(&config)
+	if err != nil {
+		if config.Listener != nil {
+			config.Listener.Close()
+		}
+		return nil, fmt.Errorf("open tcp endpoint: %w", err)
+	}
+	e.running.Go(e.acceptLoop)
+	return e, nil
+}
+
+func newEndpoint(config *Config) (*endpoint, error) {
+	if (config.Listener == nil) == (config.Listen == "") {
+		return nil, errors.New("set either Listener or Listen")
+	}
+	keys, err := auth.NewKeys(config.Key)
+	if err != nil {
+		return nil, fmt.Errorf("bad key: %w", err)
+	}
+	if config.Timeout == 0 {
+		config.Timeout = defaultTimeout
+	} else if config.Timeout < minTimeout {
+		return nil, fmt.Errorf("a Timeout of %s is below the least, %s", config.Timeout, minTimeout)
+	}
+	if config.Logger == nil {
+		config.Logger = zap.NewNop()
+	}
+	if config.Listener == nil {
+		if config.Listener, err = net.Listen("tcp", config.Listen); err != nil {
+			return nil, err
+		}
+	}
+	if config.Advertise == "" {
+		config.Advertise = config.Listener.Addr().String()
+	}
+	host, _, err := net.SplitHostPort(config.Advertise)
+	if err != nil {
+		return nil, fmt.Errorf("bad Advertise: %w", err)
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		return nil, fmt.Errorf("peers cannot dial %s; set Advertise to an address of this machine", config.Advertise)
+	}
+	e := &endpoint{
+		address:  transport.Address{HostPort: config.Advertise, Name: config.Name, Generation: rand.Uint64() | 1},
+		listener: config.Listener,
+		keys:     keys,
+		encrypt:  config.Encrypt,
+		timeout:  config.Timeout,
+		log:      config.Logger,
+		regions:  newRegistry(),
+		services: map[string]func(transport.Link){},
+		onClose:  map[*func()]struct{}{},
+	}
+	e.life, e.end = context.WithCancel(context.Background())
+	return e, nil
+}
+
+func (e *endpoint) Backend() string { return backend }
+
+func (e *endpoint) Address() transport.Address { return e.address }
+
+func (e *endpoint) Register(memory transport.Memory) (transport.Region, error) {
+	if memory.Device != nil {
+		return 0, fmt.Errorf("register memory of GPU %d: %w", memory.Device.Ordinal, errDevice)
+	}
+	return e.regions.add(memory.Host)
+}
+
+func (e *endpoint) Deregister(region transport.Region) { e.regions.remove(region) }
+
+func (e *endpoint) Serve(service string, handle func(transport.Link)) (func(), error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.life.Err() != nil:
+		return nil, errEndpointClosed
+	case service == "" || handle == nil:
+		return nil, errors.New("a service needs a name and a handler")
+	case e.services[service] != nil:
+		return nil, fmt.Errorf("%s already serves %q; open another endpoint for a second one", e.address, service)
+	}
+	e.services[service] = handle
+	return sync.OnceFunc(func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.services, service)
+	}), nil
+}
+
+func (e *endpoint) OnClose(end func()) (func(), error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.life.Err() != nil {
+		return nil, errEndpointClosed
+	}
+	e.onClose[&end] = struct{}{}
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.onClose, &end)
+	}, nil
+}
+
+func (e *endpoint) Close() error {
+	e.closeOnce.Do(func() {
+		e.mu.Lock()
+		e.end()
+		ends := slices.Collect(maps.Keys(e.onClose))
+		e.mu.Unlock()
+
+		e.listener.Close()
+		e.running.Wait()
+		e.regions.close()
+		for _, end := range ends {
+			(*end)()
+		}
+	})
+	return nil
+}
+
+// spawn runs f in a goroutine that Close waits for, unless Close has begun.
+func (e *endpoint) spawn(f func()) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.life.Err() != nil {
+		return false
+	}
+	e.running.Go(f)
+	return true
+}

@@ -1,0 +1,74 @@
+package tcp
+
+import "errors"
+
+// outbound writes a link's frames: the outbox, and the answers to the peer's requests.
+type outbound struct {
+	*link
+	socket  mover
+	view    view
+	frames  []byte
+	header  [headerSize]byte
+	intact  []byte
+	buffers [][]byte
+	single  [1][]byte
+}
+
+func newOutbound(l *link, socket mover) *outbound {
+	return &outbound{link: l, socket: socket, view: view{registry: l.endpoint.regions}, intact: appendHeader(nil, frameIntact, 0)}
+}
+
+func (out *outbound) run() error {
+	for {
+		var b *batch
+		select {
+		case <-out.life.Done():
+			return out.Err()
+		case <-out.posted:
+		case b = <-out.owed:
+		}
+		out.mu.Lock()
+		out.frames, out.outbox = out.outbox, out.frames[:0]
+		out.mu.Unlock()
+		if err := out.write(out.frames); err != nil {
+			return err
+		}
+		if b != nil {
+			if err := out.answer(b); err != nil {
+				return err
+			}
+			out.spare <- b
+		}
+	}
+}
+
+func (out *outbound) write(frames []byte) error { return moveBytes(out.socket, &out.single, frames) }
+
+// answer sends a batch straight from registered memory. If some of that is
+// deregistered on the way, padding fills the frame and a refusal follows it.
+func (out *outbound) answer(b *batch) error {
+	header := appendHeader(out.header[:0], frameData, int(b.bytes))
+	buffers, ok := out.view.open(b.spans, append(out.buffers[:0], header))
+	out.buffers = append(buffers, out.intact) //nolint:gocritic // It keeps the grown array for the next batch.
+	defer clear(out.buffers)
+
+	if ok {
+		left, err := out.socket.move(out.buffers, &out.view)
+		if !errors.Is(err, errFenced) {
+			return err
+		}
+		padding := left.size() - len(out.intact)
+		if padding <= 0 { // The data had all gone in time.
+			return out.write(left[0])
+		}
+		if padding > int(b.bytes) {
+			if err := out.write(left[0]); err != nil { // The rest of the header.
+				return err
+			}
+		}
+		if err := moveFiller(out.socket, min(padding, int(b.bytes))); err != nil {
+			return err
+		}
+	}
+	return out.write(appendRefusal(nil, out.view.fault))
+}
