@@ -1,0 +1,27 @@
+//go:build !linux
+
+package reaper
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+)
+
+// Process is a running worker. There are none on this system.
+type Process struct{}
+
+// Start fails with [errors.ErrUnsupported].
+func Start(Command) (*Process, error) {
+	return nil, fmt.Errorf("workers run only on Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
+}
+
+// Pid returns the worker's process id.
+func (*Process) Pid() int { return 0 }
+
+// Stop asks the worker's tree to end.
+func (*Process) Stop(time.Duration) {}
+
+// Wait returns once the worker's tree is gone.
+func (*Process) Wait() Exit { return Exit{} }
