@@ -1,0 +1,9 @@
+//go:build !linux || !cgo
+
+package gpu
+
+import "fmt"
+
+func installed() ([]card, error) {
+	return nil, fmt.Errorf("%w: only a Linux build with cgo can load one", ErrNoDriver)
+}
