@@ -1,0 +1,92 @@
+package yamlfile
+
+import (
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Text returns a scalar as it was written, so 1.10, 007, true and null keep
+// their spelling. A value that was left blank is refused.
+func (v Value) Text() (string, error) {
+	if tag := v.node.Tag; v.node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(tag, "!!") {
+		return "", v.Errorf("%s starts with %s, which YAML reads as a tag; put the value in quotes", v.name, Quote(tag))
+	}
+	if !v.IsScalar() || v.IsNull() && v.node.Value == "" {
+		return "", v.mismatch(`text (write "" for none)`)
+	}
+	return v.node.Value, nil
+}
+
+// TextMap reads a mapping whose values are all text.
+func (v Value) TextMap() (map[string]string, error) {
+	entries, err := v.Entries()
+	if err != nil {
+		return nil, err
+	}
+	texts := make(map[string]string, len(entries))
+	for _, entry := range entries {
+		if texts[entry.Key], err = entry.Text(); err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
+
+var decimal = regexp.MustCompile(`^[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+
+// ParseNumber reads a decimal number. One that is too large comes back infinite.
+func ParseNumber(text string) (float64, bool) {
+	if !decimal.MatchString(text) {
+		return 0, false
+	}
+	number, _ := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	return number, true
+}
+
+// Number returns a finite decimal number, which may be in quotes.
+func (v Value) Number() (float64, error) {
+	number, ok := ParseNumber(strings.TrimSpace(v.node.Value))
+	if !ok || math.IsInf(number, 0) {
+		return 0, v.mismatch("a finite number, such as 2 or 0.5")
+	}
+	return number, nil
+}
+
+// Int returns a whole number, which may be in quotes.
+func (v Value) Int() (int, error) {
+	number, ok := ParseNumber(strings.TrimSpace(v.node.Value))
+	switch {
+	case !ok || number != math.Trunc(number):
+		return 0, v.mismatch("a whole number")
+	case math.Abs(number) > 1<<53:
+		return 0, v.mismatch("a smaller number")
+	}
+	return int(number), nil
+}
+
+// Bool returns true or false, which may be spelt as in YAML 1.1.
+func (v Value) Bool() (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(v.node.Value)) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, v.mismatch("true or false")
+}
+
+// Parsed returns a function that reads a scalar's text with parse.
+func Parsed[T any](parse func(string) (T, error)) func(Value) (T, error) {
+	return func(v Value) (parsed T, err error) {
+		text, err := v.Text()
+		if err != nil {
+			return parsed, err
+		}
+		parsed, err = parse(text)
+		return parsed, v.Locate(err)
+	}
+}

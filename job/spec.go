@@ -1,0 +1,90 @@
+package job
+
+import (
+	"strings"
+
+	"github.com/muster/muster/placement"
+)
+
+// A Spec describes a job: its roles, which are placed as one group.
+type Spec struct {
+	// Name is optional.
+	Name string
+	// WorkingDir is a local folder that is shipped to the nodes, and that the
+	// workers start in. If it is empty, nothing is shipped.
+	WorkingDir string
+	// Excludes lists what not to ship of WorkingDir, as .gitignore patterns.
+	Excludes []string
+	// Strategy places the bundles of all the roles together.
+	Strategy placement.Strategy
+	// Roles take their bundles in this order.
+	Roles []Role
+}
+
+// A Role is a set of workers that run the same program.
+type Role struct {
+	Name string
+	// Workers is the number of workers. The default is 1, or for a colocated
+	// role that of the role it shares with.
+	Workers int
+	// Resources is what each worker needs. The default is one CPU, or for a
+	// colocated role the resources of the role it shares with.
+	Resources placement.Resources
+
+	// Command is the program, as found on the node, and its arguments. No shell
+	// reads it. A role has either a Command or a Binary.
+	Command []string
+	// Binary is a local executable that is shipped to the nodes by content hash.
+	Binary string
+	// Args holds the arguments of Binary.
+	Args []string
+	// Env is added to each worker's environment. It may not set what Muster sets.
+	Env map[string]string
+
+	// ColocateWith names a role whose bundles this one shares, rank for rank,
+	// instead of taking its own.
+	ColocateWith string
+	// InstanceSize is the number of workers in each instance: a gang that has
+	// its own ranks and restarts as one. The default is the whole role.
+	InstanceSize int
+
+	// Ports names the ports that are kept for each worker; see PortVariable. A
+	// worker with ports is ready when they accept connections.
+	Ports []string
+	// ReadyPath is an HTTP path on the first port. If it is set, a worker is
+	// ready when that path answers 200.
+	ReadyPath string
+	// After names the roles that must be ready before this one starts.
+	After []string
+	// Service marks a role that is stopped when the other roles have finished.
+	Service bool
+	// MinInstances is how many instances must be whole for the job to run on.
+	// The default is all.
+	MinInstances int
+	// MaxRestarts is the budget of restarts after failures. The loss of a node
+	// does not spend it.
+	MaxRestarts int
+	// VisibleDevices says which GPUs a worker sees. The default is Instance.
+	VisibleDevices Visibility
+}
+
+// A Visibility says how a worker's CUDA_VISIBLE_DEVICES is set. The empty
+// Visibility means Instance.
+type Visibility string
+
+const (
+	// Instance shows a worker with one GPU all of its instance's GPUs on that
+	// node, in rank order, as torchrun does. A worker with several sees its own.
+	Instance Visibility = "instance"
+	// Own shows a worker only its own GPUs, with LOCAL_RANK 0.
+	Own Visibility = "own"
+	// Unchanged leaves CUDA_VISIBLE_DEVICES alone.
+	Unchanged Visibility = "unchanged"
+)
+
+// PortVariable returns the environment variable in which a worker finds the
+// port of the given name: MUSTER_PORT_HTTP for "http", and MUSTER_PORT_KV_LINK
+// for "kv-link".
+func PortVariable(name string) string {
+	return "MUSTER_PORT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}

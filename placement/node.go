@@ -1,0 +1,117 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/internal/yamlfile"
+)
+
+const maxDevices = 4096
+
+// A Node is a machine that bundles can be placed on.
+type Node struct {
+	Name string
+	// Resources is all that the node has. Its GPUs are whole.
+	Resources Resources
+	// Available is what is free, for a node where work that the ledger does not
+	// know of holds the rest. A resource that it leaves out is all free.
+	Available Resources
+	Labels    map[string]string
+	// GPUs holds the index of each device. The default is 0, 1, 2 and so on.
+	GPUs []int
+	// AvailableGPUs gives the free share of devices by index, and overrides the
+	// GPU amount of Available. A device that it leaves out is all free. If it is
+	// empty, the devices in use are taken to be those of the lowest indices.
+	AvailableGPUs map[int]float64
+}
+
+// Validate checks that the node is well formed. The error matches ErrInvalid.
+func (n Node) Validate() error {
+	if err := checkWord("node name", n.Name); err != nil {
+		return yamlfile.At(err, "name")
+	}
+	subject := fmt.Sprintf("node %q", n.Name)
+	if err := n.checkResources(); err != nil {
+		return yamlfile.In(subject, err, "resources")
+	}
+	if err := n.checkAvailable(); err != nil {
+		return yamlfile.In(subject+": available", err, "available")
+	}
+	if err := n.checkDevices(); err != nil {
+		return yamlfile.In(subject, err, "gpus")
+	}
+	return yamlfile.In(subject, n.checkLabels(), "labels")
+}
+
+func (n Node) checkResources() error {
+	if err := n.Resources.checkAmounts(); err != nil {
+		return err
+	}
+	if gpus := n.Resources[GPU]; gpus != math.Trunc(gpus) || gpus > maxDevices {
+		return yamlfile.At(yamlfile.Invalidf("GPU is %v; a node has a whole number of GPUs, up to %d", gpus, maxDevices), GPU)
+	}
+	return nil
+}
+
+func (n Node) checkAvailable() error {
+	if err := n.Available.checkAmounts(); err != nil {
+		return err
+	}
+	for _, resource := range resourceNames(n.Available) {
+		if free, total := n.Available[resource], n.Resources[resource]; toAmount(resource, free) > toAmount(resource, total) {
+			return yamlfile.At(yamlfile.Invalidf("%s is %s, but the node has only %s", resource, figure(resource, free), figure(resource, total)), resource)
+		}
+	}
+	return nil
+}
+
+func (n Node) checkDevices() error {
+	if count := int(n.Resources[GPU]); len(n.GPUs) != 0 && len(n.GPUs) != count {
+		return yamlfile.Invalidf("it has %s, but lists %s", plural(count, "GPU"), plural(len(n.GPUs), "device"))
+	}
+	indices := n.deviceIndices()
+	for i, index := range indices {
+		if index < 0 {
+			return yamlfile.Invalidf("the GPU index %d is negative", index)
+		}
+		if i > 0 && index == indices[i-1] {
+			return yamlfile.Invalidf("GPU %d is listed twice", index)
+		}
+	}
+	for _, index := range slices.Sorted(maps.Keys(n.AvailableGPUs)) {
+		if _, found := slices.BinarySearch(indices, index); !found {
+			return yamlfile.Invalidf("GPU %d has a free share, but is not one of the node's devices", index)
+		}
+		if share := n.AvailableGPUs[index]; math.IsNaN(share) || share < 0 || share > 1 {
+			return yamlfile.At(yamlfile.Invalidf("the free share of GPU %d is %v; it must be from 0 to 1", index, share), slices.Index(indices, index))
+		}
+	}
+	return nil
+}
+
+func (n Node) checkLabels() error {
+	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+		if err := checkWord("label key", key); err != nil {
+			return yamlfile.At(err, key)
+		}
+		if err := checkText("label value", n.Labels[key]); err != nil {
+			return yamlfile.At(err, key)
+		}
+	}
+	return nil
+}
+
+// deviceIndices returns the index of each device, ascending.
+func (n Node) deviceIndices() []int {
+	if len(n.GPUs) > 0 {
+		return slices.Sorted(slices.Values(n.GPUs))
+	}
+	indices := make([]int, int(n.Resources[GPU]))
+	for i := range indices {
+		indices[i] = i
+	}
+	return indices
+}

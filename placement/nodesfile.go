@@ -1,0 +1,96 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/yamlfile"
+)
+
+// maxNodesFile leaves room for the listing of 10,000 nodes with their devices.
+const maxNodesFile = 64 << 20
+
+const alive = "ALIVE"
+
+var nodeStates = []string{alive, "DRAINING", "DEAD"}
+
+// ParseNodes reads a list of nodes in YAML or JSON, as `muster nodes --json`
+// prints it. Each needs a name and resources, and may have state, available,
+// labels and gpus. Other fields are ignored, and nodes whose state is given and
+// is not ALIVE are left out. The file's name is used only in messages. The error
+// gives the line, and matches ErrInvalid.
+func ParseNodes(file string, data []byte) ([]Node, error) {
+	root, err := yamlfile.Parse(file, data, maxNodesFile)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []Node
+	lines := map[string]int{}
+	err = root.Each("node", func(v yamlfile.Value) error {
+		n, state, err := readNode(v)
+		switch {
+		case err != nil || state != alive:
+			return err
+		case n.Name == "" || n.Resources == nil:
+			return v.Errorf("a node needs a name and resources")
+		case lines[n.Name] != 0:
+			return v.Errorf("the node %q is listed twice, first on line %d", n.Name, lines[n.Name])
+		}
+		lines[n.Name] = v.Line()
+		nodes = append(nodes, n)
+		return v.Locate(n.Validate())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return nodes, nil
+}
+
+func readNode(v yamlfile.Value) (n Node, state string, err error) {
+	state = alive
+	err = v.DecodeKnown(yamlfile.Fields{
+		"name":      yamlfile.Into(&n.Name, yamlfile.Value.Text),
+		"state":     yamlfile.Into(&state, yamlfile.Parsed(parseNodeState)),
+		"resources": yamlfile.Into(&n.Resources, readResources),
+		"available": yamlfile.Into(&n.Available, readResources),
+		"labels":    yamlfile.Into(&n.Labels, yamlfile.Value.TextMap),
+		"gpus":      func(v yamlfile.Value) error { return v.Each("GPU entry", n.readDevice) },
+	})
+	return n, state, err
+}
+
+func parseNodeState(text string) (string, error) {
+	state := strings.ToUpper(strings.TrimSpace(text))
+	if !slices.Contains(nodeStates, state) {
+		return "", yamlfile.Invalidf("unknown state %s; %s", yamlfile.Quote(text), yamlfile.Suggest(text, nodeStates, "states"))
+	}
+	return state, nil
+}
+
+// readDevice adds a device that is given as its index, or as a mapping.
+func (n *Node) readDevice(v yamlfile.Value) error {
+	if v.IsScalar() {
+		index, err := v.Int()
+		n.GPUs = append(n.GPUs, index)
+		return err
+	}
+	index := len(n.GPUs)
+	var share float64
+	var hasShare bool
+	err := v.DecodeKnown(yamlfile.Fields{
+		"index": yamlfile.Into(&index, yamlfile.Value.Int),
+		"available": func(v yamlfile.Value) (err error) {
+			share, err = v.Number()
+			hasShare = true
+			return err
+		},
+	})
+	n.GPUs = append(n.GPUs, index)
+	if hasShare {
+		if n.AvailableGPUs == nil {
+			n.AvailableGPUs = map[int]float64{}
+		}
+		n.AvailableGPUs[index] = share
+	}
+	return err
+}
