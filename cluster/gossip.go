@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Config describes a member.
+type Config struct {
+	Self Member
+	// Streams and Packets are the member's port. Gossip takes them over.
+	Streams net.Listener
+	Packets net.PacketConn
+	Dialer  mux.Dialer
+	// Probe is how often the member checks on another. A death is known after about ten of these.
+	Probe time.Duration
+	Log   *zap.Logger
+}
+
+// Gossip is a running member. It is safe for concurrent use.
+type Gossip struct {
+	list      *memberlist.Memberlist
+	transport *transport
+	table     *table
+}
+
+// Start runs a member that is alone until it joins others, or they join it.
+func Start(ctx context.Context, config Config) (*Gossip, error) {
+	g := &Gossip{transport: newTransport(config), table: newTable()}
+	if err := g.start(ctx, config); err != nil {
+		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), g.transport.Shutdown())
+	}
+	return g, nil
+}
+
+func (g *Gossip) start(ctx context.Context, config Config) error {
+	addresses, err := resolve(ctx, config.Self.Address)
+	if err != nil {
+		return err
+	}
+	g.transport.advertiseOneOf(addresses)
+	meta, err := proto.Marshal(&pb.MemberMeta{Head: config.Self.Head, Address: config.Self.Address})
+	if err != nil {
+		return err
+	}
+	if len(meta) > memberlist.MetaMaxSize { // memberlist would panic.
+		return fmt.Errorf("the address %q is too long", config.Self.Address)
+	}
+
+	c := memberlist.DefaultLANConfig()
+	c.Name = memberName(config.Self.Name, config.Self.Generation)
+	c.Transport, c.Events, c.Delegate = g.transport, g.table, describer(meta)
+	c.SecretKey = config.Dialer.Keys.Gossip()
+	c.EnableCompression = false // It costs four times the idle CPU.
+	c.ProbeInterval, c.ProbeTimeout, c.GossipInterval = config.Probe, config.Probe/2, config.Probe/3
+	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 3, 3
+	c.TCPTimeout = 5 * time.Second
+	c.Logger = logging.Bracketed(config.Log.Named("gossip"))
+	g.list, err = memberlist.Create(c)
+	return err
+}
+
+// Join exchanges members with the one at address. A member with another token gives auth.ErrWrongToken.
+func (g *Gossip) Join(ctx context.Context, address string) error {
+	// Given a host name, memberlist would query DNS by itself, with no context.
+	addresses, err := resolve(ctx, address)
+	for _, address := range addresses {
+		// Dialling here keeps the error whole, where memberlist would keep its text.
+		var conn net.Conn
+		if conn, err = g.transport.dialer.Dial(ctx, address.String(), mux.Gossip); err != nil {
+			continue
+		}
+		stop := context.AfterFunc(ctx, func() { conn.Close() })
+		g.transport.prepared.Store(address.String(), conn)
+		_, err = g.list.Join([]string{address.String()})
+		stop()
+		if err == nil {
+			return nil
+		}
+		err = fmt.Errorf("%s did not exchange members", address)
+	}
+	return err
+}
+
+// Members returns those that are not known to be gone, this one included.
+func (g *Gossip) Members() []Member { return g.table.members() }
+
+// Gone implements Membership.
+func (g *Gossip) Gone(name string, generation uint64) bool {
+	return g.table.isGone(memberName(name, generation))
+}
+
+// Leave tells the others that this member is going, and waits up to patience for the word to get out.
+func (g *Gossip) Leave(patience time.Duration) {
+	_ = g.list.Leave(patience) // If it does not, they find out by probing.
+}
+
+// Close stops the member without a word.
+func (g *Gossip) Close() error { return g.list.Shutdown() }
+
+func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addresses := make([]netip.AddrPort, len(ips))
+	for i, ip := range ips {
+		addresses[i] = netip.AddrPortFrom(ip.Unmap(), uint16(port))
+	}
+	return addresses, err
+}
+
+// describer is a memberlist.Delegate that only gives out the member's meta data.
+type describer []byte
+
+func (d describer) NodeMeta(int) []byte           { return d }
+func (describer) NotifyMsg([]byte)                {}
+func (describer) GetBroadcasts(int, int) [][]byte { return nil }
+func (describer) LocalState(bool) []byte          { return nil }
+func (describer) MergeRemoteState([]byte, bool)   {}

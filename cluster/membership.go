@@ -1,0 +1,18 @@
+package cluster
+
+// Member is one run of a head or node.
+type Member struct {
+	Name string
+	// Generation tells a member from an earlier one of the same name.
+	Generation uint64
+	// Address is what others dial.
+	Address string
+	Head    bool
+}
+
+// Membership is what a leader asks of gossip. A simulation can answer in its place.
+type Membership interface {
+	// Gone reports whether the member was once heard of, and has since left or
+	// been judged dead. It is false for one that was never heard of.
+	Gone(name string, generation uint64) bool
+}

@@ -1,0 +1,91 @@
+package mux
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/muster/muster/internal/auth"
+)
+
+// maxMessage bounds one gRPC message. The largest are lists of groups.
+const maxMessage = 256 << 20
+
+// Dialer opens authenticated connections to other processes' ports.
+type Dialer struct {
+	Network Network
+	Keys    *auth.Keys
+}
+
+// Dial connects to address for one protocol. A peer with another token gives auth.ErrWrongToken.
+func (d Dialer) Dial(ctx context.Context, address, protocol string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := d.Network.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(raw, d.Keys.ClientTLS(protocol))
+	if err := conn.HandshakeContext(ctx); err != nil {
+		raw.Close()
+		if auth.IsWrongSecret(err) {
+			return nil, fmt.Errorf("%w: %s belongs to a cluster with another token; "+
+				"set MUSTER_TOKEN to that cluster's, or copy the token file from its head", auth.ErrWrongToken, address)
+		}
+		return nil, fmt.Errorf("%s does not answer as Muster does: %w", address, err)
+	}
+	return secured{conn}, nil
+}
+
+// Channel is a gRPC connection that dials, and redials, when it is used.
+type Channel struct {
+	*grpc.ClientConn
+	dialed atomic.Pointer[error]
+}
+
+// Channel returns a connection to the gRPC services at address.
+func (d Dialer) Channel(address string) (*Channel, error) {
+	c := &Channel{}
+	var err error
+	c.ClientConn, err = grpc.NewClient("passthrough:///muster",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := d.Dial(ctx, address, RPC)
+			c.dialed.Store(&err)
+			return conn, err
+		}),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // Dial has done the TLS.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: 2 * handshakeTimeout,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+	)
+	return c, err
+}
+
+// DialError returns why the last dial failed, if it did. gRPC passes on only the text.
+func (c *Channel) DialError() error {
+	if err := c.dialed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// NewServer returns a gRPC server for the connections of a Port's RPC listener.
+func NewServer(options ...grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(append(options,
+		grpc.MaxRecvMsgSize(64<<20),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
+		grpc.WaitForHandlers(true),
+	)...)
+}
