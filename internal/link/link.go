@@ -75,9 +75,6 @@ func (l *Link) Context() context.Context { return l.ctx }
 // Silence is the time since the peer was last heard.
 func (l *Link) Silence() time.Duration { return time.Since(l.opened) - time.Duration(l.heard.Load()) }
 
-// Flush waits until all that was sent so far has been written to the connection.
-func (l *Link) Flush(ctx context.Context) error { return l.out.drain(ctx, l.ctx) }
-
 // Close breaks the link. What is still queued is dropped.
 func (l *Link) Close() { l.fail(errClosed) }
 

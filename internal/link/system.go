@@ -11,8 +11,11 @@
 package link
 
 import (
+	"context"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -116,6 +119,16 @@ func (s *System) StopActor(pid *actor.PID) {
 		}
 	}))
 	<-stopped
+}
+
+// Flush waits until all that was sent so far has been written, on every link that holds.
+func (s *System) Flush(ctx context.Context) {
+	s.mu.RLock()
+	links := slices.Collect(maps.Values(s.links))
+	s.mu.RUnlock()
+	for _, l := range links {
+		_ = l.out.drain(ctx, l.ctx) // A broken link has nothing more to write.
+	}
 }
 
 // Close breaks every link and waits for their goroutines. It stops no actor.

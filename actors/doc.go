@@ -1,0 +1,21 @@
+// Package actors holds Muster's protoactor actors: one supervision tree in each
+// kind of process, joined by protobuf messages over the authenticated link.
+//
+//	leading head                     node                 worker process
+//
+//	leader                           node                 worker
+//	├─ roster     ◄── Register ───── │                      runs the user's handlers,
+//	├─ scheduler                     │                      owns the endpoints
+//	├─ leases                        │
+//	├─ job        (one for each)     │
+//	└─ group      ── BundleOrder ──► └─ bundle (one for each)
+//	              ◄─ BundleReport ──      holds devices, supervises worker processes
+//
+// The leader's actors keep nothing that matters: each reads the ledger, compares
+// it with what nodes report, and proposes the next entry. So a new leader
+// rebuilds them from the ledger, and stopping them stops no work. Orders and
+// reports each describe a whole bundle, so a lost or repeated one does no harm.
+//
+// The head, the node and the worker package start these trees. A program has no
+// need to: it uses the client and worker packages.
+package actors

@@ -1,0 +1,135 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/pb"
+)
+
+// groupActor makes the nodes run what the ledger says of one group, and records what they report.
+type groupActor struct {
+	*Leader
+	stepper
+	id      string
+	reports reports
+	sent    map[uint32]sentOrder
+	// repairBy is when the group gives up its other bundles; zero unless it waits for lost ones.
+	repairBy time.Time
+	alarm    *time.Timer
+}
+
+// sentOrder is the last order that a bundle was given, without its fence.
+type sentOrder struct {
+	on    *link.Link
+	order *pb.BundleOrder
+}
+
+func newGroupActor(l *Leader, id string) *groupActor {
+	return &groupActor{Leader: l, id: id, reports: reports{}, sent: map[uint32]sentOrder{}}
+}
+
+func (a *groupActor) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *actor.Started, changed:
+		a.stepSoon(ctx)
+	case *pb.BundleReport:
+		if m.Id.Generation >= a.reports[m.Id.Index].GetId().GetGeneration() {
+			a.reports[m.Id.Index] = m
+			a.stepSoon(ctx)
+		}
+	case ledger.Freed:
+		a.release(ctx, m)
+	case step:
+		a.due = false
+		a.step(ctx)
+	case *actor.Stopped, *actor.Restarting:
+		a.setDeadline(ctx, false)
+	}
+}
+
+// step sends the orders that follow from the ledger as it is, and then proposes
+// the next entry, if any. Committing that brings another step.
+func (a *groupActor) step(ctx actor.Context) {
+	var next *pb.Entry
+	var orders []nodeOrder
+	var fence *pb.Fence
+	var title string
+	a.config.Ledger.View(func(s *ledger.State) {
+		if group := s.Groups[a.id]; group != nil && group.State != pb.Group_REMOVED {
+			next, orders, fence, title = a.next(ctx, s, group), ordersFor(group), a.fence(s), s.Title(group)
+		}
+	})
+	for _, o := range orders {
+		to := a.linkTo(o.node)
+		if last := a.sent[o.Id.Index]; to != nil && (last.on != to || !proto.Equal(last.order, o.BundleOrder)) {
+			a.sent[o.Id.Index] = sentOrder{to, o.BundleOrder}
+			ctx.Request(to.PID(nodeID), &pb.BundleOrder{Fence: fence, Id: o.Id, Gpus: o.Gpus, GpuShare: o.GpuShare, Workers: o.Workers})
+		}
+	}
+	if next != nil && a.commit(next) && next.GetRequeueGroup() != nil {
+		a.config.Log.Warn(title+" was not repaired in time, and queues again", zap.Duration("after", a.config.Timing.Repair))
+	}
+}
+
+func (a *groupActor) next(ctx actor.Context, s *ledger.State, group *pb.Group) *pb.Entry {
+	waiting := s.IsWaiting(a.id)
+	a.setDeadline(ctx, waiting && slices.ContainsFunc(group.Bundles, ledger.Held) && (s.Jobs[a.id] == nil || !viable(group)))
+
+	if updates := advanceInstances(group, a.reports); len(updates) > 0 {
+		return &pb.Entry{Decision: &pb.Entry_SetInstances_{SetInstances: &pb.Entry_SetInstances{Group: a.id, Updates: updates}}}
+	}
+	if !a.repairBy.IsZero() && !time.Now().Before(a.repairBy) {
+		return &pb.Entry{Decision: &pb.Entry_RequeueGroup_{RequeueGroup: &pb.Entry_RequeueGroup{Id: a.id}}}
+	}
+	if waiting || group.State == pb.Group_CREATED {
+		return nil
+	}
+	if reason := a.reports.unconfirmed(group); reason != "" {
+		a.config.Ledger.ExplainConfirmation(a.id, reason)
+		return nil
+	}
+	return &pb.Entry{Decision: &pb.Entry_ConfirmGroup_{ConfirmGroup: &pb.Entry_ConfirmGroup{Id: a.id, Generation: ledger.Generation(group)}}}
+}
+
+// setDeadline starts the repair's clock, lets it run on, or stops it.
+func (a *groupActor) setDeadline(ctx actor.Context, on bool) {
+	switch self := ctx.Self(); {
+	case on && a.alarm == nil:
+		a.repairBy = time.Now().Add(a.config.Timing.Repair)
+		a.alarm = time.AfterFunc(a.config.Timing.Repair, func() { a.system.Root.Send(self, changed{}) })
+	case !on && a.alarm != nil:
+		a.alarm.Stop()
+		a.repairBy, a.alarm = time.Time{}, nil
+	}
+}
+
+// reports holds the latest word of each bundle of a group, by index.
+type reports map[uint32]*pb.BundleReport
+
+// of returns the report of a bundle in its present place, or nil.
+func (r reports) of(group *pb.Group, bundle uint32) *pb.BundleReport {
+	if report := r[bundle]; report != nil && report.Id.Generation == group.Bundles[bundle].Generation {
+		return report
+	}
+	return nil
+}
+
+// unconfirmed says what the first bundle that is not yet held waits for.
+func (r reports) unconfirmed(group *pb.Group) string {
+	for i, bundle := range group.Bundles {
+		if report := r.of(group, uint32(i)); report == nil {
+			return fmt.Sprintf("bundle %d waits for node %s to confirm it", i, bundle.Node)
+		} else if !report.Held {
+			return fmt.Sprintf("bundle %d waits for the earlier users of its GPUs on node %s to exit", i, bundle.Node)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,259 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/pb"
+)
+
+var (
+	// ErrTurnedAway ends a node's attempts to register: another has its name.
+	ErrTurnedAway = errors.New("the head turned this node away")
+	// ErrNotLeader means that a head does not lead, or has stopped leading.
+	ErrNotLeader = errors.New("it is not the leader")
+)
+
+// RunFunc runs a worker until its whole process tree is gone, and says how it
+// ended. It stops the worker when ctx ends, and calls ready at most once.
+type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit
+
+// NodeConfig is what a node's actors need of it.
+type NodeConfig struct {
+	Self *pb.Node
+	Run  RunFunc
+	// Welcomed is called with the cluster's heads each time that a leader admits the node.
+	Welcomed func(heads []string)
+	// Fatal is called if an actor panics. What that actor held is then unknown, so the node must end.
+	Fatal func(error)
+}
+
+// Node is the actor tree of a node.
+type Node struct {
+	system *link.System
+	root   *actor.PID
+}
+
+// Messages from a Node to its actor.
+type (
+	follow struct {
+		link  *link.Link
+		ended chan<- error
+	}
+	vacate struct{ done chan<- struct{} }
+)
+
+// StartNode starts a tree with no bundles and no leader.
+func StartNode(system *link.System, config NodeConfig) (*Node, error) {
+	root := &nodeActor{config: config, system: system}
+	pid, err := system.Root.SpawnNamed(actor.PropsFromProducer(func() actor.Actor { return root }), nodeID)
+	return &Node{system, pid}, err
+}
+
+// Follow registers with the head at the other end of a link, and takes its
+// orders for as long as it leads and the link holds. It returns why that ended.
+func (n *Node) Follow(head *link.Link) error {
+	ended := make(chan error, 1)
+	n.system.Root.Send(n.root, follow{head, ended})
+	return <-ended
+}
+
+// Vacate stops every worker, and waits until they are gone. It reports none of
+// their exits, which are not their fault, and then tells the leader that the node has left.
+func (n *Node) Vacate() {
+	done := make(chan struct{})
+	n.system.Root.Send(n.root, vacate{done})
+	<-done
+}
+
+// Stop ends the tree, after Vacate and the last Follow have returned.
+func (n *Node) Stop() { n.system.StopActor(n.root) }
+
+// nodeActor checks each order's fence, and lets a bundle have its devices when they are free.
+type nodeActor struct {
+	config NodeConfig
+	system *link.System
+	// following is the present Follow, and leader the actor at its other end. Both may be nil.
+	following *follow
+	leader    *actor.PID
+	fence     *pb.Fence
+	// tenants are in order of arrival. One stays until its actor has stopped, and so until its processes are gone.
+	tenants []*tenant
+	vacate  *vacate
+}
+
+type tenant struct {
+	pid     *actor.PID
+	order   *pb.BundleOrder // The latest.
+	granted bool
+}
+
+func (a *nodeActor) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case follow:
+		a.register(ctx, m)
+	case *pb.Welcome:
+		if a.admit(ctx, m.Fence) {
+			a.config.Welcomed(m.Heads)
+			for _, id := range m.Release {
+				a.evict(ctx, id)
+			}
+		}
+	case *pb.Refusal:
+		if m.Final {
+			a.unfollow(fmt.Errorf("%w: %s", ErrTurnedAway, m.Reason))
+		} else {
+			a.unfollow(errors.New(m.Reason))
+		}
+	case *pb.BundleOrder:
+		if a.admit(ctx, m.Fence) {
+			a.obey(ctx, m)
+		}
+	case *pb.BundleRelease:
+		if a.admit(ctx, m.Fence) {
+			a.evict(ctx, m.Id)
+		}
+	case *pb.BundleReport:
+		if a.leader != nil && a.vacate == nil {
+			ctx.Send(a.leader, m)
+		}
+	case *pb.Ping:
+		ctx.Respond(m)
+	case vacate:
+		a.vacate = &m
+		for _, t := range a.tenants {
+			ctx.Send(t.pid, evict{})
+		}
+		a.settle(ctx)
+	case *actor.Terminated:
+		a.terminated(ctx, m)
+	}
+}
+
+func (a *nodeActor) register(ctx actor.Context, f follow) {
+	a.following, a.leader = &f, f.link.PID(leaderID)
+	register := &pb.Register{Node: a.config.Self, Fence: a.binding()}
+	for _, t := range a.tenants {
+		register.Bundles = append(register.Bundles, t.order.Id)
+	}
+	ctx.Watch(a.leader)
+	ctx.Request(a.leader, register)
+}
+
+func (a *nodeActor) unfollow(why error) {
+	if a.following != nil {
+		a.following.ended <- why
+		a.following, a.leader = nil, nil
+	}
+}
+
+// binding returns the fence that orders must respect, which is none while the node holds nothing.
+func (a *nodeActor) binding() *pb.Fence {
+	if len(a.tenants) == 0 {
+		return nil
+	}
+	return a.fence
+}
+
+// admit reports whether the present message is an order to follow.
+func (a *nodeActor) admit(ctx actor.Context, fence *pb.Fence) bool {
+	if a.leader == nil || ctx.Sender().GetAddress() != a.leader.Address || a.vacate != nil {
+		return false
+	}
+	if err := obeys(a.binding(), fence); err != nil {
+		a.unfollow(err)
+		return false
+	}
+	a.fence = fence
+	return true
+}
+
+func (a *nodeActor) find(id *pb.BundleId) *tenant {
+	for _, t := range a.tenants {
+		if held := t.order.Id; held.Generation == id.Generation && held.Index == id.Index && held.Group == id.Group {
+			return t
+		}
+	}
+	return nil
+}
+
+func (a *nodeActor) obey(ctx actor.Context, order *pb.BundleOrder) {
+	t := a.find(order.Id)
+	if t == nil {
+		t = &tenant{order: order}
+		t.granted = a.fits(t)
+		bundle := &bundleActor{id: order.Id, held: t.granted, run: a.config.Run, workers: map[workerKey]*supervised{}}
+		t.pid = spawn(ctx, "bundle", func() actor.Actor { return bundle })
+		a.tenants = append(a.tenants, t)
+	} else if order.Fence.Index < t.order.Fence.Index {
+		return
+	}
+	t.order = order
+	ctx.Send(t.pid, order)
+}
+
+func (a *nodeActor) evict(ctx actor.Context, id *pb.BundleId) {
+	if t := a.find(id); t != nil {
+		ctx.Send(t.pid, evict{})
+	}
+}
+
+// fits reports whether a bundle's devices have room for it beside those that
+// still hold them. It counts shares, since the order for a device may well
+// arrive before the release that frees it.
+func (a *nodeActor) fits(t *tenant) bool {
+	for _, gpu := range t.order.Gpus {
+		used := t.order.GpuShare
+		for _, other := range a.tenants {
+			if other.granted && slices.Contains(other.order.Gpus, gpu) {
+				used += other.order.GpuShare
+			}
+		}
+		if used > wholeGPU {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *nodeActor) terminated(ctx actor.Context, m *actor.Terminated) {
+	if a.leader != nil && m.Who.Equal(a.leader) {
+		if m.Why == actor.TerminatedReason_AddressTerminated {
+			a.unfollow(context.Cause(a.following.link.Context()))
+		} else {
+			a.unfollow(ErrNotLeader)
+		}
+		return
+	}
+	a.tenants = slices.DeleteFunc(a.tenants, func(t *tenant) bool { return t.pid.Equal(m.Who) })
+	for _, t := range a.tenants {
+		if !t.granted && a.fits(t) {
+			t.granted = true
+			ctx.Send(t.pid, grant{})
+		}
+	}
+	a.settle(ctx)
+}
+
+// settle ends a Vacate once the last bundle is gone.
+func (a *nodeActor) settle(ctx actor.Context) {
+	if a.vacate == nil || a.vacate.done == nil || len(a.tenants) > 0 {
+		return
+	}
+	if a.leader != nil {
+		ctx.Send(a.leader, &pb.Leave{Name: a.config.Self.Name, Generation: a.config.Self.Generation})
+	}
+	close(a.vacate.done)
+	a.vacate.done = nil
+}
+
+// HandleFailure gives up on the node. A new bundle actor would not know its predecessor's processes.
+func (a *nodeActor) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
+	a.config.Fatal(fmt.Errorf("actor %s failed: %v", child.Id, reason))
+	supervisor.StopChildren(child)
+}

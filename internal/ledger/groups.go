@@ -1,0 +1,248 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// Held reports whether a bundle has a place on a live node.
+func Held(bundle *pb.Bundle) bool { return bundle.Node != "" && !bundle.Lost }
+
+// Generation returns the newest generation among a group's bundles.
+func Generation(group *pb.Group) uint64 {
+	var newest uint64
+	for _, bundle := range group.Bundles {
+		newest = max(newest, bundle.Generation)
+	}
+	return newest
+}
+
+// LogOf returns the id of the log, and the working folder, of a group's workers.
+func LogOf(group *pb.Group) string { return cmp.Or(group.Job, group.Id) }
+
+// FindGroup returns the group with an id or name. A live one comes before the latest removed one.
+func (s *State) FindGroup(key string) (*pb.Group, error) {
+	if group := cmp.Or(s.Groups[key], s.Groups[s.groupNames[key]]); group != nil {
+		return group, nil
+	}
+	for _, id := range slices.Backward(s.removedGroups) {
+		if group := s.Groups[id]; key != "" && group.Request.Name == key {
+			return group, nil
+		}
+	}
+	return nil, fmt.Errorf("group %q %w; `muster group list` shows the groups", key, ErrNotFound)
+}
+
+// Holds reports whether the bundle with this id is still meant to be on node.
+func (s *State) Holds(node string, id *pb.BundleId) bool {
+	bundles := s.Groups[id.Group].GetBundles()
+	return int(id.Index) < len(bundles) && bundles[id.Index].Node == node && bundles[id.Index].Generation == id.Generation
+}
+
+// Title names a group for people.
+func (s *State) Title(group *pb.Group) string {
+	if job := s.Jobs[group.Id]; job != nil {
+		return fmt.Sprintf("job %q", job.Name)
+	}
+	return fmt.Sprintf("group %q", cmp.Or(group.Request.Name, group.Id))
+}
+
+func (s *State) liveGroup(id string) (*pb.Group, error) {
+	group, err := s.FindGroup(id)
+	if err == nil && group.State == pb.Group_REMOVED {
+		return nil, fmt.Errorf("%s is %w: %s", s.Title(group), ErrRemoved, group.Cause)
+	}
+	return group, err
+}
+
+func (s *State) createGroup(order *pb.Entry_CreateGroup, now int64) error {
+	if s.Groups[order.Id] != nil {
+		return nil
+	}
+	if err := s.checkGroup(order.Id, order.Request); err != nil {
+		return err
+	}
+	group := s.newGroup(order.Id, order.Request, order.Owner, now)
+	if creator := s.Groups[order.Owner.GetWorker().GetGroup()]; creator != nil {
+		group.Job = creator.Job
+	}
+	return nil
+}
+
+func (s *State) checkGroup(id string, request *pb.Request) error {
+	if err := cmp.Or(CheckID(id), PlacementRequest(request).Validate()); err != nil {
+		return err
+	}
+	if s.groupNames[request.Name] != "" {
+		return fmt.Errorf("a group named %q %w: remove it, or choose another name", request.Name, ErrExists)
+	}
+	if len(s.waiting) >= maxWaiting {
+		return fmt.Errorf("%w: %d groups are waiting already", ErrFull, maxWaiting)
+	}
+	return nil
+}
+
+// CheckID admits only what is safe as a file name, which nodes use ids for.
+func CheckID(id string) error {
+	if len(id) == 0 || len(id) > 32 || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+		return fmt.Errorf("%w: the id %q is not 1 to 32 small letters and digits", placement.ErrInvalid, id)
+	}
+	return nil
+}
+
+func (s *State) newGroup(id string, request *pb.Request, owner *pb.Owner, now int64) *pb.Group {
+	group := &pb.Group{Id: id, Request: request, Owner: owner, State: pb.Group_PENDING, Age: s.Index, CreatedUnixNano: now}
+	s.Groups[id] = group
+	s.indexGroup(group)
+	s.setBundles(group, nowhere(group))
+	return group
+}
+
+func (s *State) indexGroup(group *pb.Group) {
+	if name := group.Request.Name; name != "" {
+		s.groupNames[name] = group.Id
+	}
+	if group.Owner != nil {
+		s.bySession.add(group.Owner.Session, group.Id)
+	}
+}
+
+// placeGroup is a reservation. The plan was made from an earlier state, so all of it is checked again.
+func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
+	group := s.Groups[order.Id]
+	if !s.IsWaiting(order.Id) || len(order.Bundles) != len(group.Bundles) {
+		return fmt.Errorf("the plan for group %q is %w", order.Id, ErrStale)
+	}
+	bundles := slices.Clone(group.Bundles)
+	for i, planned := range order.Bundles {
+		if planned.Node == "" || Held(bundles[i]) && (planned.Node != bundles[i].Node || !slices.Equal(planned.Gpus, bundles[i].Gpus)) {
+			return fmt.Errorf("the plan for bundle %d of %s is %w", i, s.Title(group), ErrStale)
+		}
+		if !Held(bundles[i]) {
+			bundles[i] = &pb.Bundle{Node: planned.Node, Gpus: planned.Gpus, Generation: s.Index}
+		}
+	}
+	if err := s.reserve(group, bundles); err != nil {
+		return fmt.Errorf("the plan for %s is %w: %w", s.Title(group), ErrStale, err)
+	}
+	s.setBundles(group, bundles)
+
+	if log := s.Groups[LogOf(group)]; log != nil {
+		for _, bundle := range bundles {
+			if at, found := slices.BinarySearch(log.LogNodes, bundle.Node); !found {
+				log.LogNodes = slices.Insert(log.LogNodes, at, bundle.Node)
+			}
+		}
+		s.touch(log.Id)
+	}
+	return nil
+}
+
+func (s *State) confirmGroup(order *pb.Entry_ConfirmGroup) error {
+	group, err := s.liveGroup(order.Id)
+	if err != nil {
+		return err
+	}
+	if s.IsWaiting(group.Id) || Generation(group) != order.Generation {
+		return fmt.Errorf("the confirmation of %s is %w", s.Title(group), ErrStale)
+	}
+	group.State = pb.Group_CREATED
+	s.touch(group.Id)
+	return nil
+}
+
+func (s *State) requeueGroup(id string) error {
+	group := s.Groups[id]
+	if !s.IsWaiting(id) || group.State != pb.Group_RESCHEDULING {
+		return fmt.Errorf("the deadline of group %q is %w", id, ErrStale)
+	}
+	group.State = pb.Group_PENDING
+	s.vacate(group)
+	return nil
+}
+
+func (s *State) removeGroup(order *pb.Entry_RemoveGroup) error {
+	group, err := s.FindGroup(order.Id)
+	if err != nil || group.State == pb.Group_REMOVED {
+		return err
+	}
+	if job := s.Jobs[group.Id]; job != nil {
+		return fmt.Errorf("%w: group %s belongs to job %q; use `muster job stop %s`", placement.ErrInvalid, group.Id, job.Name, job.Name)
+	}
+	s.remove(group, order.Cause)
+	s.removedGroups = remember(s.removedGroups, group.Id, func(id string) { delete(s.Groups, id) })
+	return nil
+}
+
+func (s *State) remove(group *pb.Group, cause string) {
+	group.State, group.Cause = pb.Group_REMOVED, cause
+	s.change.Removed = append(s.change.Removed, group.Id)
+	s.vacate(group)
+	delete(s.groupNames, group.Request.Name)
+	s.bySession.remove(group.Owner.GetSession(), group.Id)
+	for _, role := range group.Roles {
+		for i, instance := range role.Instances {
+			if !Ended(instance) {
+				role.Instances[i] = &pb.Instance{State: pb.Instance_STOPPED, Generation: instance.Generation, Restarts: instance.Restarts}
+			}
+		}
+		s.indexRole(group, role)
+	}
+}
+
+func (s *State) endSession(order *pb.Entry_EndSession) error {
+	for _, id := range s.bySession.get(order.Session) {
+		var err error
+		if s.Jobs[id] != nil {
+			err = s.stopJob(&pb.Entry_StopJob{Id: id, Outcome: pb.Job_STOPPED, Cause: order.Cause})
+		} else {
+			err = s.removeGroup(&pb.Entry_RemoveGroup{Id: id, Cause: order.Cause})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *State) reserve(group *pb.Group, bundles []*pb.Bundle) error {
+	return s.Capacity.Reserve(group.Id, s.Title(group), PlacementRequest(group.Request), Slots(bundles))
+}
+
+// vacate gives up all that a group holds.
+func (s *State) vacate(group *pb.Group) {
+	s.change.Room = s.change.Room || slices.ContainsFunc(group.Bundles, Held)
+	s.Capacity.Release(group.Id)
+	s.setBundles(group, nowhere(group))
+}
+
+// setBundles is the one way to change where a group is. It keeps the indexes and the Change in step.
+func (s *State) setBundles(group *pb.Group, bundles []*pb.Bundle) {
+	for i, old := range group.Bundles {
+		s.byNode.remove(old.Node, group.Id)
+		if old.Node != "" && old.Generation != bundles[i].Generation {
+			s.change.Freed = append(s.change.Freed, Freed{old.Node, &pb.BundleId{Group: group.Id, Index: uint32(i), Generation: old.Generation}})
+		}
+	}
+	group.Bundles = bundles
+	delete(s.waiting, group.Id)
+	for _, bundle := range bundles {
+		if bundle.Node != "" {
+			s.byNode.add(bundle.Node, group.Id)
+		}
+		if !Held(bundle) && group.State != pb.Group_REMOVED && !s.IsWaiting(group.Id) {
+			s.waiting[group.Id] = struct{}{}
+			s.change.Queued = append(s.change.Queued, group.Id)
+		}
+	}
+	s.touch(group.Id)
+}
+
+func nowhere(group *pb.Group) []*pb.Bundle {
+	return slices.Repeat([]*pb.Bundle{{}}, len(group.Request.Bundles))
+}

@@ -1,0 +1,186 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// Ledger shares a State between the log that writes it and all who read it.
+// Beside it, it keeps why groups wait, which each leader works out anew.
+type Ledger struct {
+	mu         sync.RWMutex
+	state      *State
+	subscriber func(Change)
+
+	notes    sync.Mutex // Taken after mu.
+	waits    map[string]waits
+	watchers map[string]map[chan struct{}]struct{}
+}
+
+// waits are why a group has no place, and why its place is not confirmed.
+type waits struct {
+	place   placement.Wait
+	confirm string
+}
+
+// New returns an empty ledger.
+func New() *Ledger {
+	return &Ledger{state: NewState(), waits: map[string]waits{}, watchers: map[string]map[chan struct{}]struct{}{}}
+}
+
+// Apply takes the next entry of the log.
+func (l *Ledger) Apply(index uint64, entry *pb.Entry) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change, err := l.state.Apply(index, entry)
+	for _, id := range change.Groups {
+		l.note(id, func(w *waits) bool {
+			if !l.state.IsWaiting(id) {
+				w.place = placement.Wait{}
+			}
+			if state := l.state.Groups[id].GetState(); state != pb.Group_PENDING && state != pb.Group_RESCHEDULING {
+				w.confirm = ""
+			}
+			return true
+		})
+	}
+	if l.subscriber != nil {
+		l.subscriber(change)
+	}
+	return err
+}
+
+// Replace puts a restored state in place of the present one. A leader is never asked to.
+func (l *Ledger) Replace(state *State) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.state = state
+}
+
+// View calls read with the state, which does not change meanwhile.
+func (l *Ledger) View(read func(*State)) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	read(l.state)
+}
+
+// Subscribe has each later change passed to subscriber, in order. It must not block, or use the ledger.
+func (l *Ledger) Subscribe(subscriber func(Change)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.subscriber = subscriber
+}
+
+// ExplainPlacement says why a group has no place. Call it in the View that found out.
+func (l *Ledger) ExplainPlacement(id string, wait placement.Wait) {
+	l.note(id, func(w *waits) bool {
+		changed := w.place != wait
+		w.place = wait
+		return changed
+	})
+}
+
+// ExplainConfirmation says why a placed group is not yet CREATED. Call it in the View that found out.
+func (l *Ledger) ExplainConfirmation(id, reason string) {
+	l.note(id, func(w *waits) bool {
+		changed := w.confirm != reason
+		w.confirm = reason
+		return changed
+	})
+}
+
+// note edits why a group waits, and wakes its watchers if edit reports a change.
+func (l *Ledger) note(id string, edit func(*waits) bool) {
+	l.notes.Lock()
+	defer l.notes.Unlock()
+	w := l.waits[id]
+	if !edit(&w) {
+		return
+	}
+	if l.waits[id] = w; w == (waits{}) {
+		delete(l.waits, id)
+	}
+	for watcher := range l.watchers[id] {
+		select {
+		case watcher <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Status returns a copy of all that is known of a group. Call it in a View.
+func (l *Ledger) Status(s *State, group *pb.Group) *pb.GroupStatus {
+	status := &pb.GroupStatus{Group: proto.CloneOf(group), Job: proto.CloneOf(s.Jobs[group.Id])}
+	l.notes.Lock()
+	w := l.waits[group.Id]
+	l.notes.Unlock()
+	status.Reason = w.confirm
+	if s.IsWaiting(group.Id) {
+		status.Reason, status.Infeasible = w.place.Reason, w.place.Infeasible
+	}
+	for _, name := range s.Groups[LogOf(group)].GetLogNodes() {
+		node := s.Nodes[name]
+		status.LogNodes = append(status.LogNodes, &pb.Node{Name: name, Address: node.GetAddress(), State: node.GetState()})
+	}
+	status.SimulatedNodes = s.Simulated(group.Bundles)
+	return status
+}
+
+// Simulated returns the nodes of bundles whose GPUs are simulated, sorted.
+func (s *State) Simulated(bundles []*pb.Bundle) []string {
+	var names []string
+	for _, bundle := range bundles {
+		if gpus := s.Nodes[bundle.Node].GetGpus(); len(gpus) > 0 && gpus[0].Simulated {
+			names = append(names, bundle.Node)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Watch passes a group's status to send, now and after each change, until ctx
+// ends or send fails. A slow send skips states, and holds up nobody.
+func (l *Ledger) Watch(ctx context.Context, id string, send func(*pb.GroupStatus) error) error {
+	changed := make(chan struct{}, 1)
+	l.notes.Lock()
+	if l.watchers[id] == nil {
+		l.watchers[id] = map[chan struct{}]struct{}{}
+	}
+	l.watchers[id][changed] = struct{}{}
+	l.notes.Unlock()
+	defer func() {
+		l.notes.Lock()
+		defer l.notes.Unlock()
+		if delete(l.watchers[id], changed); len(l.watchers[id]) == 0 {
+			delete(l.watchers, id)
+		}
+	}()
+
+	for {
+		var status *pb.GroupStatus
+		var err error
+		l.View(func(s *State) {
+			var group *pb.Group
+			if group, err = s.FindGroup(id); err == nil {
+				status = l.Status(s, group)
+			}
+		})
+		if err == nil {
+			err = send(status)
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

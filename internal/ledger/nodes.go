@@ -1,0 +1,85 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// joinNode admits a new node, a restarted one, or one that returns after it was declared dead.
+func (s *State) joinNode(node *pb.Node) error {
+	if err := PlacementNode(node).Validate(); err != nil {
+		return err
+	}
+	former := s.Nodes[node.Name]
+	returning := former != nil && former.Generation == node.Generation
+	if former.GetState() == pb.Node_ALIVE {
+		if returning {
+			return nil
+		}
+		s.bury(former, "restarted")
+	}
+	if err := s.Capacity.AddNode(PlacementNode(node)); err != nil {
+		return err
+	}
+	node.State, node.Cause = pb.Node_ALIVE, ""
+	s.Nodes[node.Name] = node
+	s.deadNodes = slices.DeleteFunc(s.deadNodes, func(name string) bool { return name == node.Name })
+	s.change.Room = true
+
+	for _, id := range s.byNode.get(node.Name) {
+		group := s.Groups[id]
+		bundles := slices.Clone(group.Bundles)
+		for i, bundle := range bundles {
+			if bundle.Node != node.Name {
+				continue
+			}
+			bundles[i] = &pb.Bundle{} // A restart has ended the bundle's workers.
+			if returning {
+				bundles[i] = &pb.Bundle{Node: bundle.Node, Gpus: bundle.Gpus, Generation: bundle.Generation}
+			}
+		}
+		// The node is empty and as large as it was, so what it held before fits.
+		if err := s.reserve(group, bundles); err != nil {
+			return err
+		}
+		s.setBundles(group, bundles)
+	}
+	return nil
+}
+
+func (s *State) buryNode(order *pb.Entry_BuryNode) error {
+	node := s.Nodes[order.Name]
+	if node.GetState() != pb.Node_ALIVE || node.Generation != order.Generation {
+		return fmt.Errorf("node %q is %w", order.Name, ErrStale)
+	}
+	s.bury(node, order.Cause)
+	return nil
+}
+
+func (s *State) bury(node *pb.Node, cause string) {
+	s.Nodes[node.Name] = &pb.Node{
+		Name: node.Name, Generation: node.Generation, Address: node.Address, State: pb.Node_DEAD, Cause: cause,
+		Resources: node.Resources, Labels: node.Labels, Gpus: node.Gpus,
+	}
+	s.deadNodes = remember(s.deadNodes, node.Name, func(name string) { delete(s.Nodes, name) })
+	s.Capacity.RemoveNode(node.Name)
+	s.change.Room = true
+
+	for _, id := range s.byNode.get(node.Name) {
+		group := s.Groups[id]
+		if group.State == pb.Group_PENDING { // Nothing runs in it yet, so it need not hold the rest.
+			s.vacate(group)
+			continue
+		}
+		bundles := slices.Clone(group.Bundles)
+		for i, bundle := range bundles {
+			if bundle.Node == node.Name {
+				bundles[i] = &pb.Bundle{Node: bundle.Node, Gpus: bundle.Gpus, Generation: bundle.Generation, Lost: true}
+			}
+		}
+		group.State = pb.Group_RESCHEDULING
+		s.setBundles(group, bundles)
+	}
+}

@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// Snapshot encodes the state. Equal states give equal bytes.
+func (s *State) Snapshot() ([]byte, error) {
+	return proto.MarshalOptions{Deterministic: true}.Marshal(&pb.Snapshot{
+		Format: Format, Cluster: s.Cluster, Index: s.Index,
+		Nodes: byKey(s.Nodes), Groups: byKey(s.Groups), Jobs: byKey(s.Jobs),
+		DeadNodes: s.deadNodes, RemovedGroups: s.removedGroups, EndedJobs: s.endedJobs,
+	})
+}
+
+// Restore decodes a snapshot, and checks its reservations against its nodes.
+func Restore(data []byte) (*State, error) {
+	var snapshot pb.Snapshot
+	if err := proto.Unmarshal(data, &snapshot); err != nil {
+		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+	}
+	if snapshot.Format != Format {
+		return nil, fmt.Errorf("the snapshot has format %d, and this release reads format %d", snapshot.Format, Format)
+	}
+	s := NewState()
+	s.Cluster, s.Index = snapshot.Cluster, snapshot.Index
+	s.deadNodes, s.removedGroups, s.endedJobs = snapshot.DeadNodes, snapshot.RemovedGroups, snapshot.EndedJobs
+	for _, node := range snapshot.Nodes {
+		s.Nodes[node.Name] = node
+		if node.State != pb.Node_ALIVE {
+			continue
+		}
+		if err := s.Capacity.AddNode(PlacementNode(node)); err != nil {
+			return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+		}
+	}
+	for _, job := range snapshot.Jobs {
+		s.Jobs[job.Id] = job
+		if job.EndedUnixNano == 0 {
+			s.jobNames[job.Name] = job.Id
+		}
+	}
+	for _, group := range snapshot.Groups {
+		s.Groups[group.Id] = group
+		if group.State == pb.Group_REMOVED {
+			continue
+		}
+		if err := s.reserve(group, group.Bundles); err != nil {
+			return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+		}
+		s.change = Change{}
+		s.indexGroup(group)
+		s.setBundles(group, group.Bundles)
+		for _, role := range group.Roles {
+			s.indexRole(group, role)
+		}
+	}
+	return s, nil
+}
+
+func byKey[V any](m map[string]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
+}
