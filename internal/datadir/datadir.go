@@ -40,15 +40,23 @@ func Open(path, kind string, version int) (*Dir, error) {
 		return nil, errors.New("no data folder was given: name one with --data-dir")
 	}
 	d, err := open(path, format{kind, version})
-	switch {
-	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, fs.ErrExist):
-		return nil, fmt.Errorf("data folder %s is a file, or lies below one (%w); give another --data-dir", path, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return nil, fmt.Errorf("data folder %s is not writable (%w); give this user access, or give another --data-dir", path, err)
-	case err != nil:
-		return nil, fmt.Errorf("data folder %s: %w", path, err)
+	if err != nil {
+		return nil, explain(path, err)
 	}
 	return d, nil
+}
+
+func explain(path string, err error) error {
+	switch {
+	case errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("data folder %s is a file, or lies below one (%w); give another --data-dir", path, err)
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("data folder %s is reached through a broken link (%w); give another --data-dir", path, err)
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("data folder %s is not writable (%w); give this user access, or give another --data-dir", path, err)
+	default:
+		return fmt.Errorf("data folder %s: %w", path, err)
+	}
 }
 
 func open(path string, want format) (*Dir, error) {

@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // ErrExhausted reports that every port of a range is in use or kept.
@@ -104,18 +105,30 @@ func choose(r Range, bind func(port int) error) (*Port, error) {
 		}
 		ranges = []Range{r}
 	}
-	for number := range candidates(ephemeralRange(), ranges...) {
-		held, err := claim(number)
-		if err == nil {
-			if err = bind(number); err == nil {
-				return &Port{number: number, claim: held}, nil
+	// A claim that was just given up lasts until each child that was being forked
+	// has called exec, so a full range gets a second look.
+	for _, pause := range []time.Duration{0, 100 * time.Millisecond} {
+		time.Sleep(pause)
+		for number := range candidates(ephemeralRange(), ranges...) {
+			if port, err := take(number, bind); err == nil {
+				return port, nil
+			} else if !errors.Is(err, syscall.EADDRINUSE) {
+				return nil, fmt.Errorf("take port %d: %w; check the node's address and --worker-ports", number, err)
 			}
-			held.Close()
-		}
-		if !errors.Is(err, syscall.EADDRINUSE) {
-			return nil, fmt.Errorf("take port %d: %w; check the node's address and --worker-ports", number, err)
 		}
 	}
 	return nil, fmt.Errorf("%w in %v: each is in use, kept for a worker, or was closed in the last minute; "+
 		"give the node a wider range with --worker-ports", ErrExhausted, ranges[0])
+}
+
+func take(number int, bind func(port int) error) (*Port, error) {
+	held, err := claim(number)
+	if err != nil {
+		return nil, err
+	}
+	if err := bind(number); err != nil {
+		held.Close()
+		return nil, err
+	}
+	return &Port{number: number, claim: held}, nil
 }

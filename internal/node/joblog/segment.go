@@ -81,7 +81,7 @@ func (s segment) measure(dir string) (int64, error) {
 		return 0, err
 	}
 	// A header that is cut short or zeroed is damage, not another format.
-	if int64(len(header)) == headerSize && bytes.HasPrefix(header, []byte(formatName)) && string(header) != fileHeader {
+	if !strings.HasPrefix(fileHeader, strings.TrimRight(string(header), "\x00")) && bytes.HasPrefix(header, []byte(formatName)) {
 		return 0, fmt.Errorf("%s is in a newer format: upgrade Muster, or remove the folder", f.Name())
 	}
 	size, err := f.Seek(0, io.SeekEnd)
