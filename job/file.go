@@ -26,7 +26,7 @@ func ReadFile(path string) (Spec, error) {
 	if err != nil {
 		return Spec{}, fmt.Errorf("cannot read the job file: %w", err)
 	}
-	root, err := yamlfile.Parse(path, data, yamlfile.MaxSize)
+	root, err := yamlfile.Parse(path, data, yamlfile.Limits{Bytes: yamlfile.MaxSize})
 	if err != nil {
 		return Spec{}, err
 	}

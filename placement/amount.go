@@ -59,6 +59,15 @@ func figure(resource string, value float64) string {
 	return strconv.FormatFloat(value, 'f', -1, 64)
 }
 
+// shortOf is like figure, for an amount that must not read the same as the larger
+// one beside it, as rounded sizes of memory can.
+func (a amount) shortOf(need amount, resource string) string {
+	if figure := a.figure(resource); figure != need.figure(resource) {
+		return figure
+	}
+	return (need - a).figure(resource) + " less"
+}
+
 // phrase prints an amount for a sentence: "8 GPUs", or "16 GiB of memory".
 func (a amount) phrase(resource string) string {
 	switch {

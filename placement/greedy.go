@@ -16,21 +16,26 @@ type offer struct {
 // uses the fewest or the most nodes that are possible.
 func (p *problem) greedy() bool {
 	shapes := p.hardestFirst()
-	if p.strategy == StrictPack || !p.strategy.spreads() && len(shapes) > 1 && p.keptBins == 0 {
-		if placed := p.packInOne(shapes); placed || p.strategy == StrictPack {
-			return placed
+	placeAll := func(place func(*shape) bool) bool {
+		for _, s := range shapes {
+			if !place(s) {
+				p.undoTo(0)
+				return false
+			}
 		}
+		return true
 	}
-	for _, s := range shapes {
-		place := p.pack
-		if p.strategy.spreads() {
-			place = p.spread
-		}
-		if !place(s) {
-			return false
-		}
+	// Shapes that must be mixed on each node defeat packing, and large shapes
+	// defeat spreading, so where a strategy allows it each backs up the other.
+	switch p.strategy {
+	case StrictPack:
+		return p.packInOne(shapes)
+	case StrictSpread:
+		return placeAll(p.spread)
+	case Spread:
+		return placeAll(p.spread) || placeAll(p.pack)
 	}
-	return true
+	return p.keptBins == 0 && p.packInOne(shapes) || placeAll(p.pack) || placeAll(p.spread)
 }
 
 // offers returns the bins with room for s, best fit first: those that the group

@@ -20,7 +20,7 @@ var nodeStates = []string{alive, "DRAINING", "DEAD"}
 // is not ALIVE are left out. The file's name is used only in messages. The error
 // gives the line, and matches ErrInvalid.
 func ParseNodes(file string, data []byte) ([]Node, error) {
-	root, err := yamlfile.Parse(file, data, maxNodesFile)
+	root, err := yamlfile.Parse(file, data, yamlfile.Limits{Bytes: maxNodesFile})
 	if err != nil {
 		return nil, err
 	}

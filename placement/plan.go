@@ -59,7 +59,7 @@ func (p *problem) solve() ([]move, *refusal) {
 	if reason := p.disprove(); reason != "" {
 		return nil, &refusal{reason: reason, proven: true}
 	}
-	s := newSearch(p)
+	s := &search{problem: p}
 	if p.greedy() {
 		s.record()
 	}

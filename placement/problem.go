@@ -119,7 +119,7 @@ func (p *problem) findShapes(req Request) {
 	}
 }
 
-// survey measures the room for each shape, and drops no bin: reasons need them all.
+// survey measures the room for each shape.
 func (p *problem) survey() {
 	for _, s := range p.shapes {
 		for _, b := range p.bins {

@@ -42,7 +42,7 @@ func (p *problem) disprove() string {
 		}
 		if resource := p.resources[n.resource]; have < n.amount {
 			return fmt.Sprintf("the bundles need %s in all; the nodes have %s%s%s",
-				n.amount.phrase(resource), have.figure(resource), p.free(), aside(p.holders(p.bins, resource, amount.figure)))
+				n.amount.phrase(resource), have.shortOf(n.amount, resource), p.free(), aside(p.holders(p.bins, resource, amount.figure)))
 		}
 	}
 	return ""
@@ -91,10 +91,13 @@ func (p *problem) nearestMiss(subject string, s *shape, bins []*bin) string {
 			continue
 		}
 		if resource == GPU && s.fraction > 0 {
-			place = "one GPU of a node"
+			place = "one GPU"
+			if p.scope(s) != "" {
+				place += " of a node"
+			}
 		}
 		return fmt.Sprintf("%s needs %s; the most%s on %s%s is %s%s", subject, n.amount.phrase(resource), p.free(), place, p.scope(s),
-			p.supply(most, s, n).figure(resource), aside(most.name, p.holders([]*bin{most}, resource, amount.figure)))
+			p.supply(most, s, n).shortOf(n.amount, resource), aside(most.name, p.holders([]*bin{most}, resource, amount.figure)))
 	}
 	// Each amount is to be had somewhere, but not all in one place.
 	nearest := slices.MaxFunc(bins, func(a, b *bin) int {
@@ -131,7 +134,7 @@ func (p *problem) scarcest(b *bin, s *shape) (scarcest need, met float64) {
 
 // unmatched says what the nodes have in place of the labels that are wanted.
 func (p *problem) unmatched(selector terms) string {
-	if p.keptBins > 0 && (p.strategy == StrictPack || p.strategy == StrictSpread) {
+	if p.keptBins > 0 && p.strategy.strict() {
 		return "no node" + p.scope(&shape{}) + " matches"
 	}
 	for _, t := range selector {
@@ -174,10 +177,10 @@ func (p *problem) otherResources(resource string) string {
 
 func (p *problem) noArrangement() string {
 	where := "the nodes" + p.scope(&shape{})
-	if p.strategy == StrictPack || p.strategy == StrictSpread {
+	if p.strategy.strict() {
 		where += " under " + string(p.strategy)
 	}
-	return fmt.Sprintf("each bundle fits alone, but no arrangement of all %d fits %s%s", p.count, where, p.heldInAll())
+	return fmt.Sprintf("the %d bundles fit one by one, but no arrangement fits them all on %s%s", p.count, where, p.heldInAll())
 }
 
 func (p *problem) undecided() string {

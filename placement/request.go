@@ -41,8 +41,8 @@ func (r Request) Validate() error {
 }
 
 func checkBundles(bundles []Resources) error {
-	if err := checkBundleCount(len(bundles)); err != nil {
-		return err
+	if len(bundles) > MaxBundles {
+		return yamlfile.Invalidf("the request has %d bundles; the limit is 65,536", len(bundles))
 	}
 	if len(bundles) == 0 {
 		return yamlfile.Invalidf("the request has no bundles; give at least one, as in bundles: [{GPU: 1}]")
@@ -51,13 +51,6 @@ func checkBundles(bundles []Resources) error {
 		if err := bundle.Validate(); err != nil {
 			return yamlfile.In(fmt.Sprintf("bundle %d", i), err, i)
 		}
-	}
-	return nil
-}
-
-func checkBundleCount(n int) error {
-	if n > MaxBundles {
-		return yamlfile.Invalidf("the request has %d bundles; the limit is 65,536", n)
 	}
 	return nil
 }

@@ -10,7 +10,11 @@ import (
 // fields name, strategy, bundles and bundle_label_selector. The file's name is
 // used only in messages. The error gives the line, and matches ErrInvalid.
 func ParseRequest(file string, data []byte) (Request, error) {
-	root, err := yamlfile.Parse(file, data, yamlfile.MaxSize)
+	root, err := yamlfile.Parse(file, data, yamlfile.Limits{
+		Bytes:   yamlfile.MaxSize,
+		Items:   MaxBundles,
+		TooLong: "this list goes past the limit of 65,536 bundles",
+	})
 	if err != nil {
 		return Request{}, err
 	}
@@ -18,7 +22,7 @@ func ParseRequest(file string, data []byte) (Request, error) {
 	err = root.Decode(yamlfile.Fields{
 		"name":                  yamlfile.Into(&req.Name, yamlfile.Value.Text),
 		"strategy":              yamlfile.Into(&req.Strategy, yamlfile.Parsed(ParseStrategy)),
-		"bundles":               yamlfile.Into(&req.Bundles, readBundles),
+		"bundles":               yamlfile.ListInto(&req.Bundles, "bundle", readResources),
 		"bundle_label_selector": yamlfile.ListInto(&req.Selectors, "label selector", readSelector),
 	})
 	if err == nil {
@@ -28,13 +32,6 @@ func ParseRequest(file string, data []byte) (Request, error) {
 		return Request{}, err
 	}
 	return req, nil
-}
-
-func readBundles(v yamlfile.Value) ([]Resources, error) {
-	if err := checkBundleCount(v.Len()); err != nil {
-		return nil, v.Locate(err)
-	}
-	return yamlfile.List(v, "bundle", readResources)
 }
 
 func readResources(v yamlfile.Value) (Resources, error) {

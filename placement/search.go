@@ -25,8 +25,6 @@ type search struct {
 	ideal      int // No placement opens a better number of bins.
 }
 
-func newSearch(p *problem) *search { return &search{problem: p} }
-
 // record keeps the problem's moves, which place every bundle, as the best so far.
 func (s *search) record() {
 	s.best, s.bestOpened = slices.Clone(s.moves), s.opened
@@ -47,10 +45,10 @@ func (s *search) run() bool {
 	return s.steps <= maxSteps
 }
 
-// settled reports whether the best placement so far cannot be bettered.
+// settled reports whether the best placement so far cannot be bettered. Of an
+// idle cluster the only question is whether there is one.
 func (s *search) settled() bool {
-	strict := s.strategy == StrictPack || s.strategy == StrictSpread
-	return s.best != nil && (strict || s.bestOpened == s.ideal)
+	return s.best != nil && (s.idle || s.strategy.strict() || s.bestOpened == s.ideal)
 }
 
 // idealOpened bounds the number of bins that a placement opens: from above for

@@ -46,3 +46,4 @@ func unknownStrategy(text string) error {
 }
 
 func (s Strategy) spreads() bool { return s == Spread || s == StrictSpread }
+func (s Strategy) strict() bool  { return s == StrictPack || s == StrictSpread }

@@ -21,7 +21,7 @@ func (v Value) Amounts(proper []string, parsers map[string]func(string) (float64
 		if _, taken := amounts[name]; taken {
 			return nil, entry.Errorf("%s: %s is given twice, in different spellings; keep one", v.name, name)
 		}
-		if entry.IsNull() {
+		if entry.IsNull() && entry.node.Value == "" {
 			return nil, entry.Errorf("%s: %s has no amount; write it as in {GPU: 0.5}, with a space after the colon", v.name, entry.name)
 		}
 		value := entry.Named(v.name + ": " + entry.name)

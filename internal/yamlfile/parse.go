@@ -8,13 +8,9 @@
 package yamlfile
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -22,21 +18,37 @@ import (
 // MaxSize is the limit on a request or job file, in bytes, with aliases expanded.
 const MaxSize = 8 << 20
 
-// Parse reads one YAML or JSON document of at most limit bytes, which is a whole
-// number of MiB. The file's name is used only in messages.
-func Parse(file string, data []byte, limit int) (Value, error) {
-	if len(data) > limit {
-		return Value{}, errorAt(file, 1, "the file is larger than the limit of %d MiB", limit>>20)
+// Limits bounds what Parse takes on.
+type Limits struct {
+	// Bytes is the most that the file may hold, with aliases expanded. It is a
+	// whole number of MiB.
+	Bytes int
+	// Items, unless it is 0, is the length past which a list is refused with the
+	// message TooLong, before the file is parsed. Lists in some rare styles go
+	// unnoticed, so the caller must still check the values that it reads.
+	Items   int
+	TooLong string
+}
+
+// Parse reads one YAML or JSON document. The file's name is used only in messages.
+func Parse(file string, data []byte, limits Limits) (Value, error) {
+	if len(data) > limits.Bytes {
+		return Value{}, errorAt(file, 1, "the file is larger than the limit of %d MiB", limits.Bytes>>20)
 	}
 	text, err := toUTF8(file, data)
 	if err != nil {
 		return Value{}, err
 	}
+	if limits.Items > 0 {
+		if line := findLongList(text, limits.Items); line > 0 {
+			return Value{}, errorAt(file, line, "%s", limits.TooLong)
+		}
+	}
 	var root *yaml.Node
 	if json.Valid(text) {
 		root, err = parseJSON(file, text)
 	} else {
-		root, err = parseYAML(file, text, limit)
+		root, err = parseYAML(file, text, limits.Bytes)
 	}
 	if err != nil {
 		return Value{}, err
@@ -44,20 +56,26 @@ func Parse(file string, data []byte, limit int) (Value, error) {
 	if root == nil || isNull(root) {
 		return Value{}, errorAt(file, 1, "the file is empty")
 	}
+	if root.Kind == yaml.ScalarNode { // A slip can make a whole file read as one text.
+		if err := slipNear(file, text, root.Line); err != nil {
+			return Value{}, err
+		}
+	}
 	return Value{file: file, name: "the file", line: root.Line, node: root}, nil
 }
 
 // parseYAML returns the only document that is not empty, or nil.
 func parseYAML(file string, text []byte, limit int) (*yaml.Node, error) {
 	var root *yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	source := &lineReader{text: text}
+	decoder := yaml.NewDecoder(source)
 	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(file, text, err)
+			return nil, syntaxError(file, text, source.offset, err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 			continue
 		case root != nil:
@@ -68,63 +86,35 @@ func parseYAML(file string, text []byte, limit int) (*yaml.Node, error) {
 		if _, err := aliases.measure(root); err != nil {
 			return nil, err
 		}
+		restoreBareTags(root, findBareTags(text))
 	}
 }
 
-var (
-	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
-)
+// A position is a line and a column, from 1, as the YAML parser counts them.
+type position struct{ line, column int }
 
-// syntaxError restates the YAML parser's error.
-func syntaxError(file string, text []byte, err error) error {
-	match := parserMessage.FindStringSubmatch(err.Error())
-	problem := match[2]
-	if anchor := unknownAnchor.FindStringSubmatch(problem); anchor != nil {
-		alias := "*" + anchor[1]
-		return errorAt(file, lineAt(text, bytes.Index(text, []byte(alias))),
-			"%s refers to no anchor; put it in quotes if it is text", Quote(alias))
-	}
-	line, _ := strconv.Atoi(match[1]) // The parser leaves out line 1.
-	line = max(line, 1)
-	if tab := tabIndent.FindIndex(text); tab != nil && (strings.Contains(problem, "tab") || strings.Contains(problem, "cannot start any token")) {
-		return errorAt(file, lineAt(text, tab[0]), "this line is indented with a tab, which YAML forbids; use spaces")
-	}
-	return errorAt(file, line, "not valid YAML or JSON: %s", problem)
-}
-
-var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
-
-// expansion works out how large a document would be with its aliases written
-// out, without writing them out.
-type expansion struct {
-	file    string
-	limit   int
-	size    int                // The text, and the aliases met so far.
-	anchors map[*yaml.Node]int // The size of each anchored node that is complete.
-}
-
-func (e *expansion) measure(node *yaml.Node) (int, error) {
-	if node.Kind == yaml.AliasNode {
-		size, complete := e.anchors[node.Alias]
-		if !complete {
-			return 0, errorAt(e.file, node.Line, "the alias %s is inside the value that it refers to", Quote("*"+node.Value))
+// findBareTags returns the position of each ! that stands alone.
+func findBareTags(text []byte) map[position]bool {
+	found := map[position]bool{}
+	at := position{1, 1}
+	for offset, r := range string(text) {
+		if r == '!' && offset+1 < len(text) && text[offset+1] <= ' ' {
+			found[at] = true
 		}
-		if e.size += size; e.size > e.limit {
-			return 0, errorAt(e.file, node.Line, "with its aliases expanded, the file is larger than the limit of %d MiB", e.limit>>20)
+		if at.column++; r == '\n' {
+			at = position{at.line + 1, 1}
 		}
-		return size, nil
 	}
-	size := len(node.Value) + 1
+	return found
+}
+
+// restoreBareTags marks the values that start with a lone !. The parser drops it
+// without trace, which would turn the selector "! H100" into its opposite.
+func restoreBareTags(node *yaml.Node, found map[position]bool) {
+	if found[position{node.Line, node.Column}] {
+		node.Tag, node.Style = "!", node.Style|yaml.TaggedStyle
+	}
 	for _, child := range node.Content {
-		n, err := e.measure(child)
-		if err != nil {
-			return 0, err
-		}
-		size += n
+		restoreBareTags(child, found)
 	}
-	if node.Anchor != "" {
-		e.anchors[node] = size
-	}
-	return size, nil
 }

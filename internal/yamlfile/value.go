@@ -67,18 +67,10 @@ func (v Value) mismatch(wanted string) error {
 		found = "a mapping"
 	case v.node.Kind == yaml.SequenceNode:
 		found = "a list"
-	case v.IsNull():
+	case v.IsNull() && v.node.Value == "":
 		found = "empty"
 	}
 	return v.Errorf("%s is %s; it must be %s", v.name, found, wanted)
-}
-
-// Len returns the number of items in a list, and 0 for any other value.
-func (v Value) Len() int {
-	if v.node.Kind != yaml.SequenceNode {
-		return 0
-	}
-	return len(v.node.Content)
 }
 
 // Each visits the items of a list until visit fails. Messages call an item by
@@ -178,7 +170,7 @@ func (v Value) Locate(err error) error {
 }
 
 func (v Value) follow(step any) (Value, bool) {
-	if i, ok := step.(int); ok && i < v.Len() {
+	if i, ok := step.(int); ok && v.node.Kind == yaml.SequenceNode && i < len(v.node.Content) {
 		return v.child("", v.node.Content[i].Line, v.node.Content[i]), true
 	}
 	key, _ := step.(string)

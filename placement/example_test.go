@@ -1,0 +1,44 @@
+package placement_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/muster/muster/placement"
+)
+
+func ExampleLedger() {
+	ledger := placement.NewLedger()
+	for _, name := range []string{"a", "b"} {
+		if err := ledger.AddNode(placement.Node{Name: name, Resources: placement.Resources{"GPU": 4}}); err != nil {
+			log.Fatal(err)
+		}
+	}
+
+	req := placement.Request{Bundles: placement.Repeat(3, placement.Resources{"GPU": 2})}
+	slots, wait := ledger.Plan(req, nil)
+	if wait != nil {
+		log.Fatal(wait.Reason)
+	}
+	if err := ledger.Reserve("group-1", `job "train"`, req, slots); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(slots)
+
+	_, wait = ledger.Plan(placement.Request{Bundles: []placement.Resources{{"GPU": 4}}}, nil)
+	fmt.Println(wait.Reason)
+	// Output:
+	// [{a [0 1]} {a [2 3]} {b [0 1]}]
+	// bundle 0 needs 4 GPUs; the most free on one node is 2 (b; job "train" holds 2)
+}
+
+func ExampleParseRequest() {
+	req, _ := placement.ParseRequest("req.yaml", []byte("strategy: strict-pack\nbundles: [{gpu: 2, cpu: 8, memory: 16Gi}]"))
+	fmt.Println(req.Strategy, req.Bundles)
+
+	_, err := placement.ParseRequest("req.yaml", []byte("bundles:\n  - GPU: 1\n  - GPU: 1.5"))
+	fmt.Println(err)
+	// Output:
+	// STRICT_PACK [GPU 2, CPU 8, memory 16 GiB]
+	// req.yaml:3: bundle 1: GPU is 1.5; above one GPU, ask for whole GPUs (1 or 2)
+}
