@@ -11,37 +11,38 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/dgxa100"
+	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
 )
 
 // dgx returns a mock of eight GPUs, with the PCI addresses that go-nvml's lacks.
-func dgx() (*dgxa100.Server, []*dgxa100.Device) {
-	server := dgxa100.New()
-	var gpus []*dgxa100.Device
-	for i, device := range server.Devices {
-		gpus = append(gpus, device.(*dgxa100.Device))
+func dgx() (*server.Server, []*server.Device) {
+	lib := dgxa100.New()
+	var gpus []*server.Device
+	for i, device := range lib.Devices {
+		gpus = append(gpus, device.(*server.Device))
 		place(gpus[i], nvml.PciInfo{Bus: uint32(0x10 * (i + 1))})
 	}
-	return server, gpus
+	return lib, gpus
 }
 
-func place(gpu *dgxa100.Device, at nvml.PciInfo) {
+func place(gpu *server.Device, at nvml.PciInfo) {
 	gpu.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return at, nvml.SUCCESS }
 }
 
-func discover(t *testing.T, server *dgxa100.Server) ([]Device, error) {
+func discover(t *testing.T, lib *server.Server) ([]Device, error) {
 	t.Helper()
-	cards, err := survey(server)
-	if err != nil || len(server.ShutdownCalls()) != 1 {
-		t.Fatalf("survey: %v, with %d shutdowns", err, len(server.ShutdownCalls()))
+	cards, err := survey(lib)
+	if err != nil || len(lib.ShutdownCalls()) != 1 {
+		t.Fatalf("survey: %v, with %d shutdowns", err, len(lib.ShutdownCalls()))
 	}
 	return usable(cards, "", false)
 }
 
 func TestDevicesAreNumberedInPCIOrder(t *testing.T) {
-	server, gpus := dgx()
+	lib, gpus := dgx()
 	place(gpus[0], nvml.PciInfo{Domain: 1})
 	place(gpus[7], nvml.PciInfo{Bus: 0x20, Device: 1})
-	devices, err := discover(t, server)
+	devices, err := discover(t, lib)
 	wantError(t, err, "")
 
 	var want []Device
@@ -54,8 +55,8 @@ func TestDevicesAreNumberedInPCIOrder(t *testing.T) {
 }
 
 func TestFaultyGPUsNeitherHideNorRenumberTheOthers(t *testing.T) {
-	server, gpus := dgx()
-	server.DeviceGetHandleByIndexFunc = func(i int) (nvml.Device, nvml.Return) {
+	lib, gpus := dgx()
+	lib.DeviceGetHandleByIndexFunc = func(i int) (nvml.Device, nvml.Return) {
 		if i == 1 {
 			return nil, nvml.ERROR_GPU_IS_LOST
 		}
@@ -68,7 +69,7 @@ func TestFaultyGPUsNeitherHideNorRenumberTheOthers(t *testing.T) {
 	gpus[5].GetMigModeFunc = func() (int, int, nvml.Return) { return 0, 0, nvml.ERROR_NOT_SUPPORTED }
 	gpus[7].GetMemoryInfoFunc = func() (nvml.Memory, nvml.Return) { return nvml.Memory{}, nvml.ERROR_NOT_SUPPORTED }
 
-	devices, err := discover(t, server)
+	devices, err := discover(t, lib)
 	if got := indices(devices); !slices.Equal(got, []int{0, 2, 5, 7}) {
 		t.Errorf("indices = %v", got)
 	}
