@@ -28,15 +28,28 @@ func (l *Ledger) Plan(req Request, kept []Slot) ([]Slot, *Wait) {
 	if len(l.accounts) == 0 {
 		return nil, &Wait{Reason: "the cluster has no nodes; start one with `node --join ADDRESS`", Infeasible: true}
 	}
-	now := newProblem(l, req, kept, false)
-	moves, refused := now.solve()
+	slots, refused := l.attempt(req, kept, false)
 	if refused == nil {
-		return now.slots(moves), nil
+		return slots, nil
 	}
-	if _, always := newProblem(l, req, nil, true).solve(); always != nil && always.proven {
+	if _, always := l.attempt(req, nil, true); always != nil && always.proven {
 		return nil, &Wait{Reason: always.reason, Infeasible: true}
 	}
 	return nil, &Wait{Reason: refused.reason}
+}
+
+// attempt solves a request on the cluster as it is, or as it would be if idle.
+// Of the idle cluster it says only whether it refuses.
+func (l *Ledger) attempt(req Request, kept []Slot, idle bool) ([]Slot, *refusal) {
+	p, err := newProblem(l, req, kept, idle)
+	if err != nil {
+		return nil, &refusal{reason: err.Error()}
+	}
+	moves, refused := p.solve()
+	if refused != nil || idle {
+		return nil, refused
+	}
+	return p.slots(moves), nil
 }
 
 // A refusal is the solver's answer when it has no placement.
@@ -51,9 +64,6 @@ type refusal struct {
 func (p *problem) solve() ([]move, *refusal) {
 	if p.count == 0 {
 		return nil, nil
-	}
-	if len(p.shapes)*len(p.bins) > maxPairs {
-		return nil, &refusal{reason: p.tooVaried()}
 	}
 	p.survey()
 	if reason := p.disprove(); reason != "" {

@@ -198,14 +198,18 @@ func TestSearchThatGivesUpClaimsNothing(t *testing.T) {
 	}
 }
 
-func TestTooManyShapesClaimsNothing(t *testing.T) {
-	var req placement.Request
-	for i := range 4100 {
-		req.Bundles = append(req.Bundles, placement.Resources{"CPU": float64(1 + i)})
+func TestTooVariedARequestClaimsNothing(t *testing.T) {
+	ledger := newLedger(t, uniformNodes(4096, placement.Resources{"CPU": 1e4})...)
+	var varied []placement.Resources
+	wide := placement.Resources{}
+	for i := range 4097 {
+		varied = append(varied, placement.Resources{"CPU": float64(1 + i)})
+		wide[fmt.Sprint("custom", i)] = 1
 	}
-	_, wait := newLedger(t, uniformNodes(4096, placement.Resources{"CPU": 1e4})...).Plan(req, nil)
-	if wait == nil || wait.Infeasible || !strings.Contains(wait.Reason, "4100 shapes, and on 4096 nodes the limit is 4096") {
-		t.Fatalf("got %+v", wait)
+	for want, bundles := range map[string][]placement.Resources{"4097 shapes": varied, "4097 resources": {wide}} {
+		if _, wait := ledger.Plan(placement.Request{Bundles: bundles}, nil); wait == nil || wait.Infeasible || !strings.Contains(wait.Reason, want) {
+			t.Errorf("%s: got %+v", want, wait)
+		}
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"slices"
 )
 
-// maxPairs bounds the shapes of a request times the nodes of a cluster, which is
-// the cost of each pass before the search.
+// maxPairs bounds the nodes of a cluster times the shapes of a request, which is
+// the cost of each pass before the search, and times its resources, which is the
+// size of the bins.
 const maxPairs = 1 << 24
 
 // A problem is one request against a working copy of the cluster.
@@ -45,8 +46,9 @@ type need struct {
 	amount   amount
 }
 
-// newProblem takes a valid request. A kept slot on an unknown node counts as lost.
-func newProblem(l *Ledger, req Request, kept []Slot, idle bool) *problem {
+// newProblem takes a valid request, and a ledger with nodes. It fails only past
+// maxPairs. A kept slot on an unknown node counts as lost.
+func newProblem(l *Ledger, req Request, kept []Slot, idle bool) (*problem, error) {
 	p := &problem{strategy: req.Strategy, idle: idle, kept: make([]Slot, len(req.Bundles))}
 	loads := map[string]int{}
 	for bundle, slot := range kept {
@@ -57,6 +59,10 @@ func newProblem(l *Ledger, req Request, kept []Slot, idle bool) *problem {
 	}
 	p.keptBins = len(loads)
 	p.findShapes(req)
+	if limit := maxPairs / len(l.accounts); max(len(p.shapes), len(p.resources)) > limit {
+		return nil, fmt.Errorf("no placement was tried: the bundles have %s and %s, and on %s the limit for each is %d; make more bundles equal",
+			plural(len(p.shapes), "shape"), plural(len(p.resources), "resource"), plural(len(l.accounts), "node"), limit)
+	}
 	for _, a := range l.accounts {
 		load := loads[a.name]
 		if p.strategy == StrictSpread && load > 0 || p.strategy == StrictPack && load == 0 && p.keptBins > 0 {
@@ -67,7 +73,7 @@ func newProblem(l *Ledger, req Request, kept []Slot, idle bool) *problem {
 		p.bins = append(p.bins, b)
 	}
 	slices.SortFunc(p.bins, compareTightness)
-	return p
+	return p, nil
 }
 
 // findShapes sorts the bundles to place into shapes, in order of first bundle.

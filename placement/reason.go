@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/muster/muster/internal/yamlfile"
 )
@@ -188,11 +187,6 @@ func (p *problem) undecided() string {
 		plural(p.count, "bundle"), len(p.shapes), p.heldInAll())
 }
 
-func (p *problem) tooVaried() string {
-	return fmt.Sprintf("no placement was tried: the bundles have %d shapes, and on %s the limit is %d; make more of them equal",
-		len(p.shapes), plural(len(p.bins), "node"), maxPairs/len(p.bins))
-}
-
 func (p *problem) matching(s *shape) []*bin {
 	return slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !s.selector.match(b.labels) })
 }
@@ -226,38 +220,4 @@ func (p *problem) describe(s *shape) Resources {
 		needs[p.resources[n.resource]] = n.amount
 	}
 	return needs.resources()
-}
-
-// listBundles names two or more bundles.
-func listBundles(bundles []int) string {
-	first, last := bundles[0], bundles[len(bundles)-1]
-	if len(bundles) > 2 && last-first == len(bundles)-1 {
-		return fmt.Sprintf("bundles %d to %d", first, last)
-	}
-	names := make([]string, len(bundles))
-	for i, bundle := range bundles {
-		names[i] = fmt.Sprint(bundle)
-	}
-	return "bundles " + shortList(names)
-}
-
-// shortList joins items as in "a, b and c", and only counts those after the first few.
-func shortList(items []string) string {
-	const most = 4
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
-	}
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
-	}
-	return strings.Join(items, "")
-}
-
-// aside puts the remarks that are not empty in brackets, after a space.
-func aside(remarks ...string) string {
-	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
-	if len(remarks) == 0 {
-		return ""
-	}
-	return " (" + strings.Join(remarks, "; ") + ")"
 }

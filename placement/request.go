@@ -74,10 +74,3 @@ func (r Request) selector(bundle int) Selector {
 	}
 	return r.Selectors[bundle]
 }
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

@@ -78,7 +78,7 @@ var badRequests = map[string]string{
 	"- GPU: 1":                               "1: the file is a list; it must be a mapping",
 	"name: x\nbundels: []":                   `2: unknown field "bundels"; did you mean "bundles"?`,
 	"lifetime: detached":                     `1: unknown field "lifetime"; the fields are bundle_label_selector, bundles, name, strategy`,
-	"\nstrategy: SPRED":                      `2: unknown strategy "SPRED"; did you mean "SPREAD"?`,
+	"\nstrategy: SPRAWD":                     `2: unknown strategy "SPRAWD"; did you mean "SPREAD"?`,
 	"\nname: my group":                       `2: the name "my group" has white space`,
 	withSelector + "{}\n- {}":                "2: the request has 1 bundle and 2 label selectors",
 	withSelector + "accel: in(H100":          `3: bundle 0: the selector for accel is "in(H100"; write "v"`,

@@ -1,0 +1,48 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// listBundles names two or more bundles.
+func listBundles(bundles []int) string {
+	first, last := bundles[0], bundles[len(bundles)-1]
+	if len(bundles) > 2 && last-first == len(bundles)-1 {
+		return fmt.Sprintf("bundles %d to %d", first, last)
+	}
+	names := make([]string, len(bundles))
+	for i, bundle := range bundles {
+		names[i] = fmt.Sprint(bundle)
+	}
+	return "bundles " + shortList(names)
+}
+
+// shortList joins items as in "a, b and c", and only counts those after the first few.
+func shortList(items []string) string {
+	const most = 4
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+	}
+	if last := len(items) - 1; last > 0 {
+		return strings.Join(items[:last], ", ") + " and " + items[last]
+	}
+	return strings.Join(items, "")
+}
+
+// aside puts the remarks that are not empty in brackets, after a space.
+func aside(remarks ...string) string {
+	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
+	if len(remarks) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(remarks, "; ") + ")"
+}
