@@ -45,7 +45,8 @@ func (e *Engine) addPeer(link transport.Link) (*peer, error) {
 	e.peers = append(e.peers, p)
 	e.running.Go(func() { p.drop(p.receiveLoop()) })
 	e.running.Go(func() {
-		if err := p.sendLoop(); err != nil {
+		// If the link has ended, the notices that came before its end must be handled first.
+		if err := p.sendLoop(); err != nil && link.Err() == nil {
 			p.drop(err)
 		}
 	})

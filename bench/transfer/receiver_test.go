@@ -1,0 +1,171 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/rpc"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/kvcache"
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/tcp"
+	"github.com/muster/muster/weights"
+)
+
+const keyVariable = "MUSTER_BENCH_RECEIVER_KEY"
+
+func TestMain(m *testing.M) {
+	key := os.Getenv(keyVariable)
+	if key == "" {
+		os.Exit(m.Run())
+	}
+	if err := receive(key); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+type pipes struct {
+	io.Reader
+	io.WriteCloser
+}
+
+func open(name, key string) (transport.Endpoint, error) {
+	return tcp.Open(tcp.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte(key)})
+}
+
+// receive is the child process. It takes orders until its input ends.
+func receive(key string) error {
+	endpoint, err := open("receiver", key)
+	if err != nil {
+		return err
+	}
+	defer endpoint.Close()
+	server := rpc.NewServer()
+	if err := server.Register(&Receiver{endpoint: endpoint, weights: weights.NewReceiver(endpoint)}); err != nil {
+		return err
+	}
+	server.ServeConn(pipes{os.Stdin, os.Stdout})
+	return nil
+}
+
+// child is the benchmark's handle on a receiver.
+type child struct {
+	b       *testing.B
+	process *exec.Cmd
+	client  *rpc.Client
+}
+
+func startChild(b *testing.B, key string) *child {
+	executable, err := os.Executable()
+	must(b, err)
+	process := exec.Command(executable)
+	process.Env, process.Stderr = append(os.Environ(), keyVariable+"="+key), os.Stderr
+	in, err := process.StdinPipe()
+	must(b, err)
+	out, err := process.StdoutPipe()
+	must(b, err)
+	must(b, process.Start())
+	return &child{b, process, rpc.NewClient(pipes{out, in})}
+}
+
+func (c *child) call(method string, argument, reply any) {
+	c.b.Helper()
+	must(c.b, c.client.Call("Receiver."+method, argument, reply))
+}
+
+func (c *child) stop() {
+	c.client.Close()
+	must(c.b, c.process.Wait())
+}
+
+// None stands for no argument, or no reply.
+type None struct{}
+
+// Receiver is what the child does. Its methods have the form that net/rpc needs.
+type Receiver struct {
+	endpoint transport.Endpoint
+	weights  *weights.Receiver
+	cache    *kvcache.Cache
+	arrival  *kvcache.Arrival
+	stream   net.Conn
+	landing  *transport.Buffer
+}
+
+func (r *Receiver) Connect(address string, _ *None) (err error) {
+	r.stream, err = net.Dial("tcp", address)
+	return err
+}
+
+// Prepare replaces the memory that the bare stream lands in with untouched memory.
+func (r *Receiver) Prepare(size int64, _ *None) (err error) {
+	if r.landing != nil {
+		r.landing.Free()
+	}
+	r.landing, err = transport.Alloc(size)
+	return err
+}
+
+func (r *Receiver) ReadStream(stride int, _ *None) error {
+	return walk(r.landing.Bytes(), stride, func(part []byte) (int, error) { return io.ReadFull(r.stream, part) })
+}
+
+func (r *Receiver) Stage(offer weights.Offer, _ *None) error {
+	_, err := r.weights.Stage(context.Background(), offer)
+	return err
+}
+
+func (r *Receiver) Load(offer weights.Offer, _ *None) error {
+	_, err := r.weights.Load(context.Background(), offer)
+	return err
+}
+
+func (r *Receiver) Allocate(blocks int, address *transport.Address) error {
+	engine, err := kvcache.NewEngine(r.endpoint, kvcache.Decode)
+	if err != nil {
+		return err
+	}
+	*address = engine.Address()
+	r.cache, err = engine.Allocate(llama, blocks)
+	return err
+}
+
+func (r *Receiver) Expect(request kvcache.Request, _ *None) (err error) {
+	r.arrival, err = r.cache.Expect(context.Background(), request)
+	return err
+}
+
+func (r *Receiver) Wait(None, *None) error {
+	_, err := r.arrival.Wait(context.Background())
+	return err
+}
+
+func (r *Receiver) HashBlocks(blocks []int, sum *uint64) error {
+	*sum = hashBlocks(r.cache, blocks)
+	return nil
+}
+
+func (r *Receiver) Usage(_ None, usage *Usage) error {
+	*usage = ownUsage()
+	return nil
+}
+
+// PeakRSS does not use getrusage, whose peak is inherited from the parent.
+func (r *Receiver) PeakRSS(_ None, bytes *int64) error {
+	status, err := os.ReadFile("/proc/self/status")
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(line, bytes)
+	*bytes <<= 10
+	return err
+}

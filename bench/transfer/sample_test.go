@@ -1,0 +1,165 @@
+package transfer
+
+import (
+	"crypto/rand"
+	"flag"
+	mathrand "math/rand/v2"
+	"net"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/transport"
+)
+
+const mebibyte = 1 << 20
+
+var sizeMiB = flag.Int("size", 2048, "the working set in MiB, a multiple of 512")
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// Usage is what a process has spent so far.
+type Usage struct {
+	CPU         time.Duration
+	Allocations uint64
+}
+
+func ownUsage() Usage {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // Fails only for bad arguments.
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	return Usage{time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), memory.Mallocs}
+}
+
+// A sample is the cost of moving the working set once. Its usage is both processes'.
+type sample struct {
+	seconds, cpuSeconds, allocations float64
+}
+
+func (c *child) measure(move func()) sample {
+	var before, after Usage
+	c.call("Usage", None{}, &before)
+	ownBefore, start := ownUsage(), time.Now()
+	move()
+	elapsed, ownAfter := time.Since(start), ownUsage()
+	c.call("Usage", None{}, &after)
+	return sample{
+		seconds:     elapsed.Seconds(),
+		cpuSeconds:  (after.CPU - before.CPU + ownAfter.CPU - ownBefore.CPU).Seconds(),
+		allocations: float64(after.Allocations - before.Allocations + ownAfter.Allocations - ownBefore.Allocations),
+	}
+}
+
+// A rig is the sending side, with a receiver and a bare stream to it.
+type rig struct {
+	b        *testing.B
+	key      string
+	endpoint transport.Endpoint
+	memory   []byte
+	receiver *child
+	stream   net.Conn
+	figures  map[string][]float64
+}
+
+func newRig(b *testing.B) *rig {
+	if *sizeMiB <= 0 || *sizeMiB%512 != 0 {
+		b.Fatalf("-size %d is not a multiple of 512", *sizeMiB)
+	}
+	r := &rig{b: b, key: rand.Text() + rand.Text(), figures: map[string][]float64{}}
+	buffer, err := transport.Alloc(int64(*sizeMiB) * mebibyte)
+	must(b, err)
+	b.Cleanup(buffer.Free)
+	r.memory = buffer.Bytes()
+	r.endpoint, err = open("sender", r.key)
+	must(b, err)
+	b.Cleanup(func() { r.endpoint.Close() })
+	r.receiver = startChild(b, r.key)
+	b.Cleanup(r.receiver.stop)
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(b, err)
+	defer listener.Close()
+	r.receiver.call("Connect", listener.Addr().String(), nil)
+	r.stream, err = listener.Accept()
+	must(b, err)
+	b.Cleanup(func() { r.stream.Close() })
+	r.receiver.call("Prepare", int64(len(r.memory)), nil)
+	return r
+}
+
+// scramble gives memory new contents, in which blocks differ from each other.
+func scramble(memory []byte) {
+	pattern := make([]byte, mebibyte+1)
+	_, _ = mathrand.NewChaCha8([32]byte([]byte(rand.Text() + rand.Text()))).Read(pattern) // It never fails.
+	for part := range slices.Chunk(memory, len(pattern)) {
+		copy(part, pattern)
+	}
+}
+
+// walk moves len(memory) bytes, 1 MiB at a time. A stride of 0 reuses the first MiB.
+func walk(memory []byte, stride int, move func([]byte) (int, error)) error {
+	for i := range len(memory) / mebibyte {
+		if _, err := move(memory[i*stride:][:mebibyte]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rig) bareStream(stride int) sample {
+	return r.receiver.measure(func() {
+		reading := r.receiver.client.Go("Receiver.ReadStream", stride, nil, nil)
+		must(r.b, walk(r.memory, stride, r.stream.Write))
+		must(r.b, (<-reading.Done).Error)
+	})
+}
+
+func (r *rig) bare() sample { return r.bareStream(mebibyte) }
+
+func (r *rig) cached() sample { return r.bareStream(0) }
+
+func (r *rig) fresh() sample {
+	r.receiver.call("Prepare", int64(len(r.memory)), nil)
+	return r.bare()
+}
+
+// compare runs Muster, the bare stream and one other stream in turn, and reports
+// the medians. After each round, more may record further figures.
+func (r *rig) compare(muster func() sample, otherName string, other func() sample, more func(muster, bare sample)) {
+	runs := []func() sample{muster, r.bare, other}
+	gigabytes := float64(len(r.memory)) / 1e9
+	round := func(first int) {
+		var samples [3]sample
+		for i := range runs {
+			scramble(r.memory)
+			samples[(first+i)%3] = runs[(first+i)%3]()
+		}
+		muster, bare, other := samples[0], samples[1], samples[2]
+		r.record("GB/s", gigabytes/muster.seconds)
+		r.record("bare-GB/s", gigabytes/bare.seconds)
+		r.record("x-bare", bare.seconds/muster.seconds)
+		r.record("x-"+otherName, other.seconds/muster.seconds)
+		r.record("cpu/bare-cpu", muster.cpuSeconds/bare.cpuSeconds)
+		more(muster, bare)
+	}
+	round(0)
+	clear(r.figures)
+	for first := 0; r.b.Loop(); first++ {
+		round(first)
+	}
+	r.b.ReportMetric(0, "ns/op") // A round's time means nothing.
+	for unit, values := range r.figures {
+		slices.Sort(values)
+		r.b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
+	}
+}
+
+func (r *rig) record(unit string, value float64) { r.figures[unit] = append(r.figures[unit], value) }

@@ -1,0 +1,104 @@
+package kvcache_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"testing"
+
+	"github.com/muster/muster/kvcache"
+	"github.com/muster/muster/transport"
+)
+
+// register gives the rank a cache of the test's memory, with each block's V behind its K, and returns that memory.
+func (r *rank) register(layout kvcache.Layout) ([][]byte, error) {
+	var memory [][]byte
+	var layers []kvcache.Layer
+	for range layout.Geometry.Layers {
+		both := make([]byte, blocks*3*blockSize)
+		memory = append(memory, both)
+		layers = append(layers, kvcache.Layer{K: transport.Memory{Host: both}, V: transport.Memory{Host: both[blockSize:]}})
+	}
+	var err error
+	r.cache, err = r.engine.Register(layout, layers)
+	return memory, err
+}
+
+func TestStridesPlaceBlocksInTheCallersMemory(t *testing.T) {
+	prefill, decode := newPair(t)
+	padded := kvcache.Strides{Block: 3 * blockSize, Head: 64, Token: 8}
+	memory := must(decode.register(kvcache.Layout{Geometry: geometry, Blocks: blocks, Strides: padded}))
+	prefill.send(decode, "r", []int{7}, []int{2})
+	for layer, got := range memory {
+		want := make([]byte, len(got))
+		k, v := prefill.cache.Block(layer, 7)
+		copy(want[6*blockSize:], k)
+		copy(want[7*blockSize:], v)
+		if !bytes.Equal(got, want) {
+			t.Errorf("layer %d is not where its strides put it", layer)
+		}
+	}
+}
+
+func TestMismatchMovesNothingAndNamesBothSides(t *testing.T) {
+	with := func(change func(*kvcache.Layout)) kvcache.Layout {
+		layout := kvcache.Layout{Geometry: geometry, Blocks: blocks}
+		change(&layout)
+		return layout
+	}
+	for says, layout := range map[string]kvcache.Layout{
+		"2 layers":         with(func(l *kvcache.Layout) { l.Geometry.Layers = 2 }),
+		"of 4 BF16":        with(func(l *kvcache.Layout) { l.Geometry.DType = transport.BF16 }),
+		"4 heads of 2":     with(func(l *kvcache.Layout) { l.Geometry.Heads, l.Geometry.HeadDim = 4, 2 }),
+		"4 tokens a block": with(func(l *kvcache.Layout) { l.Geometry.BlockTokens = 4 }),
+		"token-major":      with(func(l *kvcache.Layout) { l.Strides = kvcache.Strides{Block: blockSize, Head: 8, Token: 16} }),
+		"pushes 2 blocks":  with(func(*kvcache.Layout) {}),
+	} {
+		prefill, decode := newPair(t)
+		decode.aroundRead = func(context.Context, func(context.Context) error) error {
+			t.Error("bytes moved")
+			return nil
+		}
+		must(decode.register(layout))
+		arrival := must(decode.tryExpect("r", prefill, 1))
+		for _, err := range []error{errorOf(prefill.tryPush("r", decode, 1, 2)), errorOf(arrival.Wait(t.Context()))} {
+			wantError(t, err, kvcache.ErrMismatch, says, "prefill-0", "decode-0")
+		}
+		prefill.wantHeld(0)
+		decode.wantHeld(0)
+	}
+}
+
+func TestBadCaches(t *testing.T) {
+	r := newRank(t, "mixed", kvcache.Mixed)
+	strided := func(strides kvcache.Strides) error {
+		return errorOf(r.register(kvcache.Layout{Geometry: geometry, Blocks: blocks, Strides: strides}))
+	}
+	huge, untyped := geometry, geometry
+	huge.Heads, untyped.DType = math.MaxInt, ""
+	for says, err := range map[string]error{
+		"above zero":             errorOf(r.engine.Allocate(geometry, 0)),
+		"exceed the limits":      errorOf(r.engine.Allocate(geometry, math.MaxInt)),
+		"overflows":              errorOf(r.engine.Allocate(huge, 1)),
+		"unknown dtype":          errorOf(r.engine.Allocate(untyped, 1)),
+		"memory was given for 0": errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
+		"not make a dense block": strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
+		"overlap":                strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
+		"256 TiB":                strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
+		"layer 0: 64 blocks":     strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
+	} {
+		wantError(t, err, nil, says)
+	}
+}
+
+func TestHostCacheRefusesDeviceWork(t *testing.T) {
+	prefill, decode := newPair(t)
+	after := transport.After{Event: 1}
+	request := kvcache.Request{ID: "r", Peer: prefill.Address()}
+	wantError(t, errorOf(decode.cache.ExpectAfter(t.Context(), request, after)), errors.ErrUnsupported)
+	must(decode.cache.Expect(t.Context(), request))
+	push := must(prefill.tryPush("r", decode))
+	wantError(t, push.WriteAfter(0, after), errors.ErrUnsupported)
+	must(writeAll(push).Wait(t.Context()))
+}

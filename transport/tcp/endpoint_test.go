@@ -1,0 +1,169 @@
+package tcp
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/transport"
+)
+
+var testKey = []byte("the key of these tests, which is long enough")
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// serving opens an endpoint whose service "test" keeps each link until it ends.
+func serving(t testing.TB, config Config) *endpoint {
+	if config.Key = testKey; config.Listener == nil {
+		config.Listen = "127.0.0.1:0"
+	}
+	e := must(Open(config))
+	t.Cleanup(func() { e.Close() })
+	must(e.Serve("test", func(l transport.Link) { <-l.(*link).stopped }))
+	return e.(*endpoint)
+}
+
+func TestOpenRefusesBadConfig(t *testing.T) {
+	for want, config := range map[string]Config{
+		"needs at least 32":  {Key: []byte("short")},
+		"either Listener or": {Key: testKey, Listen: "127.0.0.1:0"},
+		"bad Advertise":      {Key: testKey, Advertise: "::1:80"},
+		"peers cannot dial":  {Key: testKey, Advertise: "0.0.0.0:80"},
+		"below the least":    {Key: testKey, Timeout: -time.Second},
+	} {
+		config.Listener = must(net.Listen("tcp", "127.0.0.1:0"))
+		if _, err := Open(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %q", err, want)
+		}
+		if err := config.Listener.Close(); !errors.Is(err, net.ErrClosed) {
+			t.Errorf("%s: the listener was left open", want)
+		}
+	}
+}
+
+func TestDeviceMemoryIsRefused(t *testing.T) {
+	e := serving(t, Config{})
+	l := must(e.Dial(t.Context(), e.Address(), "test"))
+	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{Pointer: 1 << 40, Size: 1}})
+	after := transport.After{Event: 1}
+	for _, err := range []error{register, l.Read(t.Context(), nil, after), l.Send(t.Context(), nil, after)} {
+		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "host memory only") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// A tap records what an endpoint writes to the connections that it accepts.
+type tap struct {
+	net.Listener
+	mu      sync.Mutex
+	written []byte
+}
+
+type tappedConn struct {
+	net.Conn
+	tap *tap
+}
+
+func (l *tap) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return tappedConn{conn, l}, err
+}
+
+func (c tappedConn) Write(b []byte) (int, error) {
+	c.tap.mu.Lock()
+	c.tap.written = append(c.tap.written, b...)
+	c.tap.mu.Unlock()
+	return c.Conn.Write(b)
+}
+
+func TestEitherEndCanAskForEncryption(t *testing.T) {
+	secret := []byte("the weights of the model")
+	for _, asks := range [][2]bool{{false, false}, {true, false}, {false, true}} {
+		wire := &tap{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+		near, far := serving(t, Config{Encrypt: asks[0]}), serving(t, Config{Encrypt: asks[1], Listener: wire})
+		got := make([]byte, len(secret))
+		err := must(near.Dial(t.Context(), far.Address(), "test")).Read(t.Context(), []transport.Piece{{
+			Local:  must(near.Register(transport.Memory{Host: got})),
+			Remote: must(far.Register(transport.Memory{Host: secret})),
+			Length: int64(len(secret)),
+		}}, transport.After{})
+		if err != nil || !bytes.Equal(got, secret) {
+			t.Fatalf("read %q, %v", got, err)
+		}
+		far.Close()
+		if hidden := !bytes.Contains(wire.written, secret); hidden != (asks[0] || asks[1]) {
+			t.Errorf("with Encrypt %v, hidden is %v", asks, hidden)
+		}
+	}
+}
+
+func TestListenerChecksTheKeyAndVersionItself(t *testing.T) {
+	e := serving(t, Config{})
+	withoutKey := e.keys.ClientTLS(protocol)
+	withoutKey.Certificates = nil
+	for name, config := range map[string]*tls.Config{"no key": withoutKey, "another version": e.keys.ClientTLS("muster-data/0")} {
+		conn := tls.Client(must(net.Dial("tcp", e.address.HostPort)), config)
+		_ = writeHello(conn, e.hello("test")) // The refusal may come before or after this.
+		if _, err := readHello(conn); err == nil {
+			t.Errorf("a dialler with %s was answered", name)
+		}
+		conn.Close()
+	}
+}
+
+func TestOldestStrangerMakesWay(t *testing.T) {
+	e := serving(t, Config{Timeout: time.Hour})
+	oldest, itsPeer := net.Pipe()
+	e.addStranger(oldest)
+	for range maxStrangers - 1 {
+		conn, _ := net.Pipe()
+		e.addStranger(conn)
+	}
+	must(e.Dial(t.Context(), e.Address(), "test"))
+	if err := itsPeer.SetDeadline(time.Time{}); !errors.Is(err, io.ErrClosedPipe) {
+		t.Error("the oldest connection is still open")
+	}
+}
+
+func TestReadAllocatesNothingForAPiece(t *testing.T) {
+	e := serving(t, Config{})
+	l := must(e.Dial(t.Context(), e.Address(), "test"))
+	pieces := make([]transport.Piece, 10_000)
+	local := must(e.Register(transport.Memory{Host: make([]byte, 2*len(pieces))}))
+	remote := must(e.Register(transport.Memory{Host: make([]byte, 1)}))
+	for i := range pieces {
+		pieces[i] = transport.Piece{Local: local, LocalOffset: int64(2 * i), Remote: remote, Length: 1}
+	}
+	read := func() { must(0, l.Read(t.Context(), pieces, transport.After{})) }
+	read()
+	if allocations := testing.AllocsPerRun(10, read); allocations > 20 {
+		t.Errorf("%v allocations for a read of %d pieces", allocations, len(pieces))
+	}
+}
+
+func TestNeighboursMergeOnEachSide(t *testing.T) {
+	var b batch
+	next := cursor{pieces: []transport.Piece{
+		{Local: 1, LocalOffset: 0, Remote: 2, RemoteOffset: 50, Length: 10},
+		{Local: 1, LocalOffset: 10, Remote: 2, RemoteOffset: 0, Length: 10},
+		{Local: 1, LocalOffset: 20, Remote: 2, RemoteOffset: 10, Length: 10},
+		{Local: 3, LocalOffset: 30, Remote: 2, RemoteOffset: 20, Length: 10},
+	}}
+	next.fill(&b)
+	if !slices.Equal(b.spans, []span{{1, 0, 30}, {3, 30, 10}}) || !slices.Equal(b.remote, []span{{2, 50, 10}, {2, 0, 30}}) {
+		t.Errorf("got local %v and remote %v", b.spans, b.remote)
+	}
+}

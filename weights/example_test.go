@@ -1,0 +1,66 @@
+package weights_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/tcp"
+	"github.com/muster/muster/weights"
+)
+
+// A trainer publishes each step, and a server switches between its own steps.
+func Example() {
+	ctx := context.Background()
+	trainer, server := open("trainer"), open("server") // In a cluster, each worker is given its endpoint.
+	defer trainer.Close()
+	defer server.Close()
+
+	bias := []byte{0, 0}
+	model := []weights.Tensor{{Name: "bias", DType: transport.U8, Shape: []int64{2}, Data: bias}}
+	receiver := weights.NewReceiver(server)
+	for version := uint64(1); version <= 2; version++ {
+		bias[1]++
+		publication := must(weights.Publish(ctx, trainer, version, model))
+
+		must(receiver.Stage(ctx, publication.Offer()))
+		check(receiver.Commit(version))
+		fmt.Println("version", version, "has", receiver.Tensors()[0].Data)
+
+		check(publication.Retire(ctx)) // The model may change again.
+	}
+	// Output:
+	// version 1 has [0 1]
+	// version 2 has [0 2]
+}
+
+func ExampleInspect() {
+	folder := must(os.MkdirTemp("", "model"))
+	defer os.RemoveAll(folder)
+	check(weights.WriteCheckpoint(filepath.Join(folder, "model.safetensors"), []weights.Tensor{
+		{Name: "embedding", DType: transport.BF16, Shape: []int64{4, 8}, Data: make([]byte, 64)},
+		{Name: "scale", DType: transport.F32, Data: make([]byte, 4)},
+	}, nil))
+
+	checkpoint := must(weights.Inspect(folder))
+	fmt.Println(len(checkpoint.Tensors), "tensors,", checkpoint.Bytes, "bytes")
+	// Output: 2 tensors, 68 bytes
+}
+
+func open(name string) transport.Endpoint {
+	return must(tcp.Open(tcp.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}))
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
