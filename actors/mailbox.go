@@ -66,6 +66,8 @@ func (m *mailbox) SendUserMessage(_ *actor.PID, envelope any) {
 		} else {
 			m.system.Root.Send(m.actor, call)
 		}
+	case *pb.Ping:
+		m.system.Root.Send(from, message)
 	case *pb.Cancel:
 		m.mu.Lock()
 		defer m.mu.Unlock()

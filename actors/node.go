@@ -20,7 +20,7 @@ var (
 )
 
 // RunFunc runs a worker until its whole process tree is gone, and says how it
-// ended. It stops the worker when ctx ends, and calls ready at most once.
+// ended. It stops the worker when ctx ends, and calls ready when it is.
 type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit
 
 // NodeConfig is what a node's actors need of it.

@@ -1,5 +1,7 @@
 package cluster
 
+import "math/rand/v2"
+
 // Member is one run of a head or node.
 type Member struct {
 	Name string
@@ -16,3 +18,7 @@ type Membership interface {
 	// been judged dead. It is false for one that was never heard of.
 	Gone(name string, generation uint64) bool
 }
+
+// NewGeneration returns the generation of a member that is starting. It is
+// random, since a clock can repeat itself and a data folder can be copied.
+func NewGeneration() uint64 { return rand.Uint64() }

@@ -70,3 +70,15 @@ func Numbers[To, From int | uint32](numbers []From) []To {
 	}
 	return converted
 }
+
+// Preview returns the status that a valid request would have on capacity. It reserves nothing.
+func Preview(capacity *placement.Ledger, request placement.Request) *pb.GroupStatus {
+	group := &pb.Group{Request: RequestRecord(request), State: pb.Group_CREATED}
+	slots, wait := capacity.Plan(request, nil)
+	if wait != nil {
+		group.State, group.Bundles = pb.Group_PENDING, nowhere(group)
+		return &pb.GroupStatus{Group: group, Reason: wait.Reason, Infeasible: wait.Infeasible}
+	}
+	group.Bundles = Bundles(slots)
+	return &pb.GroupStatus{Group: group}
+}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,6 +87,9 @@ func (s *State) checkGroup(id string, request *pb.Request) error {
 	}
 	return nil
 }
+
+// NewID returns an id for a cluster, group, job, role or session.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // CheckID admits only what is safe as a file name, which nodes use ids for.
 func CheckID(id string) error {

@@ -1,0 +1,91 @@
+// Package attach lets a process that a node has started learn who it is. It is
+// also the seam through which a test cluster stands in for a process's
+// environment, for the clients and workers that it runs as goroutines.
+package attach
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/pb"
+)
+
+// The variables by which a node tells a worker how to attach.
+const (
+	SocketVariable = "MUSTER_NODE_SOCKET"
+	TicketVariable = "MUSTER_WORKER_TICKET"
+	// ActorVariable holds the kind of actor that the process was started to host.
+	ActorVariable = "MUSTER_ACTOR"
+)
+
+// Setting is what a process knows of its surroundings.
+type Setting struct {
+	// Socket and Ticket are empty outside a worker.
+	Socket, Ticket string
+	Network        mux.Network
+	LinkTimeout    time.Duration
+	// InProcess means that the nodes run actors in this process, so that no binary need be shipped.
+	InProcess bool
+}
+
+// HostActor runs, until ctx ends, the actor that ctx's Setting has a ticket for.
+// The worker package sets it, so that a test cluster can call what is not exported.
+var HostActor func(ctx context.Context) error
+
+type settingKey struct{}
+
+// With returns a context for which From gives setting.
+func With(ctx context.Context, setting Setting) context.Context {
+	return context.WithValue(ctx, settingKey{}, setting)
+}
+
+// From returns the setting in ctx, or else this process's.
+func From(ctx context.Context) Setting {
+	if setting, ok := ctx.Value(settingKey{}).(Setting); ok {
+		return setting
+	}
+	return Setting{Socket: os.Getenv(SocketVariable), Ticket: os.Getenv(TicketVariable), Network: mux.OS{}, LinkTimeout: link.DefaultTimeout}
+}
+
+// Identity asks the node which worker this is.
+func (s Setting) Identity(ctx context.Context) (identity *pb.Identity, err error) {
+	err = s.call(func(node pb.LocalClient) (err error) {
+		identity, err = node.Attach(ctx, &pb.Ticket{Secret: s.Ticket})
+		return err
+	})
+	return identity, err
+}
+
+// Announce tells the node that the worker's actor listens on a port, or why it ends.
+func (s Setting) Announce(ctx context.Context, port int, exit *pb.Exit) error {
+	return s.call(func(node pb.LocalClient) error {
+		_, err := node.Announce(ctx, &pb.Announcement{Ticket: &pb.Ticket{Secret: s.Ticket}, Link: uint32(port), Exit: exit})
+		return err
+	})
+}
+
+func (s Setting) call(call func(pb.LocalClient) error) error {
+	conn, err := grpc.NewClient("passthrough:///node",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", s.Socket)
+		}),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // The socket is in a folder of its owner's alone.
+	)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := call(pb.NewLocalClient(conn)); err != nil {
+		return fmt.Errorf("attach to the node at %s: %s", s.Socket, status.Convert(err).Message())
+	}
+	return nil
+}

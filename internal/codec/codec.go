@@ -1,0 +1,92 @@
+// Package codec encodes the requests and results of actor calls: protobuf
+// messages as protobuf, and any other value as CBOR, which keeps bytes, large
+// integers and NaN whole, and which other languages can read.
+package codec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/fxamacker/cbor/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/pb"
+)
+
+// ErrTooLarge reports a value over the limit for an actor message.
+var ErrTooLarge = errors.New("over the limit of 64 MiB for an actor message")
+
+var (
+	encoder = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
+	decoder = must(cbor.DecOptions{
+		MaxNestedLevels: 256, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,
+	}.DecMode())
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Name returns the name by which a type travels. A pointer goes by what it points to.
+func Name(t reflect.Type) string {
+	if message, ok := reflect.Zero(t).Interface().(proto.Message); ok {
+		return string(proto.MessageName(message))
+	}
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return cmp.Or(t.Name(), t.String())
+}
+
+// Encode returns value with the name of its type.
+func Encode(value any) (*pb.Value, error) {
+	encoded := &pb.Value{Type: "nil"}
+	if value != nil {
+		encoded.Type = Name(reflect.TypeOf(value))
+	}
+	var err error
+	if message, ok := value.(proto.Message); ok {
+		encoded.Encoding = pb.Value_PROTOBUF
+		encoded.Data, err = proto.Marshal(message)
+	} else {
+		encoded.Data, err = encoder.Marshal(value)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot encode a %s: %w", encoded.Type, err)
+	}
+	if len(encoded.Data) > link.MaxMessage {
+		return nil, fmt.Errorf("a %s of %d bytes is %w; move bulk data through endpoints", encoded.Type, len(encoded.Data), ErrTooLarge)
+	}
+	return encoded, nil
+}
+
+// Decode returns value as a T. A value of another type is refused, since it
+// would decode to zeros; but any takes all CBOR, and struct{} discards anything.
+func Decode[T any](value *pb.Value) (result T, err error) {
+	t := reflect.TypeFor[T]()
+	if t == reflect.TypeFor[struct{}]() {
+		return result, nil
+	}
+	if name := Name(t); t.Kind() != reflect.Interface && name != value.GetType() {
+		return result, fmt.Errorf("got a %s where a %s was expected", value.GetType(), name)
+	}
+	if zero, ok := any(result).(proto.Message); ok {
+		message := zero.ProtoReflect().New().Interface()
+		result, err = message.(T), proto.Unmarshal(value.GetData(), message)
+	} else if value.GetEncoding() == pb.Value_CBOR {
+		err = decoder.Unmarshal(value.GetData(), &result)
+	} else {
+		err = errors.New("it is a protobuf message, and needs its own type")
+	}
+	if err != nil {
+		return result, fmt.Errorf("cannot decode a %s: %w", value.GetType(), err)
+	}
+	return result, nil
+}

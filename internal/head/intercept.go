@@ -1,0 +1,82 @@
+package head
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// serve runs a call of the Head service only under a term, and ends it with that term.
+func (h *head) serve(ctx context.Context, method string, handle func(context.Context) error) error {
+	if !strings.HasPrefix(method, "/"+pb.Head_ServiceDesc.ServiceName+"/") {
+		return h.status(handle(ctx))
+	}
+	t := h.term.Load()
+	if t == nil {
+		return h.status(errNotLeader)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.ctx, func() { cancel(errNotLeader) })()
+	return h.status(handle(ctx))
+}
+
+func (h *head) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+	err = h.serve(ctx, info.FullMethod, func(ctx context.Context) error {
+		reply, err = handler(ctx, request)
+		return err
+	})
+	return reply, err
+}
+
+func (h *head) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return h.serve(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+		return handler(server, termStream{stream, ctx})
+	})
+}
+
+type termStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s termStream) Context() context.Context { return s.ctx }
+
+var statusCodes = []struct {
+	error
+	codes.Code
+}{
+	{ledger.ErrNotFound, codes.NotFound},
+	{blob.ErrNotFound, codes.NotFound},
+	{ledger.ErrExists, codes.AlreadyExists},
+	{ledger.ErrFull, codes.ResourceExhausted},
+	{ledger.ErrRemoved, codes.FailedPrecondition},
+	{placement.ErrInvalid, codes.InvalidArgument},
+}
+
+// status gives err the code by which the client knows it.
+func (h *head) status(err error) error {
+	if errors.Is(err, errNotLeader) {
+		leader, _ := h.raft.LeaderWithID()
+		redirect, detailErr := status.New(codes.Unavailable, err.Error()).WithDetails(&pb.Redirect{Leader: string(leader)})
+		if detailErr != nil {
+			return detailErr
+		}
+		return redirect.Err()
+	}
+	for _, known := range statusCodes {
+		if errors.Is(err, known.error) {
+			return status.Error(known.Code, err.Error())
+		}
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package head
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+)
+
+// service is pb.HeadServer. A write is one entry, which the ledger checks; the actors do the rest.
+type service struct {
+	pb.UnimplementedHeadServer
+	*head
+}
+
+// view returns what read makes of the ledger.
+func view[T any](s service, read func(*ledger.State) (T, error)) (result T, err error) {
+	s.ledger.View(func(state *ledger.State) { result, err = read(state) })
+	return result, err
+}
+
+func (s service) write(entry *pb.Entry) (*pb.Empty, error) { return &pb.Empty{}, s.commit(entry) }
+
+func (s service) Describe(context.Context, *pb.Empty) (*pb.Cluster, error) {
+	return view(s, func(state *ledger.State) (*pb.Cluster, error) {
+		return &pb.Cluster{Id: state.Cluster, Heads: s.heads()}, nil
+	})
+}
+
+func (s service) ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error) {
+	return view(s, func(state *ledger.State) (*pb.NodeList, error) {
+		list := &pb.NodeList{}
+		for name, node := range state.Nodes {
+			status := &pb.NodeStatus{Node: node, Available: state.Capacity.Available(name), AvailableGpus: map[uint32]float64{}}
+			for index, share := range state.Capacity.AvailableGPUs(name) {
+				status.AvailableGpus[uint32(index)] = share
+			}
+			list.Nodes = append(list.Nodes, status)
+		}
+		slices.SortFunc(list.Nodes, func(a, b *pb.NodeStatus) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+		return list, nil
+	})
+}
+
+func (s service) Plan(_ context.Context, record *pb.Request) (*pb.GroupStatus, error) {
+	request := ledger.PlacementRequest(record)
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	return view(s, func(state *ledger.State) (*pb.GroupStatus, error) {
+		status := ledger.Preview(state.Capacity, request)
+		status.SimulatedNodes = state.Simulated(status.Group.Bundles)
+		return status, nil
+	})
+}
+
+func (s service) CreateGroup(_ context.Context, order *pb.Entry_CreateGroup) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_CreateGroup_{CreateGroup: order}})
+}
+
+func (s service) RemoveGroup(_ context.Context, ref *pb.Ref) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_RemoveGroup_{RemoveGroup: &pb.Entry_RemoveGroup{Id: ref.Key, Cause: "it was released"}}})
+}
+
+func (s service) ListGroups(_ context.Context, filter *pb.Filter) (*pb.GroupList, error) {
+	return s.list(func(_ *ledger.State, group *pb.Group) bool { return filter.Removed || group.State != pb.Group_REMOVED })
+}
+
+func (s service) ListJobs(context.Context, *pb.Empty) (*pb.GroupList, error) {
+	return s.list(func(state *ledger.State, group *pb.Group) bool { return state.Jobs[group.Id] != nil })
+}
+
+// list returns the wanted groups, oldest first.
+func (s service) list(wanted func(*ledger.State, *pb.Group) bool) (*pb.GroupList, error) {
+	return view(s, func(state *ledger.State) (*pb.GroupList, error) {
+		list := &pb.GroupList{}
+		for _, group := range state.Groups {
+			if wanted(state, group) {
+				list.Groups = append(list.Groups, s.ledger.Status(state, group))
+			}
+		}
+		slices.SortFunc(list.Groups, func(a, b *pb.GroupStatus) int { return cmp.Compare(a.Group.Age, b.Group.Age) })
+		return list, nil
+	})
+}
+
+func (s service) WatchGroup(ref *pb.Ref, stream grpc.ServerStreamingServer[pb.GroupStatus]) error {
+	return s.watch(stream, func(state *ledger.State) (string, error) {
+		group, err := state.FindGroup(ref.Key)
+		return group.GetId(), err
+	})
+}
+
+func (s service) WatchJob(ref *pb.Ref, stream grpc.ServerStreamingServer[pb.GroupStatus]) error {
+	return s.watch(stream, func(state *ledger.State) (string, error) {
+		job, err := state.FindJob(ref.Key)
+		return job.GetId(), err
+	})
+}
+
+func (s service) watch(stream grpc.ServerStreamingServer[pb.GroupStatus], find func(*ledger.State) (string, error)) error {
+	id, err := view(s, find)
+	if err != nil {
+		return err
+	}
+	return s.ledger.Watch(stream.Context(), id, stream.Send)
+}
+
+func (s service) AddRole(_ context.Context, order *pb.Entry_AddRole) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_AddRole_{AddRole: order}})
+}
+
+func (s service) StopRole(_ context.Context, ref *pb.Entry_RoleRef) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_StopRole{StopRole: ref}})
+}
+
+func (s service) FindRole(_ context.Context, ref *pb.Ref) (*pb.Entry_RoleRef, error) {
+	return view(s, func(state *ledger.State) (*pb.Entry_RoleRef, error) { return state.FindRole(ref.Key) })
+}
+
+func (s service) SubmitJob(_ context.Context, order *pb.Entry_SubmitJob) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_SubmitJob_{SubmitJob: order}})
+}
+
+func (s service) StopJob(_ context.Context, ref *pb.Ref) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_StopJob_{StopJob: &pb.Entry_StopJob{Id: ref.Key, Outcome: pb.Job_STOPPED, Cause: "it was asked to stop"}}})
+}
+
+func (s service) HoldSession(stream grpc.BidiStreamingServer[pb.Ref, pb.Lease]) error {
+	t := s.term.Load()
+	if t == nil {
+		return errNotLeader
+	}
+	session, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	// A closed connection is better evidence than silence, so it cuts the lease
+	// short. Renewals come often enough to undo that, if the client has redialled.
+	defer t.Renew(session.Key, s.Timing.Redial)
+	lease := &pb.Lease{RenewMs: uint32(s.Timing.Redial.Milliseconds() / 4)}
+	for t.ctx.Err() == nil {
+		t.Renew(session.Key, s.Timing.Lease)
+		if err := stream.Send(lease); err != nil {
+			return err
+		}
+		if _, err := stream.Recv(); err != nil {
+			return err
+		}
+	}
+	return errNotLeader
+}
+
+func (s service) EndSession(_ context.Context, ref *pb.Ref) (*pb.Empty, error) {
+	return s.write(&pb.Entry{Decision: &pb.Entry_EndSession_{EndSession: &pb.Entry_EndSession{Session: ref.Key, Cause: "the client that created it closed"}}})
+}

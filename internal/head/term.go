@@ -1,0 +1,65 @@
+package head
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+)
+
+// term is one spell of leadership.
+type term struct {
+	*actors.Leader
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// followElections runs the leader's actors whenever this head leads, until ctx ends.
+func (h *head) followElections(ctx context.Context) {
+	defer h.stepDown()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case leads := <-h.raft.LeaderCh():
+			h.stepDown() // Two elections won in a row may come as two trues.
+			if !leads {
+				continue
+			}
+			if err := h.lead(ctx); err != nil && ctx.Err() == nil {
+				h.Log.Warn("won an election, but could not take over", zap.Error(err))
+			}
+		}
+	}
+}
+
+func (h *head) lead(ctx context.Context) error {
+	number := h.raft.CurrentTerm()
+	// Only a cluster's first name stands. Once this entry is applied, so are all of earlier terms.
+	if err := h.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID()}}}); err != nil {
+		return err
+	}
+	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
+		Ledger: h.ledger, Commit: h.commit, Term: number, Heads: h.heads(),
+		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
+	})
+	if err != nil {
+		return err
+	}
+	t := &term{Leader: leader}
+	t.ctx, t.cancel = context.WithCancel(ctx)
+	h.term.Store(t)
+	h.Log.Info("leading the cluster", zap.Uint64("term", number))
+	return nil
+}
+
+func (h *head) stepDown() {
+	if t := h.term.Swap(nil); t != nil {
+		t.cancel()
+		t.Stop()
+		h.Log.Info("no longer leading")
+	}
+}

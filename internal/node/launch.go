@@ -1,0 +1,165 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/node/joblog"
+	"github.com/muster/muster/internal/node/reaper"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/ports"
+)
+
+// launch is one run of one worker.
+type launch struct {
+	*node
+	order  *pb.WorkerOrder
+	ready  func(*pb.Reach)
+	secret string
+	// lastWord is what the worker's actor said of its own end.
+	lastWord atomic.Pointer[pb.Exit]
+}
+
+// runWorker is the node's actors.RunFunc.
+func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit {
+	l := &launch{node: n, order: order, ready: ready}
+	var revoke func()
+	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced})
+	defer revoke()
+
+	var exit *pb.Exit
+	var err error
+	if order.Program.Actor != "" && order.Program.Binary == "" && n.HostActor != nil {
+		exit = l.runInProcess(ctx)
+	} else if exit, err = l.runProcess(ctx); err != nil {
+		exit = &pb.Exit{Code: 1, Cause: err.Error(), Unstartable: true}
+	}
+	if said := l.lastWord.Load(); said != nil {
+		exit.Cause, exit.Tail, exit.Unstartable = said.Cause, said.Tail, said.Unstartable
+	}
+	exit.Cause = strings.ToValidUTF8(exit.Cause, "\ufffd")
+	exit.UnixNano = time.Now().UnixNano()
+	n.Log.Info("worker ended", zap.String("group", order.Id.Group), zap.String("role", order.Role),
+		zap.Uint32("rank", order.Rank), zap.String("cause", exit.Cause))
+	return exit
+}
+
+func (l *launch) runInProcess(ctx context.Context) *pb.Exit {
+	if err := l.HostActor(ctx, l.local.socket, l.secret); err != nil {
+		return &pb.Exit{Code: 1, Cause: err.Error()}
+	}
+	return &pb.Exit{Cause: "stopped"}
+}
+
+// runProcess returns an error only if the worker could not be started.
+func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
+	order, program := l.order, l.order.Program
+	w, release, err := l.workspaces.acquire(order.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(l.workspaces.prune)
+
+	command := reaper.Command{Args: slices.Clone(program.Args), Hold: l.lifeline}
+	if command.Dir, err = l.directory(ctx, w); err != nil {
+		return nil, err
+	}
+	if program.Binary != "" {
+		if command.Args[0], err = l.fetch(ctx, program.Binary); err != nil {
+			return nil, err
+		}
+	} else if program.Actor != "" {
+		return nil, errors.New("no binary was shipped for the actor")
+	}
+	reach := &pb.Reach{Host: mux.Host(l.self.Address), Ports: map[string]uint32{}}
+	for _, name := range program.Ports {
+		port, err := ports.Keep(mux.Host(l.Listen), l.WorkerPorts)
+		if err != nil {
+			return nil, err
+		}
+		defer port.Release()
+		reach.Ports[name] = uint32(port.Number())
+	}
+	command.Env = l.environment(os.Environ(), command.Dir, reach)
+
+	from := joblog.Line{Group: order.Id.Group, Role: order.Role, Instance: int(order.Instance), Rank: int(order.Rank), Generation: order.Id.Generation}
+	stdout := w.log.Writer(from)
+	defer stdout.Close()
+	from.Stderr = true
+	stderr := w.log.Writer(from)
+	defer stderr.Close()
+	var tail joblog.Tail
+	command.Stdout, command.Stderr = stdout, io.MultiWriter(stderr, &tail)
+
+	process, err := reaper.Start(command)
+	if err != nil {
+		return nil, err
+	}
+	l.Log.Info("worker started", zap.String("group", order.Id.Group), zap.String("role", order.Role),
+		zap.Uint32("rank", order.Rank), zap.Int("pid", process.Pid()))
+	defer context.AfterFunc(ctx, func() { process.Stop(l.Timing.Stop) })()
+	defer context.AfterFunc(l.crash, func() { process.Stop(0) })()
+
+	probing, stopProbing := context.WithCancel(ctx)
+	defer stopProbing()
+	if program.Actor == "" {
+		tasks.Go(func() {
+			if awaitPorts(probing, reach, program) {
+				l.ready(reach)
+			}
+		})
+	}
+	exit := process.Wait()
+	return &pb.Exit{Code: int32(exit.Code), Cause: exit.Cause, Tail: tail.String()}, nil
+}
+
+// directory returns where the worker starts: in the shipped folder, else where
+// it was submitted from if this machine has that path, else in an empty folder.
+func (l *launch) directory(ctx context.Context, w *workspace) (string, error) {
+	program := l.order.Program
+	if program.Folder != "" {
+		return w.folder(func() (string, error) { return l.fetch(ctx, program.Folder) })
+	}
+	if info, err := os.Stat(program.Dir); err == nil && info.IsDir() {
+		return program.Dir, nil
+	}
+	return w.folder(nil)
+}
+
+func (l *launch) identity() *pb.Identity {
+	listen, advertise := mux.Host(l.Listen), mux.Host(l.self.Address)
+	identity := &pb.Identity{
+		Order: l.order, Node: l.Name, Token: l.Token, Heads: l.knownHeads(),
+		ListenHost: listen, AdvertiseHost: advertise,
+		DataListenHost: cmp.Or(l.DataHost, listen), DataAdvertiseHost: cmp.Or(l.DataHost, advertise),
+		FirstPort: uint32(l.WorkerPorts.First), LastPort: uint32(l.WorkerPorts.Last),
+	}
+	for _, device := range l.self.Gpus {
+		if slices.Contains(l.order.Gpus, device.Index) {
+			identity.Gpus = append(identity.Gpus, device)
+		}
+	}
+	return identity
+}
+
+func (l *launch) announced(announcement *pb.Announcement) {
+	if announcement.Exit != nil {
+		l.lastWord.Store(announcement.Exit)
+	} else {
+		l.ready(&pb.Reach{Host: mux.Host(l.self.Address), Link: announcement.Link})
+	}
+}

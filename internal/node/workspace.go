@@ -1,0 +1,133 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/blob/unpack"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/node/joblog"
+)
+
+const (
+	// logLimit is how much of one job's output a node keeps.
+	logLimit = 256 << 20
+	// keptWorkspaces is how many are kept of those that nothing uses.
+	keptWorkspaces = 100
+)
+
+// workspaces are the folders in which a node keeps each job's log and working folder.
+type workspaces struct {
+	root string
+	log  *zap.Logger
+
+	mu   sync.Mutex
+	open map[string]*workspace
+}
+
+type workspace struct {
+	dir       string
+	log       *joblog.Log
+	users     int
+	unpacking sync.Mutex
+}
+
+func newWorkspaces(root string, log *zap.Logger) *workspaces {
+	return &workspaces{root: root, log: log, open: map[string]*workspace{}}
+}
+
+// acquire opens or creates a workspace, which is kept until release is called.
+func (all *workspaces) acquire(id string) (w *workspace, release func(), err error) {
+	if err := ledger.CheckID(id); err != nil {
+		return nil, nil, err
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if w = all.open[id]; w == nil {
+		w = &workspace{dir: filepath.Join(all.root, id)}
+		if w.log, err = joblog.Open(filepath.Join(w.dir, "log"), logLimit); err != nil {
+			return nil, nil, err
+		}
+		all.open[id] = w
+	}
+	w.users++
+	return w, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if w.users--; w.users == 0 {
+			delete(all.open, id)
+			if err := errors.Join(w.log.Close(), os.Chtimes(w.dir, time.Time{}, time.Now())); err != nil {
+				all.log.Warn("cannot close a job's log", zap.Error(err))
+			}
+		}
+	}, nil
+}
+
+// prune removes the workspaces that have gone unused the longest.
+func (all *workspaces) prune() {
+	for _, dir := range all.condemn() {
+		if err := os.RemoveAll(dir); err != nil {
+			all.log.Warn("cannot remove an old job's folder", zap.Error(err))
+		}
+	}
+}
+
+// condemn renames the surplus workspaces, so that the slow removal needs no lock.
+func (all *workspaces) condemn() (dirs []string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	entries, _ := os.ReadDir(all.root)
+	if len(entries) <= keptWorkspaces {
+		return nil
+	}
+	var unused []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && all.open[entry.Name()] == nil {
+			unused = append(unused, info)
+		}
+	}
+	slices.SortFunc(unused, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, info := range unused[min(keptWorkspaces, len(unused)):] {
+		dir := filepath.Join(all.root, "old-"+ledger.NewID())
+		if os.Rename(filepath.Join(all.root, info.Name()), dir) == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// folder returns the job's working folder on this node. The first worker to ask
+// fills it from the archive that fetch gives; with no fetch, it starts empty.
+func (w *workspace) folder(fetch func() (archive string, err error)) (string, error) {
+	w.unpacking.Lock()
+	defer w.unpacking.Unlock()
+	dir := filepath.Join(w.dir, "work")
+	if _, err := os.Stat(dir); err == nil || fetch == nil {
+		return dir, os.MkdirAll(dir, 0o755)
+	}
+	path, err := fetch()
+	if err != nil {
+		return "", err
+	}
+	archive, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer archive.Close()
+	draft := dir + ".part"
+	if err := os.RemoveAll(draft); err != nil {
+		return "", err
+	}
+	if err := unpack.Folder(archive, draft); err != nil {
+		return "", fmt.Errorf("unpack the working folder: %w", err)
+	}
+	return dir, os.Rename(draft, dir)
+}
