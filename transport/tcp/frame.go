@@ -7,8 +7,9 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// A frame is a kind, a little-endian uint32 and a body. Each request is answered
-// in order, by a data frame and a verdict, or by a refusal.
+// A frame is a header, which holds a kind and a little-endian uint32, and a body.
+// Both are padded to frameAlignment. Each request is answered in order, by a data
+// frame and a verdict, or by a refusal.
 type frameKind byte
 
 const (
@@ -18,11 +19,16 @@ const (
 	frameRequest                      // The number counts the spans in the body.
 	frameData                         // The number is the length of the body: the bytes of those spans.
 	frameIntact                       // The verdict that the data is good. No body.
-	frameRefusal                      // The body is a fault. As a verdict, it says that the data was padding.
+	frameRefusal                      // The body is a fault. As a verdict, it says that the data was filler.
 )
 
 const (
-	headerSize = 5
+	// frameAlignment is a cache line. The kernel packs what is written end to end
+	// into its pages, and copies more slowly between addresses that differ in
+	// alignment, so one frame of an odd length would slow all the data behind it.
+	frameAlignment = 64
+
+	headerSize = frameAlignment
 	spanSize   = 24
 	faultSize  = spanSize + 8
 
@@ -36,8 +42,29 @@ const (
 	noticeWindow  = 64
 )
 
+// padding returns how many bytes follow a header or body of this size.
+func padding(size int) int { return -size & (frameAlignment - 1) }
+
+// appendPadding ends a header or body. The frames in b must start at its start.
+func appendPadding(b []byte) []byte {
+	var zeros [frameAlignment]byte
+	return append(b, zeros[:padding(len(b))]...)
+}
+
 func appendHeader(b []byte, kind frameKind, number int) []byte {
-	return binary.LittleEndian.AppendUint32(append(b, byte(kind)), uint32(number))
+	return appendPadding(binary.LittleEndian.AppendUint32(append(b, byte(kind)), uint32(number)))
+}
+
+func appendNotice(b, notice []byte) []byte {
+	return appendPadding(append(appendHeader(b, frameNotice, len(notice)), notice...))
+}
+
+func appendRequest(b []byte, spans []span) []byte {
+	b = appendHeader(b, frameRequest, len(spans))
+	for _, s := range spans {
+		b = encodeSpan(b, s)
+	}
+	return appendPadding(b)
 }
 
 func parseHeader(b []byte) (frameKind, int64) {
@@ -60,7 +87,7 @@ func decodeSpan(b []byte) span {
 
 func appendRefusal(b []byte, f *fault) []byte {
 	b = encodeSpan(appendHeader(b, frameRefusal, 0), f.span)
-	return binary.LittleEndian.AppendUint64(b, uint64(f.size))
+	return appendPadding(binary.LittleEndian.AppendUint64(b, uint64(f.size)))
 }
 
 func decodeFault(b []byte) *fault {

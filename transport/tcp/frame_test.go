@@ -28,7 +28,7 @@ func replay(e *endpoint, frames []byte) error {
 type writeOnly struct{ net.Conn }
 
 func badFrames() map[string][]byte {
-	request := func(s span) []byte { return encodeSpan(appendHeader(nil, frameRequest, 1), s) }
+	request := func(s span) []byte { return appendRequest(nil, []span{s}) }
 	return map[string][]byte{
 		"a frame of kind 99":           appendHeader(nil, 99, 0),
 		"a notice of 2147483647 bytes": appendHeader(nil, frameNotice, math.MaxInt32),
@@ -47,6 +47,16 @@ func TestBadFramesEndTheLink(t *testing.T) {
 	for want, frames := range badFrames() {
 		if err := replay(e, frames); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)
+		}
+	}
+}
+
+func TestFramesKeepTheStreamAligned(t *testing.T) {
+	for size := range 2 * frameAlignment {
+		for _, frame := range [][]byte{appendNotice(nil, make([]byte, size)), appendRequest(nil, make([]span, size))} {
+			if len(frame)%frameAlignment != 0 {
+				t.Fatalf("a frame of kind %d has %d bytes", frame[0], len(frame))
+			}
 		}
 	}
 }
@@ -93,7 +103,7 @@ func (m *trickle) move(v vector, g guard) (vector, error) {
 func TestStreamStaysInStepAfterAFence(t *testing.T) {
 	const data = "abcdefgh"
 	for _, fenceSource := range []bool{true, false} {
-		for at := range 2*headerSize + len(data) {
+		for at := range 2*headerSize + len(data) + padding(len(data)) {
 			e := &endpoint{regions: newRegistry()}
 			got := make([]byte, len(data))
 			from, to := must(e.regions.add([]byte(data))), must(e.regions.add(got))
@@ -110,6 +120,9 @@ func TestStreamStaysInStepAfterAFence(t *testing.T) {
 			l.asked <- &batch{spans: []span{{to, 0, 8}}, bytes: 8, read: r}
 
 			must(0, newOutbound(l, writer).answer(&batch{spans: []span{{from, 0, 3}, {from, 3, 5}}, bytes: 8}))
+			if stream.Len()%frameAlignment != 0 {
+				t.Errorf("fence at byte %d: an answer of %d bytes misaligns the stream", at, stream.Len())
+			}
 			in := newInbound(l, reader)
 			must(0, in.fill(in.header[:]))
 			must(0, in.takeAnswer(parseHeader(in.header[:])))

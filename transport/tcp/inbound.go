@@ -15,6 +15,7 @@ type inbound struct {
 	socket  mover
 	landing landing
 	header  [headerSize]byte
+	padding [frameAlignment]byte // Of a data frame.
 	body    []byte
 	buffers [][]byte
 	single  [1][]byte
@@ -72,22 +73,23 @@ func (in *inbound) run() error {
 
 func (in *inbound) fill(buffer []byte) error { return moveBytes(in.socket, &in.single, buffer) }
 
-// readBody returns the next n bytes, which are valid until the next call.
+// readBody returns a body of n bytes, which are valid until the next call.
 func (in *inbound) readBody(n int) ([]byte, error) {
-	in.body = slices.Grow(in.body[:0], n)[:n]
-	return in.body, in.fill(in.body)
+	padded := n + padding(n)
+	in.body = slices.Grow(in.body[:0], padded)[:padded]
+	return in.body[:n], in.fill(in.body)
 }
 
 func (in *inbound) takeNotice(size int64) error {
 	if size > transport.MaxNotice {
 		return violation("a notice of %d bytes", size)
 	}
-	notice := make([]byte, size)
+	notice := make([]byte, int(size)+padding(int(size)))
 	if err := in.fill(notice); err != nil {
 		return err
 	}
 	select {
-	case in.notices <- notice:
+	case in.notices <- notice[:size]:
 		return nil
 	default:
 		return violation("more than %d notices in flight", noticeWindow)
@@ -170,10 +172,14 @@ func (in *inbound) takeAnswer(kind frameKind, size int64) error {
 func (in *inbound) land(b *batch) error {
 	in.landing.read = b.read
 	buffers, ok := in.landing.view.open(b.spans, in.buffers[:0])
+	pad := padding(int(b.bytes))
+	if pad > 0 {
+		buffers = append(buffers, in.padding[:pad])
+	}
 	in.buffers = append(buffers, in.header[:]) //nolint:gocritic // It keeps the grown array for the next batch.
 	defer clear(in.buffers)
 
-	unread := int(b.bytes) + headerSize
+	unread := int(b.bytes) + pad + headerSize
 	if ok {
 		left, err := in.socket.move(in.buffers, &in.landing)
 		if !errors.Is(err, errFenced) {

@@ -26,7 +26,7 @@ func (l *link) Send(ctx context.Context, notice []byte, after transport.After) e
 		return l.blame(fmt.Errorf("send: it has yet to receive earlier notices: %w", ctx.Err()))
 	}
 	l.mu.Lock()
-	l.outbox = append(appendHeader(l.outbox, frameNotice, len(notice)), notice...)
+	l.outbox = appendNotice(l.outbox, notice)
 	l.unlockAndFlush()
 	return nil
 }

@@ -9,13 +9,14 @@ type outbound struct {
 	view    view
 	frames  []byte
 	header  [headerSize]byte
-	intact  []byte
+	intact  []byte // Zeros for any body's padding, then the verdict.
 	buffers [][]byte
 	single  [1][]byte
 }
 
 func newOutbound(l *link, socket mover) *outbound {
-	return &outbound{link: l, socket: socket, view: view{registry: l.endpoint.regions}, intact: appendHeader(nil, frameIntact, 0)}
+	intact := appendHeader(make([]byte, frameAlignment), frameIntact, 0)
+	return &outbound{link: l, socket: socket, view: view{registry: l.endpoint.regions}, intact: intact}
 }
 
 func (out *outbound) run() error {
@@ -45,11 +46,12 @@ func (out *outbound) run() error {
 func (out *outbound) write(frames []byte) error { return moveBytes(out.socket, &out.single, frames) }
 
 // answer sends a batch straight from registered memory. If some of that is
-// deregistered on the way, padding fills the frame and a refusal follows it.
+// deregistered on the way, filler completes the frame and a refusal follows it.
 func (out *outbound) answer(b *batch) error {
-	header := appendHeader(out.header[:0], frameData, int(b.bytes))
+	size, pad := int(b.bytes), padding(int(b.bytes))
+	header, trailer := appendHeader(out.header[:0], frameData, size), out.intact[frameAlignment-pad:]
 	buffers, ok := out.view.open(b.spans, append(out.buffers[:0], header))
-	out.buffers = append(buffers, out.intact) //nolint:gocritic // It keeps the grown array for the next batch.
+	out.buffers = append(buffers, trailer) //nolint:gocritic // It keeps the grown array for the next batch.
 	defer clear(out.buffers)
 
 	if ok {
@@ -57,16 +59,16 @@ func (out *outbound) answer(b *batch) error {
 		if !errors.Is(err, errFenced) {
 			return err
 		}
-		padding := left.size() - len(out.intact)
-		if padding <= 0 { // The data had all gone in time.
+		unsent := left.size() - len(trailer)
+		if unsent <= 0 { // The data had all gone in time.
 			return out.write(left[0])
 		}
-		if padding > int(b.bytes) {
+		if unsent > size {
 			if err := out.write(left[0]); err != nil { // The rest of the header.
 				return err
 			}
 		}
-		if err := moveFiller(out.socket, min(padding, int(b.bytes))); err != nil {
+		if err := moveFiller(out.socket, min(unsent, size)+pad); err != nil {
 			return err
 		}
 	}

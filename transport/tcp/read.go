@@ -71,10 +71,7 @@ func (l *link) ask(b *batch, next *cursor) int64 {
 	next.fill(b)
 	bytes := b.bytes
 	l.mu.Lock()
-	l.outbox = appendHeader(l.outbox, frameRequest, len(b.remote))
-	for _, s := range b.remote {
-		l.outbox = encodeSpan(l.outbox, s)
-	}
+	l.outbox = appendRequest(l.outbox, b.remote)
 	l.asked <- b // Under mu, to keep the order of the requests.
 	l.unlockAndFlush()
 	return bytes
