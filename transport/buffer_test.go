@@ -7,8 +7,12 @@ import (
 	"testing"
 	"unsafe"
 
+	"go.uber.org/goleak"
+
 	"github.com/muster/muster/transport"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAllocIsZeroedAndAlignedForHugePages(t *testing.T) {
 	const size = 3<<20 + 1

@@ -75,6 +75,9 @@ type Link interface {
 	// ended come before its error.
 	Receive(ctx context.Context) ([]byte, error)
 
+	// Done is closed when the link has ended.
+	Done() <-chan struct{}
+
 	// Err is nil while the link stands, and then says why it ended.
 	Err() error
 

@@ -22,7 +22,7 @@ func Example() {
 	offered := must(source.Register(transport.Memory{Host: []byte("world, hello ")}))
 	must(source.Serve("greeting", func(link transport.Link) {
 		if link.Send(ctx, binary.BigEndian.AppendUint64(nil, uint64(offered)), transport.After{}) == nil {
-			_, _ = link.Receive(ctx) // Keeps the link until the reader closes it.
+			<-link.Done() // Keeps the link until the reader closes it.
 		}
 	}))
 

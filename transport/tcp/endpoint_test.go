@@ -31,7 +31,7 @@ func serving(t testing.TB, config Config) *endpoint {
 	}
 	e := must(Open(config))
 	t.Cleanup(func() { e.Close() })
-	must(e.Serve("test", func(l transport.Link) { <-l.(*link).stopped }))
+	must(e.Serve("test", func(l transport.Link) { <-l.Done() }))
 	return e.(*endpoint)
 }
 
@@ -50,6 +50,12 @@ func TestOpenRefusesBadConfig(t *testing.T) {
 		if err := config.Listener.Close(); !errors.Is(err, net.ErrClosed) {
 			t.Errorf("%s: the listener was left open", want)
 		}
+	}
+}
+
+func TestOpenPicksNoAddressOfItsOwn(t *testing.T) {
+	if _, err := Open(Config{Key: testKey, Advertise: "127.0.0.1:1"}); err == nil || !strings.Contains(err.Error(), "either Listener or") {
+		t.Errorf("got %v with no address to listen on", err)
 	}
 }
 

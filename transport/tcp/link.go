@@ -135,6 +135,8 @@ func (l *link) Backend() string { return backend }
 
 func (l *link) Peer() transport.Address { return l.peer }
 
+func (l *link) Done() <-chan struct{} { return l.life.Done() }
+
 func (l *link) Err() error { return context.Cause(l.life) }
 
 func (l *link) Close() error {

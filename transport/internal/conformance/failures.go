@@ -14,6 +14,11 @@ import (
 func (s *suite) ended(p pair, piece transport.Piece, cause error) {
 	s.Helper()
 	_, err := p.link.Receive(s.ctx)
+	select {
+	case <-p.link.Done():
+	default:
+		s.Fatalf("the link is not done, though Receive returned %v", err)
+	}
 	for _, err := range []error{err, p.link.Err(), s.read(p, piece), p.link.Send(s.ctx, nil, now)} {
 		s.wantFrom(p.far, err, cause)
 	}
@@ -33,11 +38,10 @@ func deadPeer(s *suite) {
 }
 
 func silentPeer(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near", Timeout: time.Second})
 	// This link is idle for longer than the other is silent, and its peer's own time-out is long.
-	idle := s.link(p.near, s.open(Options{Name: "idle"}))
+	idle := s.link(s.open(Options{Name: "impatient", Timeout: 3 * time.Second / 4}), s.open(Options{Name: "idle"}))
+	p, valve := s.valvedPair(Options{Name: "near", Timeout: time.Second})
 	c := s.copying(p, large)
-	time.Sleep(time.Second / 4)
 	s.interrupted(p, <-valve.stall(func() error { return s.read(p, c.Piece) }), transport.ErrPeerLost, c.to, c.from)
 	valve.allowance.Store(0)
 	s.ended(p, c.Piece, transport.ErrPeerLost)

@@ -130,9 +130,7 @@ func (s *suite) link(near, far transport.Endpoint) pair {
 	accepted := make(chan transport.Link, 1)
 	stop, err := far.Serve(service, func(link transport.Link) {
 		accepted <- link
-		for link.Err() == nil { // Receive would take the test's notices.
-			time.Sleep(time.Millisecond)
-		}
+		<-link.Done()
 	})
 	s.must(err)
 	defer stop()

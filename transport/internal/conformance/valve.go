@@ -47,10 +47,10 @@ func (v *valve) run(front net.Listener, behind string) {
 		return
 	}
 	_ = inner.(*net.TCPConn).SetReadBuffer(256 << 10) // So that holding back soon stalls the sender.
-	inward := inBackground(func() error {
+	var inward sync.WaitGroup
+	inward.Go(func() {
 		defer inner.Close()
-		_, err := io.Copy(inner, outer)
-		return err
+		_, _ = io.Copy(inner, outer) // The endpoints see any failure for themselves.
 	})
 	buffer := make([]byte, 64<<10)
 	for err == nil {
@@ -66,7 +66,7 @@ func (v *valve) run(front net.Listener, behind string) {
 		}
 	}
 	outer.Close()
-	<-inward
+	inward.Wait()
 }
 
 // stall starts a read, and returns once it is stuck part of the way. A back end
