@@ -167,7 +167,8 @@ func TestBadFolders(t *testing.T) {
 		`tensor "b": shard "../b" is outside`:      {index: indexOf(shard1, "../b"), shard1: a},
 		`tensor "b": shard "/b" is outside`:        {index: indexOf(shard1, "/b"), shard1: a},
 		"sub: not a regular file":                  {index: indexOf("sub", "sub"), "sub/a": a},
-		"the index is not valid JSON":              {index: `{"weight_map":`},
+		"the index is not valid JSON in line 3":    {index: "{\n\"weight_map\": {},\n}\n"},
+		index + ": the file is empty":              {index: ""},
 		"the index has no weight_map":              {index: `{}`},
 	} {
 		wantBadCheckpoint(t, files.write(t), want)

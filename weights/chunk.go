@@ -11,7 +11,8 @@ const (
 	// chunkSize is the most that one checksum covers. A chunk lies within one tensor.
 	chunkSize = 1 << 20
 	// bucketSize is about how much is read at once. Small tensors share a bucket.
-	bucketSize = 4 << 20
+	// A larger one has left the CPU's cache by the time that it is verified.
+	bucketSize = 2 << 20
 )
 
 // A chunk is the index-th run of bytes in a tensor.

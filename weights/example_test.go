@@ -28,7 +28,7 @@ func Example() {
 
 		must(receiver.Stage(ctx, publication.Offer()))
 		check(receiver.Commit(version))
-		fmt.Println("version", version, "has", receiver.Tensors()[0].Data)
+		fmt.Printf("version %d has %d\n", version, receiver.Tensors()[0].Data)
 
 		check(publication.Retire(ctx)) // The model may change again.
 	}

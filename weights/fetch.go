@@ -33,6 +33,9 @@ func (f *fetch) readManifest(ctx context.Context, version uint64) ([]Tensor, err
 	if err != nil {
 		return nil, err
 	}
+	if len(notice) == 0 {
+		return nil, ErrRetired
+	}
 	var at datapb.ManifestLocation
 	if proto.Unmarshal(notice, &at) != nil || at.Size <= 0 || at.Size > maxManifest {
 		return nil, f.blame("it did not say where its manifest is")

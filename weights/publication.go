@@ -163,19 +163,25 @@ func (p *Publication) serve(link transport.Link) {
 	p.mu.Lock()
 	if p.retired {
 		p.mu.Unlock()
+		greet(link, nil) // It dialled just in time, and would take a closed link for a dead publisher.
 		return
 	}
 	p.readers[link] = struct{}{}
 	p.mu.Unlock()
 
-	if link.Send(context.Background(), p.location, transport.After{}) == nil {
-		_, _ = link.Receive(context.Background()) // Receivers send nothing: this waits for the link to end.
-	}
+	greet(link, p.location)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if delete(p.readers, link); p.retired && len(p.readers) == 0 {
 		close(p.drained)
+	}
+}
+
+// greet sends a link's only notice, and waits for the link to end. An empty one says "retired".
+func greet(link transport.Link, notice []byte) {
+	if link.Send(context.Background(), notice, transport.After{}) == nil {
+		<-link.Done()
 	}
 }
 

@@ -45,32 +45,33 @@ func NewReceiver(endpoint transport.Endpoint) *Receiver {
 	return r
 }
 
-// Load stages a version and commits it.
+// Load stages a version and commits it, with no other Stage in between.
 func (r *Receiver) Load(ctx context.Context, offer Offer) (transport.Result, error) {
-	result, err := r.Stage(ctx, offer)
-	if err != nil {
-		return transport.Result{}, err
-	}
-	return result, r.Commit(offer.Version)
+	result, err := r.stage(ctx, offer, true)
+	return result, r.explain(offer, err)
 }
 
 // Stage fetches a version and verifies it, beside the one in use, which it leaves
 // whole whatever happens. It replaces any version that was staged before. Once
 // a version is held, later ones must have the same names, dtypes and shapes.
 func (r *Receiver) Stage(ctx context.Context, offer Offer) (transport.Result, error) {
-	result, err := r.stage(ctx, offer)
-	if err == nil {
-		return result, nil
-	}
-	if r.life.Err() != nil {
-		err = errReceiverClosed
-	} else if errors.Is(err, transport.ErrNoService) {
-		err = &transport.PeerError{Peer: offer.Source, Err: fmt.Errorf("%w; get a newer offer", ErrRetired)}
-	}
-	return transport.Result{}, fmt.Errorf("stage weights version %d: %w", offer.Version, err)
+	result, err := r.stage(ctx, offer, false)
+	return result, r.explain(offer, err)
 }
 
-func (r *Receiver) stage(ctx context.Context, offer Offer) (transport.Result, error) {
+func (r *Receiver) explain(offer Offer, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case r.life.Err() != nil:
+		err = errReceiverClosed
+	case errors.Is(err, transport.ErrNoService), errors.Is(err, ErrRetired):
+		err = &transport.PeerError{Peer: offer.Source, Err: fmt.Errorf("%w; get a newer offer", ErrRetired)}
+	}
+	return fmt.Errorf("stage weights version %d: %w", offer.Version, err)
+}
+
+func (r *Receiver) stage(ctx context.Context, offer Offer, commit bool) (transport.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.life, cancel)()
@@ -105,8 +106,13 @@ func (r *Receiver) stage(ctx context.Context, offer Offer) (transport.Result, er
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.staged = &offer.Version
-	return result, r.life.Err()
+	if r.life.Err() != nil {
+		return transport.Result{}, errReceiverClosed
+	}
+	if r.staged = &offer.Version; commit {
+		r.adoptStaged()
+	}
+	return result, nil
 }
 
 // makeRoom returns the arena to stage tensors in, and forgets what it held.
@@ -144,13 +150,19 @@ func (r *Receiver) Commit(version uint64) error {
 		return fmt.Errorf("commit weights version %d: %w; call Stage first", version, ErrNotStaged)
 	case *r.staged != version:
 		return fmt.Errorf("commit weights version %d: %w, but version %d is", version, ErrNotStaged, *r.staged)
-	case r.live == nil:
+	}
+	r.adoptStaged()
+	return nil
+}
+
+// adoptStaged needs mu, and a staged version.
+func (r *Receiver) adoptStaged() {
+	if r.live == nil {
 		r.live, r.spare = r.spare, nil
-	default:
+	} else {
 		copyInParallel(r.live.Bytes(), r.spare.Bytes())
 	}
-	r.version, r.staged = version, nil
-	return nil
+	r.version, r.staged = *r.staged, nil
 }
 
 // copyInParallel shortens the application's pause: one core cannot fill the memory bus.

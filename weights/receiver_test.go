@@ -41,7 +41,7 @@ func model(version uint64) (tensors []weights.Tensor) {
 // interruptible is an endpoint that can stop a Stage when it has read part of a version.
 type interruptible struct {
 	transport.Endpoint
-	midway func()
+	beforeDial, midway func()
 }
 
 type interruptibleLink struct {
@@ -51,6 +51,9 @@ type interruptibleLink struct {
 }
 
 func (e *interruptible) Dial(ctx context.Context, peer transport.Address, service string) (transport.Link, error) {
+	if e.beforeDial != nil {
+		e.beforeDial()
+	}
 	link, err := e.Endpoint.Dial(ctx, peer, service)
 	if err != nil || e.midway == nil {
 		return link, err
@@ -242,4 +245,49 @@ func TestReceiverEndsWithItsEndpoint(t *testing.T) {
 	s.wantError(s.receiver.Commit(2), transport.ErrClosed)
 	_, err := weights.Publish(t.Context(), s.server, 3, s.next)
 	s.wantError(err, transport.ErrClosed)
+}
+
+// lateServing is an endpoint that calls first between a link's handshake and its handler.
+type lateServing struct {
+	transport.Endpoint
+	first func()
+}
+
+func (e lateServing) Serve(service string, handle func(transport.Link)) (func(), error) {
+	return e.Endpoint.Serve(service, func(link transport.Link) {
+		e.first()
+		handle(link)
+	})
+}
+
+func TestRetirementDuringTheHandshakeIsNotALostPeer(t *testing.T) {
+	s := newScene(t)
+	published := make(chan *weights.Publication, 1)
+	trainer := lateServing{s.trainer, func() { check((<-published).Retire(t.Context())) }}
+	s.publication = must(weights.Publish(t.Context(), trainer, 2, s.next))
+	published <- s.publication
+	s.wantFailedStage(s.stage(), weights.ErrRetired, "trainer")
+}
+
+func TestLoadCommitsBeforeAnotherMayStage(t *testing.T) {
+	s := newScene(t)
+	third := model(3)
+	offer, staged := s.publish(3, third).Offer(), make(chan error)
+	s.server.midway = func() {
+		s.server.midway = nil
+		s.server.beforeDial = func() {
+			if version, _ := s.receiver.Version(); version != 2 {
+				t.Errorf("a Stage began between the Load's own Stage and its Commit, at version %d", version)
+			}
+		}
+		go func() {
+			_, err := s.receiver.Stage(t.Context(), offer)
+			staged <- err
+		}()
+	}
+	must(s.receiver.Load(t.Context(), s.publication.Offer()))
+	check(<-staged)
+	s.wantHeld(2, s.next)
+	check(s.receiver.Commit(3))
+	s.wantHeld(3, third)
 }

@@ -54,7 +54,7 @@ func readFile(path string) (File, error) {
 	return file, nil
 }
 
-// open refuses all but regular files, since opening a pipe would hang.
+// open refuses an empty file, and all but regular ones, since opening a pipe would hang.
 func open(path string) (*os.File, int64, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -62,6 +62,9 @@ func open(path string) (*os.File, int64, error) {
 	}
 	if !info.Mode().IsRegular() {
 		return nil, 0, fmt.Errorf("%s: not a regular file", path)
+	}
+	if info.Size() == 0 {
+		return nil, 0, fmt.Errorf("%s: the file is empty; download it again", path)
 	}
 	f, err := os.Open(path)
 	if err != nil {
@@ -82,9 +85,6 @@ func pathError(path string, err error) error {
 
 func parse(r io.ReaderAt, size int64) (File, error) {
 	start := make([]byte, min(size, sniffSize))
-	if size == 0 {
-		return File{}, errors.New("the file is empty; download it again")
-	}
 	if _, err := r.ReadAt(start, 0); err != nil {
 		return File{}, err
 	}

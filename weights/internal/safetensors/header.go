@@ -97,6 +97,10 @@ func checkJSON(text []byte) error {
 		return errors.New("not valid UTF-8")
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); ok {
+		// A header is one long line; an index has one for each tensor.
+		if breaks := bytes.Count(text[:max(0, syntax.Offset-1)], []byte{'\n'}); breaks > 0 {
+			return fmt.Errorf("not valid JSON in line %d: %w", breaks+1, syntax)
+		}
 		return fmt.Errorf("not valid JSON at byte %d: %w", syntax.Offset, syntax)
 	}
 	return nil
