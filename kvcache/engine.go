@@ -1,7 +1,6 @@
 package kvcache
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -36,6 +35,7 @@ type Engine struct {
 	closed   bool
 	caches   []*Cache
 	peers    []*peer
+	dials    map[transport.Address]*dial
 	expected map[string]*Arrival
 	lastPush uint64
 }
@@ -47,7 +47,7 @@ func NewEngine(endpoint transport.Endpoint, role Role) (*Engine, error) {
 	if role != Prefill && role != Decode && role != Mixed {
 		return nil, fmt.Errorf("start kvcache engine: %w %q: want %s, %s or %s", ErrRole, role, Prefill, Decode, Mixed)
 	}
-	e := &Engine{endpoint: endpoint, role: role, expected: map[string]*Arrival{}}
+	e := &Engine{endpoint: endpoint, role: role, dials: map[transport.Address]*dial{}, expected: map[string]*Arrival{}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	// The application may not know yet, so its slices must not crash it.
@@ -70,47 +70,6 @@ func NewEngine(endpoint transport.Endpoint, role Role) (*Engine, error) {
 
 // Address is what peers name this engine by.
 func (e *Engine) Address() transport.Address { return e.endpoint.Address() }
-
-// Link links the engine to a peer's, unless they are linked already. Transfers
-// link by themselves; calling it first takes the handshake off the first request.
-func (e *Engine) Link(ctx context.Context, address transport.Address) error {
-	_, err := e.peerAt(ctx, address)
-	return err
-}
-
-func (e *Engine) peerAt(ctx context.Context, address transport.Address) (*peer, error) {
-	e.mu.Lock()
-	p, closed := e.findPeer(address), e.closed
-	e.mu.Unlock()
-	if closed {
-		return nil, errEngineClosed
-	}
-	if p != nil {
-		return p, nil
-	}
-	// Two engines that dial each other at once get two links, and both work.
-	link, err := e.endpoint.Dial(ctx, address, service)
-	if err != nil {
-		return nil, err
-	}
-	if p, err = e.addPeer(link); err != nil {
-		link.Close()
-		return nil, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	p.dialled = address
-	return p, nil
-}
-
-func (e *Engine) findPeer(address transport.Address) *peer {
-	for _, p := range slices.Backward(e.peers) {
-		if p.link.Err() == nil && p.answersTo(address) {
-			return p
-		}
-	}
-	return nil
-}
 
 // Close ends every transfer and link, and frees the caches that the engine
 // allocated. It leaves the endpoint open, and may be called again.

@@ -97,6 +97,9 @@ func (p *Push) WriteAfter(layer int, after transport.After) error {
 
 // Wait succeeds when every layer is in the peer's memory. If the context ends
 // first, it cancels the push. The blocks are free to change once it returns.
+//
+// If the link is lost just after the last layer has arrived, the two ends may
+// disagree. Only [Arrival.Wait] says whether the destination may use its blocks.
 func (p *Push) Wait(ctx context.Context) (transport.Result, error) {
 	return p.wait(ctx, func() {
 		p.abort(expired(ctx, fmt.Sprintf("%s to read, with %s", p.peer.link.Peer(), &p.written)))

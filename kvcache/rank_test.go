@@ -29,6 +29,8 @@ type rank struct {
 	t      *testing.T
 	engine *kvcache.Engine
 	cache  *kvcache.Cache
+	// beforeDial, if set, is called before each of the rank's dials, and may fail it.
+	beforeDial func(context.Context) error
 	// aroundRead, if set, stands in for each of the rank's reads.
 	aroundRead func(ctx context.Context, read func(context.Context) error) error
 }
@@ -58,6 +60,11 @@ type steppedLink struct {
 }
 
 func (r *rank) Dial(ctx context.Context, peer transport.Address, service string) (transport.Link, error) {
+	if r.beforeDial != nil {
+		if err := r.beforeDial(ctx); err != nil {
+			return nil, err
+		}
+	}
 	link, err := r.Endpoint.Dial(ctx, peer, service)
 	return steppedLink{link, r}, err
 }
