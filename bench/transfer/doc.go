@@ -9,19 +9,20 @@
 // medians, and a ratio is the median of the samples' ratios. Every side uses
 // memory from transport.Alloc, and the bytes change between samples.
 //
-// The bare streams use one open connection, with 1 MiB writes and reads:
+// The bare streams use a connection that is already open, with 1 MiB writes and reads:
 //
 //   - bare goes from the working set into one as large, as a real transfer must.
 //   - cached uses one 1 MiB buffer at each end over and over, as iperf does, so it
 //     never leaves the CPU's cache.
-//   - fresh is bare into memory that was never touched.
+//   - fresh is bare into a new process, whose memory was never touched.
 //
 // BenchmarkWeights times Stage into memory that earlier versions used: the
 // handshake, the manifest, the bytes and their checksums. Its with-publish ratio
 // adds the publisher's pass for checksums, which happens once for all receivers.
 //
-// BenchmarkFirstLoad times Load in a new process, page faults included, and
-// reports that process's peak RSS less the size of the tensors (on Linux).
+// BenchmarkFirstLoad times Load in a new process, page faults included, so its
+// like is the fresh stream. It also reports that process's peak RSS less the size
+// of the tensors (on Linux).
 //
 // BenchmarkKVCache times requests of 4,096 tokens of Llama-3-8B, one after the
 // other, from Expect until both ends know that the request is whole. Blocks are

@@ -103,11 +103,8 @@ func (r *Receiver) Connect(address string, _ *None) (err error) {
 	return err
 }
 
-// Prepare replaces the memory that the bare stream lands in with untouched memory.
+// Prepare allocates the memory that the bare stream lands in.
 func (r *Receiver) Prepare(size int64, _ *None) (err error) {
-	if r.landing != nil {
-		r.landing.Free()
-	}
 	r.landing, err = transport.Alloc(size)
 	return err
 }

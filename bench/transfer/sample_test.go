@@ -65,7 +65,7 @@ type rig struct {
 	endpoint transport.Endpoint
 	memory   []byte
 	receiver *child
-	stream   net.Conn
+	stream   net.Conn // To the receiver.
 	figures  map[string][]float64
 }
 
@@ -83,16 +83,21 @@ func newRig(b *testing.B) *rig {
 	b.Cleanup(func() { r.endpoint.Close() })
 	r.receiver = startChild(b, r.key)
 	b.Cleanup(r.receiver.stop)
-
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b, err)
-	defer listener.Close()
-	r.receiver.call("Connect", listener.Addr().String(), nil)
-	r.stream, err = listener.Accept()
-	must(b, err)
+	r.stream = r.connect(r.receiver)
 	b.Cleanup(func() { r.stream.Close() })
-	r.receiver.call("Prepare", int64(len(r.memory)), nil)
 	return r
+}
+
+// connect opens a bare stream to a receiver, which gets untouched memory for it to land in.
+func (r *rig) connect(receiver *child) net.Conn {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(r.b, err)
+	defer listener.Close()
+	receiver.call("Connect", listener.Addr().String(), nil)
+	receiver.call("Prepare", int64(len(r.memory)), nil)
+	stream, err := listener.Accept()
+	must(r.b, err)
+	return stream
 }
 
 // scramble gives memory new contents, in which blocks differ from each other.
@@ -114,21 +119,26 @@ func walk(memory []byte, stride int, move func([]byte) (int, error)) error {
 	return nil
 }
 
-func (r *rig) bareStream(stride int) sample {
-	return r.receiver.measure(func() {
-		reading := r.receiver.client.Go("Receiver.ReadStream", stride, nil, nil)
-		must(r.b, walk(r.memory, stride, r.stream.Write))
+func (r *rig) bareStream(receiver *child, stream net.Conn, stride int) sample {
+	return receiver.measure(func() {
+		reading := receiver.client.Go("Receiver.ReadStream", stride, nil, nil)
+		must(r.b, walk(r.memory, stride, stream.Write))
 		must(r.b, (<-reading.Done).Error)
 	})
 }
 
-func (r *rig) bare() sample { return r.bareStream(mebibyte) }
+func (r *rig) bare() sample { return r.bareStream(r.receiver, r.stream, mebibyte) }
 
-func (r *rig) cached() sample { return r.bareStream(0) }
+func (r *rig) cached() sample { return r.bareStream(r.receiver, r.stream, 0) }
 
+// fresh starts a process, as a first load does. One that freed memory and took it
+// again would get the same pages back, and under a hypervisor those fault in faster.
 func (r *rig) fresh() sample {
-	r.receiver.call("Prepare", int64(len(r.memory)), nil)
-	return r.bare()
+	receiver := startChild(r.b, r.key)
+	defer receiver.stop()
+	stream := r.connect(receiver)
+	defer stream.Close()
+	return r.bareStream(receiver, stream, mebibyte)
 }
 
 // compare runs Muster, the bare stream and one other stream in turn, and reports
