@@ -81,10 +81,11 @@ func (k *Keys) ClientTLS(protocol string) *tls.Config {
 }
 
 // IsWrongSecret reports whether a handshake failed because the peer's
-// certificate comes from another secret.
+// certificate comes from another secret, and not from another kind of server.
 func IsWrongSecret(handshake error) bool {
 	var unverified *tls.CertificateVerificationError
-	return errors.As(handshake, &unverified)
+	return errors.As(handshake, &unverified) && len(unverified.UnverifiedCertificates) > 0 &&
+		unverified.UnverifiedCertificates[0].VerifyHostname(serverName) == nil
 }
 
 func (k *Keys) derive(purpose string) []byte {

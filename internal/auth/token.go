@@ -39,6 +39,10 @@ func FindToken(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return readToken(file)
+}
+
+func readToken(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%w in %s: start a head on this machine, copy that file from the head's machine, or set MUSTER_TOKEN",
@@ -68,7 +72,7 @@ func MakeToken(file string) (string, error) {
 	if err := os.Link(draft.Name(), file); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
-	return FindToken(file)
+	return readToken(file)
 }
 
 // NewToken returns 64 random hex digits.
