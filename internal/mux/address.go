@@ -17,15 +17,19 @@ func ParseAddress(text, defaultPort string) (string, error) {
 	text = strings.TrimSpace(text)
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
-		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), defaultPort
+		host, port = text, defaultPort
+		if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+			host = text[1 : len(text)-1]
+		}
 	}
 	if _, err := netip.ParseAddr(host); err != nil && !isHostName(host) {
 		return "", fmt.Errorf("%q is not an address: write HOST:PORT, such as 10.0.0.1:7400, [fd00::1]:7400 or head-1:7400", text)
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
 		return "", fmt.Errorf("%q has a bad port: write a number up to 65535", text)
 	}
-	return net.JoinHostPort(host, port), nil
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }
 
 // ParseAddresses reads addresses to dial, separated by commas.
@@ -99,5 +103,5 @@ func FirstHost(addresses []net.Addr) (string, bool) {
 func isHostName(host string) bool {
 	const letters = "abcdefghijklmnopqrstuvwxyz-_"
 	host = strings.ToLower(host)
-	return strings.ContainsAny(host, letters) && strings.Trim(host, letters+"0123456789.") == ""
+	return len(host) <= 253 && strings.ContainsAny(host, letters) && strings.Trim(host, letters+"0123456789.") == ""
 }
