@@ -26,6 +26,9 @@ type Call struct {
 // full. Unless it fails, done is called once, with the reply or the link's
 // error; done must not block.
 func (l *Link) Start(ctx context.Context, target string, request proto.Message, done func(proto.Message, error)) (*Call, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	l.mu.Lock()
 	if l.calls == nil {
 		l.mu.Unlock()
@@ -66,7 +69,7 @@ func (l *Link) Ask(ctx context.Context, target string, request proto.Message) (r
 
 // Cancel tells the actor that the reply is no longer wanted. The call still ends with its reply.
 func (c *Call) Cancel() {
-	_ = c.link.post(c.link.ctx, &pb.Frame{Target: c.target, SenderCall: c.number}, &pb.Cancel{}) // An empty message cannot fail.
+	_ = c.link.post(c.link.ctx, &pb.Frame{Target: c.target, SenderCall: c.number}, &pb.Cancel{}) // If the link has broken, so has the call.
 }
 
 // Abandon ends the call with err, unless it has ended already.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -82,7 +83,8 @@ func (l *Link) fail(cause error) {
 	switch {
 	case errors.Is(cause, os.ErrDeadlineExceeded):
 		cause = fmt.Errorf("the peer was silent for %v", l.system.timeout)
-	case errors.Is(cause, io.EOF), errors.Is(cause, io.ErrUnexpectedEOF):
+	case errors.Is(cause, io.EOF), errors.Is(cause, io.ErrUnexpectedEOF), errors.Is(cause, io.ErrClosedPipe),
+		errors.Is(cause, syscall.ECONNRESET), errors.Is(cause, syscall.EPIPE):
 		cause = errors.New("closed by the peer")
 	}
 	l.cancel(fmt.Errorf("%w: %w", ErrBroken, cause))

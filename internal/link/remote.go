@@ -49,8 +49,23 @@ func (r remote) SendSystemMessage(to *actor.PID, message any) {
 // Stop does nothing: an actor is stopped only by its own supervisor.
 func (remote) Stop(*actor.PID) {}
 
+// severed is the actor.Process behind the PIDs of a link that the system has forgotten.
+type severed struct{ *System }
+
+func (severed) SendUserMessage(*actor.PID, any) {}
+func (severed) Stop(*actor.PID)                 {}
+
+func (s severed) SendSystemMessage(to *actor.PID, message any) {
+	if m, ok := message.(*actor.Watch); ok {
+		s.Root.Send(m.Watcher, &actor.Terminated{Who: to, Why: actor.TerminatedReason_AddressTerminated})
+	}
+}
+
 // post sends message in frame.
 func (l *Link) post(ctx context.Context, frame *pb.Frame, message any) error {
+	if l.ctx.Err() != nil {
+		return context.Cause(l.ctx)
+	}
 	payload, ok := message.(proto.Message)
 	if !ok {
 		return fmt.Errorf("%T is not a protobuf message", message)
@@ -116,8 +131,10 @@ func decode(frame *pb.Frame) (proto.Message, error) {
 	return message, proto.Unmarshal(frame.Payload, message)
 }
 
+// terminated tells a watcher by a user message, since a system message would
+// overtake those of the peer that are still in the watcher's mailbox.
 func (l *Link) terminated(w watch, why actor.TerminatedReason) {
-	l.system.signal(l.system.NewLocalPID(w.watcher), &actor.Terminated{Who: l.PID(w.target), Why: why})
+	l.system.Root.Send(l.system.NewLocalPID(w.watcher), &actor.Terminated{Who: l.PID(w.target), Why: why})
 }
 
 // note adds w to a set of watches, unless the link has ended.

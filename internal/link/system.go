@@ -59,8 +59,10 @@ func NewSystem(log *zap.Logger, timeout time.Duration) *System {
 	registry.Add(s.DeadLetter, "deadletter")
 	registry.Add(actor.NewEventStreamProcess(s.ActorSystem), "eventstream")
 	registry.RegisterAddressResolver(func(pid *actor.PID) (actor.Process, bool) {
-		l := s.Of(pid)
-		return remote{l}, l != nil
+		if l := s.Of(pid); l != nil {
+			return remote{l}, true
+		}
+		return severed{s}, true
 	})
 	return s
 }
