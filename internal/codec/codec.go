@@ -34,9 +34,22 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// newMessage returns an empty t if that is a protobuf message, or else nil.
+// A struct that only embeds one has its methods too, but has fields of its own to keep.
+func newMessage(t reflect.Type) proto.Message {
+	if t == nil || t.Kind() != reflect.Pointer || !t.Implements(reflect.TypeFor[proto.Message]()) {
+		return nil
+	}
+	message := reflect.New(t.Elem()).Interface().(proto.Message)
+	if message.ProtoReflect().Interface() != message {
+		return nil
+	}
+	return message
+}
+
 // Name returns the name by which a type travels. A pointer goes by what it points to.
 func Name(t reflect.Type) string {
-	if message, ok := reflect.Zero(t).Interface().(proto.Message); ok {
+	if message := newMessage(t); message != nil {
 		return string(proto.MessageName(message))
 	}
 	for t.Kind() == reflect.Pointer {
@@ -52,9 +65,9 @@ func Encode(value any) (*pb.Value, error) {
 		encoded.Type = Name(reflect.TypeOf(value))
 	}
 	var err error
-	if message, ok := value.(proto.Message); ok {
+	if newMessage(reflect.TypeOf(value)) != nil {
 		encoded.Encoding = pb.Value_PROTOBUF
-		encoded.Data, err = proto.Marshal(message)
+		encoded.Data, err = proto.Marshal(value.(proto.Message))
 	} else {
 		encoded.Data, err = encoder.Marshal(value)
 	}
@@ -77,8 +90,7 @@ func Decode[T any](value *pb.Value) (result T, err error) {
 	if name := Name(t); t.Kind() != reflect.Interface && name != value.GetType() {
 		return result, fmt.Errorf("got a %s where a %s was expected", value.GetType(), name)
 	}
-	if zero, ok := any(result).(proto.Message); ok {
-		message := zero.ProtoReflect().New().Interface()
+	if message := newMessage(t); message != nil {
 		result, err = message.(T), proto.Unmarshal(value.GetData(), message)
 	} else if value.GetEncoding() == pb.Value_CBOR {
 		err = decoder.Unmarshal(value.GetData(), &result)

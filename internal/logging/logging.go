@@ -56,14 +56,14 @@ func Bracketed(logger *zap.Logger) *log.Logger { return log.New(bracketed{logger
 type bracketed struct{ *zap.Logger }
 
 var bracketedLevels = map[string]zapcore.Level{
-	"[INFO]": zap.InfoLevel, "[WARN]": zap.WarnLevel, "[ERR]": zap.ErrorLevel, "[ERROR]": zap.ErrorLevel,
+	"[DEBUG]": zap.DebugLevel, "[INFO]": zap.InfoLevel, "[WARN]": zap.WarnLevel, "[ERR]": zap.ErrorLevel, "[ERROR]": zap.ErrorLevel,
 }
 
 func (b bracketed) Write(line []byte) (int, error) {
 	tag, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
 	level, known := bracketedLevels[tag]
 	if !known {
-		level = zap.DebugLevel
+		level, text = zap.DebugLevel, string(line)
 	}
 	b.Log(level, strings.TrimSpace(text))
 	return len(line), nil
