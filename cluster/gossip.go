@@ -7,12 +7,14 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
@@ -35,6 +37,8 @@ type Gossip struct {
 	list      *memberlist.Memberlist
 	transport *transport
 	table     *table
+	// ending keeps Leave and Close apart, since memberlist panics at a Leave after its Shutdown.
+	ending sync.Mutex
 }
 
 // Start runs a member that is alone until it joins others, or they join it.
@@ -77,22 +81,38 @@ func (g *Gossip) start(ctx context.Context, config Config) error {
 func (g *Gossip) Join(ctx context.Context, address string) error {
 	// Given a host name, memberlist would query DNS by itself, with no context.
 	addresses, err := resolve(ctx, address)
+	if err != nil {
+		return err
+	}
+	return g.joinOneOf(ctx, addresses)
+}
+
+// joinOneOf tries the addresses of one member until it is reached.
+func (g *Gossip) joinOneOf(ctx context.Context, addresses []netip.AddrPort) (err error) {
 	for _, address := range addresses {
-		// Dialling here keeps the error whole, where memberlist would keep its text.
-		var conn net.Conn
-		if conn, err = g.transport.dialer.Dial(ctx, address.String(), mux.Gossip); err != nil {
-			continue
+		if err = g.exchange(ctx, address.String()); err == nil || errors.Is(err, auth.ErrWrongToken) {
+			break
 		}
-		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		g.transport.prepared.Store(address.String(), conn)
-		_, err = g.list.Join([]string{address.String()})
-		stop()
-		if err == nil {
-			return nil
-		}
-		err = fmt.Errorf("%s did not exchange members", address)
 	}
 	return err
+}
+
+func (g *Gossip) exchange(ctx context.Context, address string) error {
+	// Dialling here keeps the error whole, where memberlist would keep its text.
+	conn, err := g.transport.dialer.Dial(ctx, address, mux.Gossip)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if unused, _ := g.transport.prepared.Swap(address, conn); unused != nil {
+		unused.(net.Conn).Close() // It is of a Join that runs beside this one, and will take conn.
+	}
+	if _, err := g.list.Join([]string{address}); err == nil {
+		return nil
+	} else if ctx.Err() != nil {
+		return fmt.Errorf("%s did not exchange members: %w", address, context.Cause(ctx))
+	}
+	return fmt.Errorf("%s did not exchange members", address)
 }
 
 // Members returns those that are not known to be gone, this one included.
@@ -105,11 +125,20 @@ func (g *Gossip) Gone(name string, generation uint64) bool {
 
 // Leave tells the others that this member is going, and waits up to patience for the word to get out.
 func (g *Gossip) Leave(patience time.Duration) {
-	_ = g.list.Leave(patience) // If it does not, they find out by probing.
+	g.ending.Lock()
+	defer g.ending.Unlock()
+	if g.transport.ctx.Err() == nil {
+		// To memberlist, zero means for ever.
+		_ = g.list.Leave(max(patience, 1)) // If it does not get out, they find out by probing.
+	}
 }
 
 // Close stops the member without a word.
-func (g *Gossip) Close() error { return g.list.Shutdown() }
+func (g *Gossip) Close() error {
+	g.ending.Lock()
+	defer g.ending.Unlock()
+	return g.list.Shutdown()
+}
 
 func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
 	host, portText, err := net.SplitHostPort(address)
