@@ -67,7 +67,7 @@ func (m *mailbox) SendUserMessage(_ *actor.PID, envelope any) {
 			m.system.Root.Send(m.actor, call)
 		}
 	case *pb.Ping:
-		m.system.Root.Send(from, message)
+		m.system.Root.Send(from, &pb.Reply{Status: m.state()})
 	case *pb.Cancel:
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -80,6 +80,16 @@ func (m *mailbox) SendUserMessage(_ *actor.PID, envelope any) {
 // Callers do not watch a worker. Its link ends with it.
 func (*mailbox) SendSystemMessage(*actor.PID, any) {}
 func (*mailbox) Stop(*actor.PID)                   {}
+
+// state answers a caller who is about to use a new link.
+func (m *mailbox) state() pb.Reply_Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return pb.Reply_STOPPED
+	}
+	return pb.Reply_OK
+}
 
 func (m *mailbox) admit(link context.Context, call *admitted) pb.Reply_Status {
 	weight := CallWeight(call.request, m.size)

@@ -84,7 +84,7 @@ func (a *workerActor) Receive(ctx actor.Context) {
 			a.mailbox.reply(m, a.call(m))
 		}
 	case *actor.Stopped:
-		a.err = errors.Join(a.err, guarded(a.owner.close))
+		a.err = errors.Join(a.err, guarded(a.owner.Close))
 	}
 }
 
@@ -113,11 +113,12 @@ func (a *workerActor) call(m *admitted) *pb.Reply {
 	if panicked, ok := err.(*PanicError); ok { //nolint:errorlint // One that the handler wraps and returns is not its own.
 		a.err = err
 		a.fail()
-		return &pb.Reply{Status: pb.Reply_PANIC, Error: validText(panicked.Value), Stack: validText(panicked.Stack)}
+		a.mailbox.close() // Before the caller hears of it, so that its next call waits for the restart.
+		return &pb.Reply{Status: pb.Reply_PANIC, Error: ValidText(panicked.Value), Stack: ValidText(panicked.Stack)}
 	} else if err != nil && a.ctx.Err() != nil {
 		return &pb.Reply{Status: pb.Reply_STOPPED}
 	} else if err != nil {
-		return &pb.Reply{Status: pb.Reply_ERROR, Error: validText(err.Error())}
+		return &pb.Reply{Status: pb.Reply_ERROR, Error: ValidText(err.Error())}
 	}
 	return reply
 }
@@ -131,8 +132,8 @@ func guarded(run func() error) (err error) {
 	return run()
 }
 
-// validText makes any text fit a protobuf string.
-func validText(text string) string {
+// ValidText makes any text fit a protobuf string.
+func ValidText(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), 64<<10)], "\ufffd")
 }
 
@@ -148,7 +149,9 @@ type Owner struct {
 func (o *Owner) Own(closer func() error) error {
 	o.mu.Lock()
 	closed := o.closed
-	o.closers = append(o.closers, closer)
+	if !closed {
+		o.closers = append(o.closers, closer)
+	}
 	o.mu.Unlock()
 	if closed {
 		return errors.Join(errors.New("the worker has stopped"), closer())
@@ -156,7 +159,8 @@ func (o *Owner) Own(closer func() error) error {
 	return nil
 }
 
-func (o *Owner) close() (err error) {
+// Close calls every closer, the latest first. It may be called again.
+func (o *Owner) Close() (err error) {
 	o.mu.Lock()
 	closers := o.closers
 	o.closers, o.closed = nil, true

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
@@ -31,15 +32,19 @@ const (
 type Setting struct {
 	// Socket and Ticket are empty outside a worker.
 	Socket, Ticket string
-	Network        mux.Network
-	LinkTimeout    time.Duration
+	// Heads and Token, if set, stand in for MUSTER_ADDRESS and MUSTER_TOKEN.
+	Heads, Token string
+	Network      mux.Network
+	LinkTimeout  time.Duration
+	// Listening, if set, is told where a worker takes calls.
+	Listening func(address string)
 	// InProcess means that the nodes run actors in this process, so that no binary need be shipped.
 	InProcess bool
 }
 
 // HostActor runs, until ctx ends, the actor that ctx's Setting has a ticket for.
 // The worker package sets it, so that a test cluster can call what is not exported.
-var HostActor func(ctx context.Context) error
+var HostActor func(ctx context.Context, log *zap.Logger) error
 
 type settingKey struct{}
 

@@ -31,6 +31,9 @@ import (
 // blobLimit is how much of shipped binaries and folders a head keeps, beyond those in use.
 const blobLimit = 10 << 30
 
+// ErrNotAmongPeers reports a list of heads that lacks the one that was given it.
+var ErrNotAmongPeers = errors.New("--peers does not list this head")
+
 // Config describes a head. Addresses are as mux.ParseAddress returns them.
 type Config struct {
 	Listen    string
@@ -123,11 +126,11 @@ func (h *head) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	pb.RegisterHeadServer(server, service{head: h})
 	pb.RegisterBlobsServer(server, blobService{store: blobs})
 
+	h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", dir.Path()))
 	var running sync.WaitGroup
 	running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
 	running.Go(func() { h.followElections(ctx) })
 	running.Go(func() { h.meetPeers(ctx) })
-	h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", dir.Path()))
 	if h.Listening != nil {
 		h.Listening(h.address)
 	}
@@ -175,7 +178,7 @@ func (h *head) ownAddress(ctx context.Context, bound net.Addr) (string, error) {
 			return peer, nil
 		}
 	}
-	return "", fmt.Errorf("--peers does not list this head (%s): add it, or give --advertise the address by which it is listed", address)
+	return "", fmt.Errorf("%w (%s): add it, or give --advertise the address by which it is listed", ErrNotAmongPeers, address)
 }
 
 // meetPeers keeps the heads in one gossip cluster, so that a node that joins one finds them all.

@@ -26,16 +26,14 @@ func (s *State) submitJob(order *pb.Entry_SubmitJob, now int64) error {
 	if s.Groups[order.Id] != nil {
 		return nil
 	}
+	if s.jobNames[order.Name] != "" {
+		return fmt.Errorf("a job named %q %w: stop it with `muster job stop %s`, or choose another name", order.Name, ErrExists, order.Name)
+	}
 	if err := cmp.Or(placement.CheckName(order.Name), s.checkGroup(order.Id, order.Request)); err != nil {
 		return err
 	}
-	for _, spec := range order.Roles {
-		if err := checkRole(spec, len(order.Request.Bundles)); err != nil {
-			return err
-		}
-	}
-	if s.jobNames[order.Name] != "" {
-		return fmt.Errorf("a job named %q %w: stop it with `muster job stop %s`, or choose another name", order.Name, ErrExists, order.Name)
+	if err := checkJobRoles(order); err != nil {
+		return err
 	}
 	s.Jobs[order.Id] = &pb.Job{Id: order.Id, Name: order.Name}
 	s.jobNames[order.Name] = order.Id
@@ -43,6 +41,25 @@ func (s *State) submitJob(order *pb.Entry_SubmitJob, now int64) error {
 	group.Job = order.Id
 	for _, spec := range order.Roles {
 		s.newRole(group, spec)
+	}
+	return nil
+}
+
+func checkJobRoles(order *pb.Entry_SubmitJob) error {
+	workers, seen := 0, map[string]bool{}
+	for _, spec := range order.Roles {
+		if err := checkRole(spec, len(order.Request.Bundles)); err != nil {
+			return err
+		}
+		switch workers += len(spec.Bundles); {
+		case seen[spec.Id]:
+			return fmt.Errorf("%w: the job has two roles with the id %q", placement.ErrInvalid, spec.Id)
+		case spec.PublicName != "":
+			return fmt.Errorf("%w: role %q has a public name, which only spawned actors can have", placement.ErrInvalid, spec.Name)
+		case workers > maxWorkers:
+			return fmt.Errorf("%w: a job has at most %d workers", ErrFull, maxWorkers)
+		}
+		seen[spec.Id] = true
 	}
 	return nil
 }

@@ -86,6 +86,9 @@ func (n *node) follow(ctx, linger context.Context, head string) error {
 func (n *node) welcomed(heads []string) {
 	n.heads.Store(&heads)
 	n.Log.Info("joined the cluster", zap.Strings("heads", heads))
+	if n.Joined != nil {
+		n.Joined()
+	}
 }
 
 func (n *node) gossipHeads() (heads []string) {

@@ -28,7 +28,7 @@ func (s logService) Read(ctx context.Context, query *pb.LogQuery) (*pb.LogPage, 
 			return nil, err
 		}
 		if len(lines) > 0 || !query.Wait {
-			page := &pb.LogPage{Cursor: next, Dropped: dropped}
+			page := &pb.LogPage{Cursor: next, Dropped: dropped, End: w.log.End()}
 			for _, line := range lines {
 				page.Lines = append(page.Lines, &pb.LogPage_Line{
 					Group: line.Group, Role: line.Role, Instance: uint32(line.Instance), Rank: uint32(line.Rank),

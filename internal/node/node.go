@@ -59,6 +59,8 @@ type Config struct {
 	Timing    actors.Timing
 	Network   mux.Network
 	Log       *zap.Logger
+	// Joined, if set, is called each time that a leader admits the node.
+	Joined func()
 	// HostActor, if set, runs in this process the actors that come with no binary.
 	HostActor func(ctx context.Context, socket, ticket string) error
 }
@@ -167,13 +169,13 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 
 	server := mux.NewServer()
 	pb.RegisterLogsServer(server, logService{workspaces: n.workspaces})
+	n.Log.Info("node is listening", zap.String("name", n.Name), zap.String("address", n.self.Address),
+		zap.Stringer("resources", placement.Resources(n.self.Resources)))
 	// The link to the leader outlasts ctx, to carry the node's last word.
 	following, unfollow := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
 	running.Go(func() { fail(n.followLeaders(ctx, following)) })
-	n.Log.Info("node is listening", zap.String("name", n.Name), zap.String("address", n.self.Address),
-		zap.Stringer("resources", placement.Resources(n.self.Resources)))
 
 	<-ctx.Done()
 	if errors.Is(context.Cause(ctx), ErrKilled) {

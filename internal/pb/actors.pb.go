@@ -474,7 +474,7 @@ func (x *Leave) GetGeneration() uint64 {
 	return 0
 }
 
-// Ping is answered with itself.
+// Ping asks whether an actor is there. A node answers with Ping, and a worker with Reply.
 type Ping struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

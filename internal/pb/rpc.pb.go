@@ -361,8 +361,10 @@ type GroupStatus struct {
 	LogNodes []*Node `protobuf:"bytes,5,rep,name=log_nodes,json=logNodes,proto3" json:"log_nodes,omitempty"`
 	// The nodes of its bundles whose GPUs are simulated.
 	SimulatedNodes []string `protobuf:"bytes,6,rep,name=simulated_nodes,json=simulatedNodes,proto3" json:"simulated_nodes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How far the ledger had got, by which two statuses can be ordered.
+	Index         uint64 `protobuf:"varint,7,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GroupStatus) Reset() {
@@ -435,6 +437,13 @@ func (x *GroupStatus) GetSimulatedNodes() []string {
 		return x.SimulatedNodes
 	}
 	return nil
+}
+
+func (x *GroupStatus) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
 }
 
 type GroupList struct {
@@ -527,7 +536,7 @@ func (x *Lease) GetRenewMs() uint32 {
 
 type Chunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first chunk of a Put.
+	// Alone, in the first chunk of a Put.
 	Hash          string `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
 	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -644,7 +653,9 @@ type LogPage struct {
 	Lines  []*LogPage_Line        `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
 	Cursor int64                  `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Bytes that were rotated away before they were read.
-	Dropped       int64 `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Dropped int64 `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// The cursor after the log's last line.
+	End           int64 `protobuf:"varint,4,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +707,13 @@ func (x *LogPage) GetCursor() int64 {
 func (x *LogPage) GetDropped() int64 {
 	if x != nil {
 		return x.Dropped
+	}
+	return 0
+}
+
+func (x *LogPage) GetEnd() int64 {
+	if x != nil {
+		return x.End
 	}
 	return 0
 }
@@ -1058,7 +1076,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"7\n" +
 	"\bNodeList\x12+\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x15.muster.v1.NodeStatusR\x05nodes\"\xe6\x01\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x15.muster.v1.NodeStatusR\x05nodes\"\xfc\x01\n" +
 	"\vGroupStatus\x12&\n" +
 	"\x05group\x18\x01 \x01(\v2\x10.muster.v1.GroupR\x05group\x12 \n" +
 	"\x03job\x18\x02 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x16\n" +
@@ -1067,7 +1085,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"infeasible\x18\x04 \x01(\bR\n" +
 	"infeasible\x12,\n" +
 	"\tlog_nodes\x18\x05 \x03(\v2\x0f.muster.v1.NodeR\blogNodes\x12'\n" +
-	"\x0fsimulated_nodes\x18\x06 \x03(\tR\x0esimulatedNodes\";\n" +
+	"\x0fsimulated_nodes\x18\x06 \x03(\tR\x0esimulatedNodes\x12\x14\n" +
+	"\x05index\x18\a \x01(\x04R\x05index\";\n" +
 	"\tGroupList\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.muster.v1.GroupStatusR\x06groups\"\"\n" +
 	"\x05Lease\x12\x19\n" +
@@ -1078,11 +1097,12 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x12\n" +
-	"\x04wait\x18\x03 \x01(\bR\x04wait\"\xb3\x02\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\"\xc5\x02\n" +
 	"\aLogPage\x12-\n" +
 	"\x05lines\x18\x01 \x03(\v2\x17.muster.v1.LogPage.LineR\x05lines\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x18\n" +
-	"\adropped\x18\x03 \x01(\x03R\adropped\x1a\xc6\x01\n" +
+	"\adropped\x18\x03 \x01(\x03R\adropped\x12\x10\n" +
+	"\x03end\x18\x04 \x01(\x03R\x03end\x1a\xc6\x01\n" +
 	"\x04Line\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1a\n" +

@@ -125,6 +125,13 @@ func (l *Log) Read(cursor int64, maxBytes int) (lines []Line, next int64, droppe
 	}
 }
 
+// End returns the cursor after the last line.
+func (l *Log) End() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.segments[len(l.segments)-1].end
+}
+
 // segmentAfter returns the first segment with records at or after cursor, or else
 // the last segment and false.
 func (l *Log) segmentAfter(cursor int64) (segment, bool) {

@@ -1,0 +1,230 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/pb"
+)
+
+const (
+	// lastReplies is how long a link to an actor that has ended is kept for replies that are on their way.
+	lastReplies = time.Second
+	// inquest is how long a call whose link has broken waits for the head to say why.
+	inquest = 2 * time.Second
+)
+
+// An Actor is a handle to one actor, which it follows through restarts. See [Call].
+type Actor struct {
+	view *view
+	spec *pb.RoleSpec
+	rank int
+	// turn is held while a call is sent, which keeps calls in order.
+	turn  *semaphore.Weighted
+	line  atomic.Pointer[line]
+	where atomic.Pointer[whereabouts]
+}
+
+// line is a link to one generation of an actor.
+type line struct {
+	*link.Link
+	*whereabouts
+	name string
+	// window mirrors the actor's mailbox, so that one caller waits rather than being refused.
+	window *semaphore.Weighted
+	// inquestEnds is set when the first call finds the link broken.
+	inquestEnds func() time.Time
+}
+
+// whereabouts is what the head says of an actor. Exactly one of reach, reason and err is set.
+type whereabouts struct {
+	node       string
+	generation uint64
+	// reach is where it takes calls.
+	reach *pb.Reach
+	// reason is why it does not take them yet.
+	reason string
+	// err is why it will not take them again.
+	err error
+	// lastEnd is what ended it most recently, if anything has.
+	lastEnd error
+}
+
+func newActor(v *view, spec *pb.RoleSpec, rank int) *Actor {
+	return &Actor{view: v, spec: spec, rank: rank, turn: semaphore.NewWeighted(1)}
+}
+
+// Kind returns the kind that the actor was spawned as.
+func (a *Actor) Kind() string { return a.spec.Name }
+
+// Rank returns the actor's place among those of its Spawn.
+func (a *Actor) Rank() int { return a.rank }
+
+// Bundle returns the index of the actor's bundle.
+func (a *Actor) Bundle() int { return int(a.spec.Bundles[a.rank]) }
+
+// Node returns the name of the node that the actor last ran on, or "".
+func (a *Actor) Node() string { return a.where.Load().node }
+
+// String returns a text such as "decoder rank 1 on node b".
+func (a *Actor) String() string { return workerTitle(a.Kind(), a.rank, a.Node()) }
+
+func (a *Actor) failure(node string, err error) *ActorError {
+	return &ActorError{Kind: a.Kind(), Rank: a.rank, Node: node, Err: err}
+}
+
+// locate reads the actor's state from that of its group. role is nil if the head has forgotten it.
+func (a *Actor) locate(status *pb.GroupStatus, role *pb.Role) *whereabouts {
+	w := &whereabouts{}
+	if before := a.where.Load(); before != nil {
+		w.node = before.node
+	}
+	lost := func(cause error) error { return fmt.Errorf("%w: %w", ErrActorLost, cause) }
+	if removed(status) {
+		w.err = lost(removedError(status))
+		return w
+	} else if role == nil || role.Stopping && role.Instances[a.rank].State != pb.Instance_FAILED {
+		w.err = lost(errors.New("it was stopped"))
+		return w
+	}
+
+	instance, bundle := role.Instances[a.rank], status.Group.Bundles[a.Bundle()]
+	var worker *pb.Worker
+	if len(instance.Workers) > 0 {
+		worker = instance.Workers[0]
+		w.node, w.generation = worker.Node, instance.Generation
+	}
+	if instance.Failure != nil {
+		w.lastEnd = lost(describeFailure(instance.Failure).cause())
+	}
+	// The ledger leaves an actor on a dead node as it is until its bundle moves.
+	onDeadNode := instance.State == pb.Instance_RUNNING && (bundle.Lost || bundle.Generation != worker.GetBundleGeneration())
+	if onDeadNode {
+		w.lastEnd = lost(errors.New("its node is dead"))
+	}
+	switch {
+	case ledger.Ended(instance), onDeadNode && a.spec.MaxRestarts == 0:
+		w.err = cmp.Or(w.lastEnd, lost(errors.New("it was stopped")))
+	case !ledger.Held(bundle) || status.Group.State == pb.Group_PENDING:
+		w.reason = placementWait(status)
+	case !onDeadNode && ledger.Ready(instance) && worker.Reach != nil:
+		w.reach = worker.Reach
+	default:
+		w.reason = "waiting for " + workerTitle(a.Kind(), a.rank, bundle.Node) + " to start"
+	}
+	return w
+}
+
+// review takes the head's latest word, and hangs up on a generation that is no longer the actor.
+func (a *Actor) review(status *pb.GroupStatus, role *pb.Role) {
+	a.where.Store(a.locate(status, role))
+	if l := a.line.Load(); l != nil && a.outdated(l) && a.line.CompareAndSwap(l, nil) {
+		time.AfterFunc(lastReplies, l.Close)
+	}
+}
+
+func (a *Actor) outdated(l *line) bool {
+	where := a.where.Load()
+	return where.reach == nil || where.generation != l.generation
+}
+
+// connect returns a line to the actor, waiting while it starts. The caller holds the turn.
+func (a *Actor) connect(ctx context.Context) (*line, error) {
+	if l := a.line.Load(); l != nil && l.Context().Err() == nil {
+		return l, nil
+	}
+	c := a.view.client
+	var giveUp time.Time
+	for tried := (&whereabouts{}); ; {
+		var where *whereabouts
+		err := a.view.await(ctx, func(*pb.GroupStatus) (bool, string, error) {
+			where = a.where.Load()
+			return where.reach != nil, where.reason, where.err
+		})
+		if err == nil && c.life.Err() != nil {
+			err = ErrClosed
+		}
+		if err != nil {
+			return nil, a.failure(where.node, err)
+		}
+		if where.generation != tried.generation {
+			tried, giveUp = where, time.Now().Add(c.setting.LinkTimeout)
+		}
+		l, err := a.dial(ctx, where, giveUp)
+		if err == nil {
+			if a.line.Store(l); !a.outdated(l) { // In this order, so that review cannot miss it.
+				return l, nil
+			}
+			l.Close()
+			continue
+		}
+		// It may just have died, and then the head will soon say so.
+		if !pause(ctx, retryPause) {
+			return nil, a.failure(where.node, &waitError{"cannot connect: " + err.Error(), context.Cause(ctx)})
+		} else if time.Now().After(giveUp) && a.where.Load().reach != nil && a.where.Load().generation == where.generation {
+			return nil, a.failure(where.node, fmt.Errorf("%w: cannot connect: %w", ErrActorLost, err))
+		}
+	}
+}
+
+// dial opens a link, and makes sure that it is this actor that has the port.
+func (a *Actor) dial(ctx context.Context, where *whereabouts, deadline time.Time) (*line, error) {
+	c := a.view.client
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(time.Second))
+	defer cancel()
+	conn, err := c.dialer.Dial(ctx, net.JoinHostPort(where.reach.Host, strconv.Itoa(int(where.reach.Link))), mux.Link)
+	if err != nil {
+		return nil, err
+	}
+	l := &line{
+		Link: c.system.Open(conn), whereabouts: where, window: semaphore.NewWeighted(actors.MailboxBytes),
+		name:        actors.WorkerName(&pb.WorkerId{Group: a.view.id, Role: a.spec.Id, Index: uint32(a.rank), Generation: where.generation}),
+		inquestEnds: sync.OnceValue(func() time.Time { return time.Now().Add(inquest) }),
+	}
+	answer, err := l.Ask(ctx, l.name, &pb.Ping{})
+	if reply, _ := answer.(*pb.Reply); reply.GetStatus() != pb.Reply_OK {
+		err = errors.New("it is stopping")
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// hangUp sends later calls to the actor's next generation, when this one has said that it is ending.
+func (a *Actor) hangUp(l *line) {
+	if a.line.CompareAndSwap(l, nil) {
+		time.AfterFunc(a.view.client.setting.LinkTimeout, l.Close)
+	}
+}
+
+// explain returns the head's account of why a call was cut short, if it gives one soon, and else what the link saw.
+func (a *Actor) explain(ctx context.Context, l *line, seen error) error {
+	if a.view.client.life.Err() != nil {
+		return ErrClosed
+	}
+	ctx, cancel := context.WithDeadline(ctx, l.inquestEnds())
+	defer cancel()
+	var cause error
+	_ = a.view.await(ctx, func(*pb.GroupStatus) (bool, string, error) { // Without an account, cause stays nil.
+		if where := a.where.Load(); a.outdated(l) {
+			cause = cmp.Or(where.err, where.lastEnd)
+		}
+		return cause != nil, "", nil
+	})
+	return cmp.Or(cause, fmt.Errorf("%w: %w", ErrActorLost, seen))
+}

@@ -1,0 +1,186 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// A Group is a handle to a placement group.
+type Group struct {
+	client  *Client
+	id      string
+	size    int
+	bundles atomic.Pointer[[]BundleInfo]
+}
+
+// A GroupOption configures [Client.Reserve] and [Client.Create].
+type GroupOption func(*groupOptions)
+
+type groupOptions struct{ detached bool }
+
+// Detached makes a group, and the actors in it, last until it is released. Any
+// other group ends with its client: at Close, or when the process is gone.
+func Detached() GroupOption { return func(o *groupOptions) { o.detached = true } }
+
+// Reserve creates a group, and waits until it holds all of its bundles. If ctx
+// ends first, it withdraws the request; the error matches [ErrNotPlaced], and gives the reason.
+func (c *Client) Reserve(ctx context.Context, request placement.Request, opts ...GroupOption) (*Group, error) {
+	group, err := c.Create(ctx, request, opts...)
+	if err != nil {
+		return nil, err
+	}
+	if err := group.Wait(ctx); err != nil {
+		_ = c.tidy(group.Release) // If the head is away, the group still ends with the client.
+		return nil, err
+	}
+	return group, nil
+}
+
+// Create queues a group, and returns without waiting for a place.
+func (c *Client) Create(ctx context.Context, request placement.Request, opts ...GroupOption) (*Group, error) {
+	var o groupOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	group := &Group{client: c, id: ledger.NewID(), size: len(request.Bundles)}
+	order := &pb.Entry_CreateGroup{Id: group.id, Request: ledger.RequestRecord(request)}
+	if !o.detached {
+		order.Owner = c.owner()
+	}
+	if _, err := ask(ctx, c, pb.HeadClient.CreateGroup, order); err != nil {
+		if ctx.Err() != nil {
+			_ = c.tidy(group.Release) // The request may have got through.
+		}
+		return nil, err
+	}
+	return group, nil
+}
+
+// Group returns the group with a name or id. A live group comes before a removed one of the same name.
+func (c *Client) Group(ctx context.Context, name string) (*Group, error) {
+	status, err := c.lookUp(ctx, pb.HeadClient.WatchGroup, name)
+	if err != nil {
+		return nil, err
+	}
+	group := &Group{client: c, id: status.Group.Id, size: len(status.Group.Bundles)}
+	group.describe(status)
+	return group, nil
+}
+
+// Groups returns the live groups, those of jobs included, oldest first.
+func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) { return c.listGroups(ctx, false) }
+
+// AllGroups is Groups with the recently removed ones too.
+func (c *Client) AllGroups(ctx context.Context) ([]GroupInfo, error) { return c.listGroups(ctx, true) }
+
+func (c *Client) listGroups(ctx context.Context, removed bool) ([]GroupInfo, error) {
+	list, err := ask(ctx, c, pb.HeadClient.ListGroups, &pb.Filter{Removed: removed})
+	if err != nil {
+		return nil, err
+	}
+	return each(list.Groups, describeGroup), nil
+}
+
+// Plan says where a request would be placed now, with the state [GroupCreated], or why it would wait. It reserves nothing.
+func (c *Client) Plan(ctx context.Context, request placement.Request) (GroupInfo, error) {
+	if err := request.Validate(); err != nil {
+		return GroupInfo{}, err
+	}
+	status, err := ask(ctx, c, pb.HeadClient.Plan, ledger.RequestRecord(request))
+	if err != nil {
+		return GroupInfo{}, err
+	}
+	return describeGroup(status), nil
+}
+
+// PlanOn is [Client.Plan] for the given nodes, and needs no cluster.
+func PlanOn(nodes []placement.Node, request placement.Request) (GroupInfo, error) {
+	if err := request.Validate(); err != nil {
+		return GroupInfo{}, err
+	}
+	capacity := placement.NewLedger()
+	for _, node := range nodes {
+		if err := capacity.AddNode(node); err != nil {
+			return GroupInfo{}, err
+		}
+	}
+	return describeGroup(ledger.Preview(capacity, request)), nil
+}
+
+// ID returns the group's id, which no other group ever has.
+func (g *Group) ID() string { return g.id }
+
+// Bundles returns where the bundles were when this handle last looked: in
+// Reserve, Client.Group, Wait, Info or Watch. They move if their node dies.
+func (g *Group) Bundles() []BundleInfo {
+	if bundles := g.bundles.Load(); bundles != nil {
+		return slices.Clone(*bundles)
+	}
+	return nil
+}
+
+// Info returns the group's present state.
+func (g *Group) Info(ctx context.Context) (GroupInfo, error) { return first(g.Watch(ctx)) }
+
+// Watch yields the group's state now and after changes, until it is removed or an error is yielded. A slow reader skips states.
+func (g *Group) Watch(ctx context.Context) iter.Seq2[GroupInfo, error] {
+	return watch(ctx, g.client, g.id, g.describe)
+}
+
+// Wait waits until the group holds all of its bundles. If ctx ends first, the
+// group stays queued; the error matches [ErrNotPlaced], and gives the reason.
+func (g *Group) Wait(ctx context.Context) error {
+	err := g.client.await(ctx, g.id, func(status *pb.GroupStatus) (bool, string, error) {
+		switch {
+		case removed(status):
+			return false, "", removedError(status)
+		case status.Group.State != pb.Group_CREATED:
+			return false, placementWait(status), nil
+		}
+		g.describe(status)
+		return true, "", nil
+	})
+	if _, cutShort := errors.AsType[*waitError](err); cutShort {
+		return marked{err, ErrNotPlaced}
+	}
+	return err
+}
+
+// Release removes the group, and stops its workers. Its devices go to others
+// only once those are gone. Releasing a removed group does nothing.
+func (g *Group) Release(ctx context.Context) error {
+	_, err := ask(ctx, g.client, pb.HeadClient.RemoveGroup, &pb.Ref{Key: g.id})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (g *Group) describe(status *pb.GroupStatus) GroupInfo {
+	info := describeGroup(status)
+	g.bundles.Store(new(slices.Clone(info.Bundles)))
+	return info
+}
+
+// placementWait is the sentence for a group that is not CREATED, or "".
+func placementWait(status *pb.GroupStatus) string {
+	switch reason := waitsFor(status); {
+	case reason == "":
+		return ""
+	case status.Infeasible:
+		return fmt.Sprintf("%s cannot fit the present nodes, and waits for more: %s", title(status), reason)
+	default:
+		return fmt.Sprintf("%s waits: %s", title(status), reason)
+	}
+}

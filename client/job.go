@@ -1,0 +1,173 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
+)
+
+// A Job is a handle to a submitted job.
+type Job struct {
+	client   *Client
+	id, name string
+}
+
+// A JobOption configures [Client.Submit].
+type JobOption func(*jobOptions)
+
+type jobOptions struct{ attached bool }
+
+// Attached makes a job stop when its client is closed, or its process is gone. Any other job runs on.
+func Attached() JobOption { return func(o *jobOptions) { o.attached = true } }
+
+var visibilities = map[job.Visibility]pb.Program_Visibility{
+	job.Instance: pb.Program_INSTANCE, job.Own: pb.Program_OWN, job.Unchanged: pb.Program_UNCHANGED,
+}
+
+// Submit ships a job's binaries and working folder, and queues it. It returns
+// once the job is stored, without waiting for a place. A job with no working
+// folder starts in this process's, on the nodes that have that path.
+func (c *Client) Submit(ctx context.Context, spec job.Spec, opts ...JobOption) (*Job, error) {
+	var o jobOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
+	layout, err := spec.Layout()
+	if err != nil {
+		return nil, err
+	}
+	j := &Job{client: c, id: ledger.NewID()}
+	j.name = cmp.Or(spec.Name, j.id)
+	order := &pb.Entry_SubmitJob{Id: j.id, Name: j.name, Request: ledger.RequestRecord(layout.Request)}
+	var folder, dir string
+	if spec.WorkingDir == "" {
+		dir = workingDir()
+	} else if folder, err = c.shipFolder(ctx, spec.WorkingDir, spec.Excludes); err != nil {
+		return nil, err
+	}
+	for _, role := range layout.Roles {
+		record, err := c.roleRecord(ctx, role)
+		if err != nil {
+			return nil, err
+		}
+		record.Program.Folder, record.Program.Dir = folder, dir
+		order.Roles = append(order.Roles, record)
+	}
+	if o.attached {
+		order.Owner = c.owner()
+	}
+	if _, err := ask(ctx, c, pb.HeadClient.SubmitJob, order); err != nil {
+		if ctx.Err() != nil {
+			_ = c.tidy(j.requestStop) // The request may have got through.
+		}
+		return nil, err
+	}
+	return j, nil
+}
+
+// roleRecord ships a role's binary, and returns the role as the ledger stores it.
+func (c *Client) roleRecord(ctx context.Context, role job.RoleLayout) (*pb.RoleSpec, error) {
+	program := &pb.Program{
+		Args: role.Command, Env: role.Env, Ports: role.Ports, ReadyPath: role.ReadyPath, Visibility: visibilities[role.VisibleDevices],
+	}
+	if role.Binary != "" {
+		hash, err := c.shipBinary(ctx, role.Binary)
+		if err != nil {
+			return nil, fmt.Errorf("role %q: %w", role.Name, err)
+		}
+		program.Binary, program.Args = hash, append([]string{filepath.Base(role.Binary)}, role.Args...)
+	}
+	if i := slices.IndexFunc(program.Args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return nil, invalidf("role %q: the argument %q is not UTF-8", role.Name, program.Args[i])
+	}
+	return &pb.RoleSpec{
+		Id: role.Name, Name: role.Name, Program: program, Bundles: ledger.Numbers[uint32](role.Bundles), After: role.After, Service: role.Service,
+		InstanceSize: count(role.InstanceSize), MaxRestarts: count(role.MaxRestarts), MinInstances: count(role.MinInstances),
+	}, nil
+}
+
+// workingDir returns this process's folder, or "" to have workers start in an empty one.
+func workingDir() string {
+	if dir, err := os.Getwd(); err == nil && utf8.ValidString(dir) {
+		return dir
+	}
+	return ""
+}
+
+// Job returns the job with a name or id. A live job comes before an ended one of the same name.
+func (c *Client) Job(ctx context.Context, name string) (*Job, error) {
+	status, err := c.lookUp(ctx, pb.HeadClient.WatchJob, name)
+	if err != nil {
+		return nil, err
+	}
+	return &Job{client: c, id: status.Job.Id, name: status.Job.Name}, nil
+}
+
+// Jobs returns the live jobs and the recently ended, oldest first.
+func (c *Client) Jobs(ctx context.Context) ([]JobInfo, error) {
+	list, err := ask(ctx, c, pb.HeadClient.ListJobs, &pb.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return each(list.Groups, describeJob), nil
+}
+
+// ID returns the job's id, which is also that of its group.
+func (j *Job) ID() string { return j.id }
+
+// Name returns the job's name, which is its id unless it was given one.
+func (j *Job) Name() string { return j.name }
+
+// Info returns the job's present state.
+func (j *Job) Info(ctx context.Context) (JobInfo, error) { return first(j.Watch(ctx)) }
+
+// Watch yields the job's state now and after changes, until it has ended or an error is yielded. A slow reader skips states.
+func (j *Job) Watch(ctx context.Context) iter.Seq2[JobInfo, error] {
+	return watch(ctx, j.client, j.id, describeJob)
+}
+
+// Wait waits until the job has ended and its workers are gone, and returns nil if it succeeded.
+// Otherwise the error holds the first worker's [*Failure], or matches [ErrStopped].
+func (j *Job) Wait(ctx context.Context) error {
+	return j.client.await(ctx, j.id, func(status *pb.GroupStatus) (bool, string, error) {
+		switch job := status.Job; {
+		case !removed(status):
+			return false, placementWait(status), nil
+		case job.Failure != nil:
+			return false, "", fmt.Errorf("%s failed: %w", title(status), describeFailure(job.Failure))
+		case job.Outcome == pb.Job_STOPPED:
+			return false, "", fmt.Errorf("%s was %w: %s", title(status), ErrStopped, job.Cause)
+		}
+		return true, "", nil
+	})
+}
+
+// Stop sends the job's workers SIGTERM, and SIGKILL after their node's grace
+// period, and waits until they are gone. Stopping a job that has ended does nothing.
+func (j *Job) Stop(ctx context.Context) error {
+	err := j.requestStop(ctx)
+	if err == nil {
+		err = j.client.await(ctx, j.id, func(status *pb.GroupStatus) (bool, string, error) {
+			return removed(status), "waiting for the workers of " + title(status) + " to exit", nil
+		})
+	}
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (j *Job) requestStop(ctx context.Context) error {
+	_, err := ask(ctx, j.client, pb.HeadClient.StopJob, &pb.Ref{Key: j.id})
+	return err
+}

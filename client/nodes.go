@@ -1,0 +1,82 @@
+package client
+
+import (
+	"context"
+	"maps"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// A NodeState says whether a node can be given work.
+type NodeState string
+
+// The states of a node.
+const (
+	NodeAlive NodeState = "ALIVE"
+	NodeDead  NodeState = "DEAD"
+)
+
+// NodeInfo describes a node. Its JSON form is what `muster nodes --json` prints.
+type NodeInfo struct {
+	Name  string    `json:"name"`
+	State NodeState `json:"state"`
+	// Cause says why a dead node was declared so.
+	Cause     string              `json:"cause,omitempty"`
+	Address   string              `json:"address"`
+	Resources placement.Resources `json:"resources"`
+	// Available has every resource of the node, with 0 for one that is used up.
+	Available placement.Resources `json:"available"`
+	Labels    map[string]string   `json:"labels"`
+	GPUs      []GPUInfo           `json:"gpus"`
+}
+
+// GPUInfo describes one of a node's devices.
+type GPUInfo struct {
+	Index int    `json:"index"`
+	UUID  string `json:"uuid"`
+	Model string `json:"model"`
+	// Memory is in bytes.
+	Memory            uint64 `json:"memory"`
+	ComputeCapability string `json:"compute_capability"`
+	// Available is the share that is free, from 0 to 1.
+	Available float64 `json:"available"`
+	Simulated bool    `json:"simulated"`
+}
+
+// Nodes returns the live nodes and the recently dead, by name.
+func (c *Client) Nodes(ctx context.Context) ([]NodeInfo, error) {
+	list, err := ask(ctx, c, pb.HeadClient.ListNodes, &pb.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return each(list.Nodes, describeNode), nil
+}
+
+func describeNode(status *pb.NodeStatus) NodeInfo {
+	node := status.Node
+	info := NodeInfo{
+		Name: node.Name, State: NodeState(node.State.String()), Cause: node.Cause, Address: node.Address,
+		Resources: placement.Resources{}, Available: placement.Resources{}, Labels: map[string]string{},
+		GPUs: each(node.Gpus, func(gpu *pb.Gpu) GPUInfo {
+			return GPUInfo{
+				Index: int(gpu.Index), UUID: gpu.Uuid, Model: gpu.Model, Memory: gpu.Memory,
+				ComputeCapability: gpu.ComputeCapability, Available: status.AvailableGpus[gpu.Index], Simulated: gpu.Simulated,
+			}
+		}),
+	}
+	maps.Copy(info.Labels, node.Labels)
+	for name, amount := range node.Resources {
+		info.Resources[name], info.Available[name] = amount, status.Available[name]
+	}
+	return info
+}
+
+// each converts a list. The result is never nil, so that it is a list in JSON too.
+func each[From, To any](from []From, convert func(From) To) []To {
+	to := make([]To, len(from))
+	for i, value := range from {
+		to[i] = convert(value)
+	}
+	return to
+}

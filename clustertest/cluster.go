@@ -1,0 +1,167 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/placement"
+)
+
+// Clients names, in [Cluster.Partition], the clients that are not in a worker.
+const Clients = "clients"
+
+// patience bounds each wait for the cluster, so that a test fails rather than hangs.
+const patience = time.Minute
+
+// Config describes a cluster.
+type Config struct {
+	// Heads is 1 unless it is set. They are named head-0, head-1 and so on.
+	Heads int
+	Nodes []Node
+	// Processes runs each actor in a process of its own. The test's TestMain must
+	// then register the kinds and call worker.Main, as a program's main does.
+	Processes bool
+	// Timing may change the time-outs, which start at a few seconds or less.
+	Timing func(*actors.Timing)
+}
+
+// Node describes a node.
+type Node struct {
+	Name string
+	// Resources has the node's simulated GPUs too. It has 64 CPUs unless this says otherwise.
+	Resources placement.Resources
+	Labels    map[string]string
+}
+
+// Nodes returns n nodes with so many simulated GPUs each, named node-0, node-1 and so on.
+func Nodes(n, gpus int) []Node {
+	nodes := make([]Node, n)
+	for i := range nodes {
+		nodes[i] = Node{Name: fmt.Sprint("node-", i), Resources: placement.Resources{placement.GPU: float64(gpus)}}
+	}
+	return nodes
+}
+
+// A Cluster is a running cluster. Its methods fail the test if they cannot do as
+// they say, so call them from the test's goroutine.
+type Cluster struct {
+	t       testing.TB
+	config  Config
+	timing  actors.Timing
+	token   string
+	dir     string
+	log     *zap.Logger
+	fabric  *fabric
+	members map[string]*member
+	heads   []*member
+	// observer is a client that no partition affects.
+	observer func() *client.Client
+}
+
+// Start runs a cluster until the test ends, and returns when all of its nodes
+// have joined. If the test fails, the log of the heads and nodes is shown.
+func Start(t testing.TB, config Config) *Cluster {
+	t.Helper()
+	c := &Cluster{
+		t: t, config: config, token: auth.NewToken(), dir: t.TempDir(), log: logOnFailure(t), fabric: newFabric(), members: map[string]*member{},
+		timing: actors.Timing{
+			Probe: 100 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
+			Repair: 30 * time.Second, Lease: 6 * time.Second, Redial: time.Second, Stop: 2 * time.Second,
+		},
+	}
+	if config.Timing != nil {
+		config.Timing(&c.timing)
+	}
+	t.Cleanup(c.close)
+	c.observer = sync.OnceValue(func() *client.Client { return c.dial(everywhere, client.WithNotices(nil)) })
+
+	for i := range max(config.Heads, 1) {
+		c.heads = append(c.heads, c.newMember(fmt.Sprint("head-", i), c.runHead))
+	}
+	for _, head := range c.heads {
+		c.start(head)
+	}
+	c.observer()
+	c.AddNodes(config.Nodes...)
+	return c
+}
+
+// AddNodes starts more nodes, and waits until they have joined.
+func (c *Cluster) AddNodes(nodes ...Node) {
+	c.t.Helper()
+	for _, node := range nodes {
+		node.Resources, node.Labels = maps.Clone(node.Resources), maps.Clone(node.Labels)
+		if err := (placement.Node{Name: node.Name, Resources: node.Resources, Labels: node.Labels}).Validate(); err != nil {
+			c.t.Fatalf("clustertest: %v", err)
+		}
+		c.start(c.newMember(node.Name, func(ctx context.Context, m *member, up func()) error { return c.runNode(ctx, m, node, up) }))
+	}
+	for _, node := range nodes {
+		c.WaitFor(node.Name, client.NodeAlive)
+	}
+}
+
+// Context returns a context in which client.Dial finds this cluster. It ends with the test.
+func (c *Cluster) Context() context.Context { return attach.With(c.t.Context(), c.setting(Clients)) }
+
+// Client returns a new client, which is closed when the test ends. Its notices go to the cluster's log.
+func (c *Cluster) Client(opts ...client.Option) *client.Client {
+	c.t.Helper()
+	return c.dial(Clients, opts...)
+}
+
+// Env returns the variables by which another process finds this cluster, as NAME=VALUE.
+func (c *Cluster) Env() []string {
+	return []string{"MUSTER_ADDRESS=" + strings.Join(c.headAddresses(), ","), "MUSTER_TOKEN=" + c.token}
+}
+
+func (c *Cluster) dial(from string, opts ...client.Option) *client.Client {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(attach.With(context.Background(), c.setting(from)), patience)
+	defer cancel()
+	notices := client.WithNotices(func(text string) { c.log.Named(from).Info(text) })
+	dialled, err := client.Dial(ctx, append([]client.Option{notices}, opts...)...)
+	if err != nil {
+		c.t.Fatalf("clustertest: %v", err)
+	}
+	c.t.Cleanup(func() { _ = dialled.Close() }) // The test may have left no head to tell.
+	return dialled
+}
+
+// setting stands in for the environment of a process on one member's machine.
+func (c *Cluster) setting(on string) attach.Setting {
+	return attach.Setting{
+		Heads: strings.Join(c.headAddresses(), ","), Token: c.token,
+		Network: c.fabric.from(on), LinkTimeout: c.timing.Link, InProcess: !c.config.Processes,
+	}
+}
+
+func (c *Cluster) headAddresses() (addresses []string) {
+	for _, head := range c.heads {
+		addresses = append(addresses, head.address)
+	}
+	return addresses
+}
+
+func (c *Cluster) close() {
+	var all sync.WaitGroup
+	for _, m := range c.members {
+		all.Go(func() {
+			c.kill(m)
+			m.port.Release()
+		})
+	}
+	all.Wait()
+	c.fabric.close()
+}

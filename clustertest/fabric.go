@@ -1,0 +1,153 @@
+package clustertest
+
+import (
+	"context"
+	"net"
+	"sync"
+	"syscall"
+
+	"github.com/muster/muster/internal/mux"
+)
+
+// everywhere is the place of one who is on every island.
+const everywhere = ""
+
+// fabric is loopback with faults. It knows both ends of a connection when it is dialled, so it acts on that side alone.
+type fabric struct {
+	relays sync.WaitGroup
+
+	mu sync.Mutex
+	// owners says on whose machine an address is.
+	owners map[string]string
+	// islands numbers the island of each member; 0 is the mainland.
+	islands    map[string]int
+	lastIsland int
+	down       map[string]bool
+	wires      map[*wire]struct{}
+	// changed is closed at each change of the islands or of who is down.
+	changed chan struct{}
+}
+
+func newFabric() *fabric {
+	return &fabric{
+		owners: map[string]string{}, islands: map[string]int{}, down: map[string]bool{},
+		wires: map[*wire]struct{}{}, changed: make(chan struct{}),
+	}
+}
+
+func (f *fabric) change(edit func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	edit()
+	close(f.changed)
+	f.changed = make(chan struct{})
+}
+
+func (f *fabric) assign(address, member string) { f.change(func() { f.owners[address] = member }) }
+func (f *fabric) heal()                         { f.change(func() { clear(f.islands) }) }
+
+func (f *fabric) isolate(members []string) {
+	f.change(func() {
+		f.lastIsland++
+		for _, member := range members {
+			f.islands[member] = f.lastIsland
+		}
+	})
+}
+
+// setDown silences a member that is about to be killed, so that its orderly end reaches nobody.
+func (f *fabric) setDown(member string, down bool) {
+	f.change(func() {
+		f.down[member] = down
+		for w := range f.wires {
+			if down && (w.from == member || w.to == member) {
+				w.sever(member, f.parted(w.route))
+			}
+		}
+	})
+}
+
+func (f *fabric) close() {
+	f.mu.Lock()
+	for w := range f.wires {
+		w.close()
+	}
+	f.mu.Unlock()
+	f.relays.Wait()
+}
+
+// route is the two ends of a connection or packet.
+type route struct{ from, to string }
+
+func (f *fabric) parted(r route) bool {
+	return r.from != everywhere && r.to != everywhere && f.islands[r.from] != f.islands[r.to]
+}
+
+// look returns the route from a member to an address, and whether a packet would now get through.
+func (f *fabric) look(from, address string) (r route, open bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r = route{from, f.owners[address]}
+	return r, !f.parted(r) && !f.down[r.from] && !f.down[r.to]
+}
+
+// cross waits until a route is not parted, and reports false if ctx ended first.
+func (f *fabric) cross(ctx context.Context, r route) bool {
+	for {
+		f.mu.Lock()
+		parted, changed := f.parted(r), f.changed
+		f.mu.Unlock()
+		if !parted {
+			return ctx.Err() == nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// from returns the network as one member sees it.
+func (f *fabric) from(member string) mux.Network { return network{f, member} }
+
+type network struct {
+	*fabric
+	member string
+}
+
+func (n network) Listen(address string) (net.Listener, net.PacketConn, error) {
+	streams, packets, err := mux.OS{}.Listen(address)
+	return streams, lossy{packets, n}, err
+}
+
+func (n network) Dial(ctx context.Context, address string) (net.Conn, error) {
+	r, _ := n.look(n.member, address)
+	if !n.cross(ctx, r) {
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: ctx.Err()}
+	}
+	far, err := mux.OS{}.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.down[r.from] || n.down[r.to] {
+		far.Close()
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: far.RemoteAddr(), Err: syscall.ECONNREFUSED}
+	}
+	return n.splice(r, far)
+}
+
+// lossy drops the packets that the fabric would not carry.
+type lossy struct {
+	net.PacketConn
+	network network
+}
+
+func (l lossy) WriteTo(packet []byte, to net.Addr) (int, error) {
+	if _, open := l.network.look(l.network.member, to.String()); !open {
+		return len(packet), nil
+	}
+	return l.PacketConn.WriteTo(packet, to)
+}

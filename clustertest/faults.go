@@ -1,0 +1,115 @@
+package clustertest
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Kill ends a head or node as kill -9 does: it tells nobody, its port refuses
+// connections, and a node's workers die with it. It returns when they are gone,
+// which is before the cluster has noticed; see [Cluster.WaitFor].
+func (c *Cluster) Kill(name string) {
+	c.t.Helper()
+	c.kill(c.member(name))
+}
+
+// Stop ends a head or node as SIGTERM does. A node stops its workers, and leaves the cluster.
+func (c *Cluster) Stop(name string) {
+	c.t.Helper()
+	c.halt(c.member(name), nil)
+}
+
+// Restart starts a head or node again on its data folder and port, killing it
+// first if it runs. It waits until the head listens, or a leader has admitted the node.
+func (c *Cluster) Restart(name string) {
+	c.t.Helper()
+	m := c.member(name)
+	c.kill(m)
+	c.start(m)
+	select {
+	case <-m.up:
+	case <-time.After(patience):
+		c.t.Fatalf("clustertest: %s has not come back after %v", name, patience)
+	}
+}
+
+// Partition puts the named heads and nodes, and perhaps [Clients], on an island
+// of their own. Between islands nothing gets through, and nothing is refused.
+func (c *Cluster) Partition(names ...string) {
+	c.t.Helper()
+	for _, name := range names {
+		if name != Clients {
+			c.member(name)
+		}
+	}
+	c.fabric.isolate(names)
+}
+
+// Heal ends all partitions. What they held up on connections that still stand is delivered.
+func (c *Cluster) Heal() { c.fabric.heal() }
+
+// WaitFor waits until the leader says that a node has a state.
+func (c *Cluster) WaitFor(node string, state client.NodeState) {
+	c.t.Helper()
+	c.member(node)
+	c.await("node "+node+" to be "+string(state), func(ctx context.Context) bool {
+		nodes, _ := c.observer().Nodes(ctx) // An error is not the state, so the wait goes on.
+		return slices.ContainsFunc(nodes, func(n client.NodeInfo) bool { return n.Name == node && n.State == state })
+	})
+}
+
+// Leader waits until exactly one head leads, and returns its name.
+func (c *Cluster) Leader() (name string) {
+	c.t.Helper()
+	c.await("a leader", func(ctx context.Context) bool {
+		leaders := slices.DeleteFunc(slices.Clone(c.heads), func(head *member) bool { return !c.leads(ctx, head) })
+		if len(leaders) == 1 {
+			name = leaders[0].name
+		}
+		return len(leaders) == 1
+	})
+	return name
+}
+
+func (c *Cluster) leads(ctx context.Context, head *member) bool {
+	keys, err := auth.NewKeys([]byte(c.token))
+	if err != nil {
+		return false
+	}
+	channel, err := mux.Dialer{Network: c.fabric.from(everywhere), Keys: keys}.Channel(head.address)
+	if err != nil {
+		return false
+	}
+	defer channel.Close()
+	_, err = pb.NewHeadClient(channel).Describe(ctx, &pb.Empty{})
+	return err == nil
+}
+
+func (c *Cluster) await(what string, done func(context.Context) bool) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for !done(ctx) {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			c.t.Fatalf("clustertest: waited %v for %s", patience, what)
+		}
+	}
+}
+
+func (c *Cluster) member(name string) *member {
+	c.t.Helper()
+	m := c.members[name]
+	if m == nil {
+		c.t.Fatalf("clustertest: there is no head or node %q, only %q", name, slices.Sorted(maps.Keys(c.members)))
+	}
+	return m
+}

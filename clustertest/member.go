@@ -1,0 +1,108 @@
+package clustertest
+
+import (
+	"context"
+	"maps"
+	"net"
+	"path/filepath"
+	"strconv"
+
+	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/head"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/placement"
+	_ "github.com/muster/muster/worker" // Sets attach.HostActor.
+)
+
+const (
+	loopback = "127.0.0.1"
+	// snapshotEvery is low, so that a restarted head reads a snapshot as well as the log.
+	snapshotEvery = 32
+)
+
+// member is a head or node. Its folder and its port outlast its runs.
+type member struct {
+	name, address, dir string
+	port               *ports.Port
+	// run calls up once the member serves: for a node, when a leader has admitted it.
+	run func(ctx context.Context, m *member, up func()) error
+	// stop is nil while the member is down.
+	stop context.CancelCauseFunc
+	up   <-chan struct{}
+	end  chan struct{}
+}
+
+func (c *Cluster) newMember(name string, run func(context.Context, *member, func()) error) *member {
+	c.t.Helper()
+	if c.members[name] != nil || name == Clients {
+		c.t.Fatalf("clustertest: the name %q is taken", name)
+	}
+	port, err := ports.Keep(loopback, ports.Range{})
+	if err != nil {
+		c.t.Fatalf("clustertest: %v", err)
+	}
+	m := &member{
+		name: name, address: net.JoinHostPort(loopback, strconv.Itoa(port.Number())),
+		dir: filepath.Join(c.dir, strconv.Itoa(len(c.members))), port: port, run: run,
+	}
+	c.members[name] = m
+	c.fabric.assign(m.address, name)
+	return m
+}
+
+func (c *Cluster) start(m *member) {
+	ctx, stop := context.WithCancelCause(context.Background())
+	isUp, markUp := context.WithCancel(context.Background())
+	m.stop, m.up, m.end = stop, isUp.Done(), make(chan struct{})
+	c.fabric.setDown(m.name, false)
+	go func() {
+		defer close(m.end)
+		defer markUp()
+		if err := m.run(ctx, m, markUp); err != nil {
+			c.t.Errorf("clustertest: %s failed: %v", m.name, err)
+		}
+	}()
+}
+
+func (c *Cluster) kill(m *member) {
+	c.fabric.setDown(m.name, true)
+	c.halt(m, node.ErrKilled)
+}
+
+func (c *Cluster) halt(m *member, cause error) {
+	if m.stop != nil {
+		m.stop(cause)
+		<-m.end
+		m.stop = nil
+	}
+}
+
+func (c *Cluster) runHead(ctx context.Context, m *member, up func()) error {
+	config := head.Config{
+		Listen: m.address, DataDir: m.dir, Token: c.token, Timing: c.timing, SnapshotEvery: snapshotEvery,
+		Network: c.fabric.from(m.name), Log: c.log.Named(m.name), Listening: func(string) { up() },
+	}
+	if len(c.heads) > 1 {
+		config.Peers = c.headAddresses()
+	}
+	return head.Run(ctx, config)
+}
+
+func (c *Cluster) runNode(ctx context.Context, m *member, n Node, up func()) error {
+	config := node.Config{
+		Name: n.Name, Join: c.headAddresses(), Listen: m.address, DataDir: m.dir, Token: c.token, Timing: c.timing,
+		Resources: placement.Resources{placement.CPU: 64}, GPUs: gpu.Simulate(n.Name, int(n.Resources[placement.GPU])), Labels: n.Labels,
+		Network: c.fabric.from(m.name), Log: c.log.Named(m.name), Joined: up,
+	}
+	maps.Copy(config.Resources, n.Resources)
+	delete(config.Resources, placement.GPU)
+	config.HostActor = func(ctx context.Context, socket, ticket string) error {
+		setting := c.setting(m.name)
+		setting.Socket, setting.Ticket, setting.Heads, setting.Token = socket, ticket, "", ""
+		setting.Listening = func(address string) { c.fabric.assign(address, m.name) }
+		return attach.HostActor(attach.With(ctx, setting), config.Log)
+	}
+	return node.Run(ctx, config)
+}

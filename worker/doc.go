@@ -1,0 +1,29 @@
+// Package worker is the side of a program that runs in a group's bundles.
+//
+// One binary is both driver and worker. It registers each kind of actor, and
+// calls [Main] before it does anything else:
+//
+//	func main() {
+//		worker.Register("decoder", newDecoder)
+//		worker.Main() // Serves and exits in a worker process; returns at once in the driver.
+//		...
+//	}
+//
+// A constructor sets up one actor, and gives it a handler for each type of request:
+//
+//	func newDecoder(ctx context.Context, w *worker.Worker) error {
+//		endpoint, err := w.OpenEndpoint() // Closed when the actor stops.
+//		if err != nil {
+//			return err
+//		}
+//		receiver := weights.NewReceiver(endpoint)
+//		worker.Handle(w, receiver.Load)
+//		return nil
+//	}
+//
+// Handlers run one at a time, so an actor's state needs no lock. One that returns
+// an error fails that call. One that panics also ends the process, which is
+// started again if its spawn has restarts left.
+//
+// A job's command, and any process that it starts, can call [Attach] instead.
+package worker

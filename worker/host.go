@@ -1,0 +1,120 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/ports"
+)
+
+// lastWords bounds the time that an ending actor spends on telling its callers and its node why.
+const lastWords = time.Second
+
+// A Constructor sets up an actor; see [Handle]. Its context lasts as long as the actor. An error fails the actor.
+type Constructor func(ctx context.Context, w *Worker) error
+
+// kinds holds each Constructor by its kind.
+var kinds sync.Map
+
+// errUnknownKind is a failure that no restart would mend.
+var errUnknownKind = errors.New("call worker.Register for it before worker.Main")
+
+func init() {
+	attach.HostActor = host
+}
+
+// Register makes a kind of actor known to this program, for client.Group.Spawn. Call it
+// before [Main]. Registering a kind again replaces its constructor.
+func Register(kind string, construct Constructor) { kinds.Store(kind, construct) }
+
+// Main returns at once, unless a node has started this process to host an actor.
+// Then it serves that actor until it is stopped or fails, and exits the process.
+// A hosting process gets no arguments, so call Main before reading flags.
+func Main() {
+	if os.Getenv(attach.ActorVariable) == "" {
+		return
+	}
+	os.Unsetenv(attach.ActorVariable) // Its children are not to host the actor too.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := host(ctx, warnings())
+	stop()
+	if panicked, ok := errors.AsType[*actors.PanicError](err); ok {
+		fmt.Fprintf(os.Stderr, "%v\n\n%s", err, panicked.Stack)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		os.Exit(0)
+	}
+	os.Exit(1)
+}
+
+// host runs the actor that the node has ordered, until ctx ends or the actor fails.
+func host(ctx context.Context, log *zap.Logger) error {
+	setting := attach.From(ctx)
+	w, err := Attach(ctx)
+	if err != nil {
+		return err
+	}
+	if err = w.serve(ctx, setting, log); err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+		exit := &pb.Exit{Cause: actors.ValidText(err.Error()), Unstartable: errors.Is(err, errUnknownKind)}
+		_ = setting.Announce(ctx, 0, exit) // Without it, the node still has the exit code and the last lines.
+	}
+	return err
+}
+
+func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Logger) error {
+	order := w.identity.Order
+	construct, known := kinds.Load(order.Program.Actor)
+	if !known {
+		return fmt.Errorf("the program has no actor kind %q, only %q: %w", order.Program.Actor, sortedKeys(kinds.Range), errUnknownKind)
+	}
+	socket, err := ports.Listen(w.identity.ListenHost, w.ports())
+	if err != nil {
+		return fmt.Errorf("listen for calls: %w", err)
+	}
+	if setting.Listening != nil {
+		setting.Listening(advertised(w.identity.AdvertiseHost, socket))
+	}
+	system := link.NewSystem(log, setting.LinkTimeout)
+	defer system.Close()
+	port := mux.Serve(socket, w.keys, log, mux.Link)
+	defer port.Close()
+	system.Serve(port.Listener(mux.Link))
+
+	err = actors.RunWorker(ctx, system, actors.WorkerConfig{
+		ID: order.Id, Mailbox: order.Program.Mailbox,
+		Construct: func(ctx context.Context, owner *actors.Owner) (actors.Handler, error) {
+			w.owner = owner
+			return func(ctx context.Context, request *pb.Value) (*pb.Value, error) {
+				return w.dispatch(attach.With(ctx, setting), request)
+			}, construct.(Constructor)(ctx, w)
+		},
+		Ready: func() error { return setting.Announce(ctx, portOf(socket), nil) },
+	})
+	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	system.Flush(flushing)
+	return err
+}
+
+// warnings returns a logger for what goes wrong under the actor. It shares standard error, and so the job's log, with the user's code.
+func warnings() *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("muster")
+}

@@ -1,0 +1,105 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/ports"
+)
+
+// ErrNotWorker reports a process that no node has started.
+var ErrNotWorker = errors.New("this process is not a Muster worker")
+
+// A Worker says who this worker is, and owns what must end with it. It is safe for concurrent use.
+type Worker struct {
+	identity *pb.Identity
+	keys     *auth.Keys
+	owner    *actors.Owner
+	// handlers holds an actors.Handler for each type of request, by its name.
+	handlers sync.Map
+}
+
+// A GPU is a device of the worker's bundle.
+type GPU struct {
+	// Index is the node's number for it, not this process's. With one GPU, that is cuda:LOCAL_RANK.
+	Index       int
+	UUID, Model string
+	// Memory is in bytes.
+	Memory uint64
+	// Simulated means that there is no such device: the node was started with --simulate-gpus.
+	Simulated bool
+}
+
+// Attach returns the worker that this process belongs to. It is for the commands
+// of a job, and their descendants; an actor is given its Worker. Close it when done.
+func Attach(ctx context.Context) (*Worker, error) {
+	setting := attach.From(ctx)
+	if setting.Socket == "" {
+		return nil, fmt.Errorf("%w: start it with `muster run`, or from a job file", ErrNotWorker)
+	}
+	identity, err := setting.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := auth.NewKeys([]byte(identity.Token))
+	if err != nil {
+		return nil, err
+	}
+	return &Worker{identity: identity, keys: keys, owner: &actors.Owner{}}, nil
+}
+
+// Role returns the worker's role in its job, or the kind of its actor.
+func (w *Worker) Role() string { return w.identity.Order.Role }
+
+// Instance returns which of its role's instances the worker is in. It is 0 for an actor.
+func (w *Worker) Instance() int { return int(w.identity.Order.Instance) }
+
+// Rank returns the worker's place in its instance, or among the actors of its spawn.
+func (w *Worker) Rank() int { return int(w.identity.Order.Rank) }
+
+// WorldSize returns the number of ranks.
+func (w *Worker) WorldSize() int { return int(w.identity.Order.WorldSize) }
+
+// Bundle returns the index of the worker's bundle in its group.
+func (w *Worker) Bundle() int { return int(w.identity.Order.Bundle) }
+
+// Node returns the name of the worker's node.
+func (w *Worker) Node() string { return w.identity.Node }
+
+// Generation is 1 at first, and grows with each restart. A worker on a node that
+// is cut off runs on beside its replacement, so use it to fence outside writes.
+func (w *Worker) Generation() uint64 { return w.identity.Order.Id.Generation }
+
+// GPUs returns the devices of the worker's bundle.
+func (w *Worker) GPUs() []GPU {
+	var gpus []GPU
+	for _, gpu := range w.identity.Gpus {
+		gpus = append(gpus, GPU{Index: int(gpu.Index), UUID: gpu.Uuid, Model: gpu.Model, Memory: gpu.Memory, Simulated: gpu.Simulated})
+	}
+	return gpus
+}
+
+// String returns a text such as "decoder rank 1 on node b".
+func (w *Worker) String() string {
+	if w.Instance() > 0 {
+		return fmt.Sprintf("%s instance %d rank %d on node %s", w.Role(), w.Instance(), w.Rank(), w.Node())
+	}
+	return fmt.Sprintf("%s rank %d on node %s", w.Role(), w.Rank(), w.Node())
+}
+
+// OnStop has closer called when the actor stops or the worker is closed, before
+// what was opened or given earlier. If that is past, it calls closer at once and fails.
+func (w *Worker) OnStop(closer func() error) error { return w.owner.Own(closer) }
+
+// Close closes the worker's endpoints, and calls what was given to OnStop. An actor's Worker is closed for it.
+func (w *Worker) Close() error { return w.owner.Close() }
+
+func (w *Worker) ports() ports.Range {
+	return ports.Range{First: int(w.identity.FirstPort), Last: int(w.identity.LastPort)}
+}
