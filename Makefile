@@ -1,0 +1,46 @@
+# go-nvml's C header declares functions that it then marks as deprecated.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
+# The tools are built outside this module, so that their dependencies stay out of go.mod.
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GENERATORS := github.com/bufbuild/buf/cmd/buf@v1.75.0 \
+	google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
+	google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+TOOLS := $(CURDIR)/.tools
+BUF := PATH="$(TOOLS):$$PATH" buf
+
+.PHONY: build demo test lint generate bench-transfer generators linter
+
+build:
+	go build -o bin/ ./cmd/head ./cmd/node ./cmd/muster
+
+demo: export MODEL := $(MODEL)
+demo:
+	go build -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
+	@exec bin/demo -bin bin -model "$$MODEL"
+
+test:
+	go test -race ./...
+
+lint: linter generators
+	"$(TOOLS)/golangci-lint" run ./...
+	go mod tidy -diff
+	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	$(BUF) lint
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate -o "$$fresh" && \
+	for file in $$( (cd "$$fresh" && find . -name '*.pb.go'; cd "$(CURDIR)" && find . -name '*.pb.go') | sort -u); do \
+		cmp "$$file" "$$fresh/$$file" || { echo "generated code is out of date: run make generate" >&2; exit 1; }; \
+	done
+
+generate: generators
+	$(BUF) generate
+
+bench-transfer:
+	go test ./bench/transfer -run '^$$' -bench . -benchtime 10x
+
+linter:
+	GOBIN="$(TOOLS)" go install $(GOLANGCI_LINT)
+
+generators:
+	for tool in $(GENERATORS); do GOBIN="$(TOOLS)" go install $$tool || exit; done

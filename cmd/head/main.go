@@ -1,0 +1,88 @@
+// Command head keeps a Muster cluster's ledger, and places its groups.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/cmd/internal/daemon"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/head"
+	"github.com/muster/muster/internal/mux"
+)
+
+const help = `A head keeps a Muster cluster's ledger on disk, and places its groups.
+
+A lone head makes the cluster token if there is none, where the nodes and commands
+of the same user find it. Copy that file to other machines, or set MUSTER_TOKEN.
+Three or five heads elect a leader; give each the same token and the same --peers.
+
+Stopping a head stops no work.`
+
+type flags struct {
+	daemon.Flags
+	peers []string
+}
+
+func main() {
+	var f flags
+	command := &cobra.Command{
+		Use: "head --data-dir DIR [--listen IP:PORT] [--peers ADDR,ADDR,ADDR]", Long: help, Args: cli.Args(), DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, _ []string) error { return f.run(command.Context()) },
+	}
+	command.Flags().StringVar(&f.Listen, "listen", "127.0.0.1:"+mux.DefaultPort, "`IP:PORT` to listen on, TCP and UDP; port 0 takes a free one")
+	command.Flags().StringArrayVar(&f.peers, "peers", nil, "`ADDR,ADDR,ADDR` of all heads, this one included")
+	f.Add(command)
+	cli.Main(command)
+}
+
+func (f *flags) run(ctx context.Context) error {
+	log, err := f.Check(mux.DefaultPort)
+	if err != nil {
+		return err
+	} else if f.Listen == "" {
+		return cli.BadInputf("--listen is empty: write IP:PORT")
+	}
+	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: actors.DefaultTiming(), Network: mux.OS{}, Log: log}
+	if len(f.peers) > 0 {
+		if config.Peers, err = mux.ParseAddresses(f.peers...); err != nil {
+			return cli.BadInputf("--peers: %w", err)
+		} else if len(slices.Compact(slices.Sorted(slices.Values(config.Peers)))) < len(config.Peers) {
+			return cli.BadInputf("--peers lists a head twice")
+		}
+	}
+	if config.Token, err = f.token(len(config.Peers) <= 1, log); err != nil {
+		return err
+	}
+	if err = head.Run(ctx, config); errors.Is(err, head.ErrNotAmongPeers) {
+		return cli.Exit(cli.BadInput, err)
+	} else if err == nil {
+		log.Info("head has stopped")
+	}
+	return err
+}
+
+func (f *flags) token(lone bool, log *zap.Logger) (string, error) {
+	token, err := auth.FindToken(f.TokenFile)
+	if !errors.Is(err, auth.ErrNoToken) {
+		return token, cli.Exit(cli.BadInput, err)
+	} else if !lone {
+		return "", cli.BadInputf("several heads must be given one token: set MUSTER_TOKEN on each to the same output of `openssl rand -hex 32`, or give --token-file")
+	}
+	file, err := auth.TokenFile(f.TokenFile)
+	if err != nil {
+		return "", err
+	}
+	if token, err = auth.MakeToken(file); err != nil {
+		return "", fmt.Errorf("cannot write a new token: %w; give --token-file, or set MUSTER_TOKEN", err)
+	}
+	log.Info("made a cluster token; other machines need a copy of its file", zap.String("file", file))
+	return token, nil
+}

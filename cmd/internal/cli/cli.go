@@ -1,0 +1,114 @@
+// Package cli is what the three commands share: signals, error messages and exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/placement"
+)
+
+// The exit codes, beside 0.
+const (
+	Failed    = 1
+	BadInput  = 2
+	NotPlaced = 3
+)
+
+// exitError is an error that has its own exit code.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// Exit makes err end the command with code.
+func Exit(code int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{err, code}
+}
+
+// BadInputf returns an error about a flag or a file.
+func BadInputf(format string, args ...any) error { return Exit(BadInput, fmt.Errorf(format, args...)) }
+
+// Main runs a command, and exits. The first SIGINT or SIGTERM ends the command's context, and a second one the process.
+func Main(root *cobra.Command) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		received := (<-signals).(syscall.Signal)
+		signal.Stop(signals)
+		cancel(Exit(128+int(received), errors.New("interrupted")))
+	}()
+	os.Exit(Run(ctx, root))
+}
+
+// Run runs a command, reports its error, and returns its exit code.
+func Run(ctx context.Context, root *cobra.Command) int {
+	root.SilenceErrors, root.SilenceUsage = true, true
+	parsed := false
+	prepare(root, &parsed)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !parsed {
+		fmt.Fprintf(root.ErrOrStderr(), "%s: %s; see `%s --help`\n", root.Name(), strings.TrimSpace(err.Error()), command.CommandPath())
+		return BadInput
+	}
+	fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), err)
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	} else if errors.Is(err, placement.ErrInvalid) {
+		return BadInput
+	}
+	return Failed
+}
+
+// prepare has each command note that its flags and arguments were accepted, and
+// one that only holds others refuse what is none of them. cobra would exit with 0.
+func prepare(command *cobra.Command, parsed *bool) {
+	for _, child := range command.Commands() {
+		prepare(child, parsed)
+	}
+	if run := command.RunE; run != nil {
+		command.RunE = func(command *cobra.Command, args []string) error {
+			*parsed = true
+			return run(command, args)
+		}
+		return
+	}
+	command.Args, command.SuggestionsMinimumDistance = cobra.ArbitraryArgs, 2
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			command.PrintErr(command.UsageString())
+			return errors.New("name a command")
+		} else if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+			return fmt.Errorf("unknown command %q (did you mean %q?)", args[0], near[0])
+		}
+		return fmt.Errorf("unknown command %q", args[0])
+	}
+}
+
+// Args accepts exactly the named arguments.
+func Args(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < len(names) {
+			return fmt.Errorf("%s is missing", names[len(args)])
+		} else if len(args) > len(names) {
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}

@@ -1,0 +1,76 @@
+// Command muster reserves resources on a Muster cluster, and runs jobs on it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/cmd/internal/cli"
+)
+
+const help = `Reserve GPUs and CPUs on a Muster cluster, and run jobs on them.
+
+MUSTER_ADDRESS lists the heads, with commas; the default is 127.0.0.1:7400. The
+cluster token is in MUSTER_TOKEN, or in the file that a lone head writes.
+
+Exit codes: 0 done; 1 failed; 2 bad flags or a bad file; 3 not placed.`
+
+func main() { cli.Main(newRoot()) }
+
+// app holds what all commands share.
+type app struct {
+	root               *cobra.Command
+	address, tokenFile string
+	json               bool
+	// stderr keeps a notice from landing in the middle of a worker's line.
+	stderr sync.Mutex
+}
+
+func newRoot() *cobra.Command {
+	a := &app{root: &cobra.Command{Use: "muster", Long: help}}
+	flags := a.root.PersistentFlags()
+	flags.StringVar(&a.address, "address", "", "`ADDR[,ADDR]` of the heads, in place of MUSTER_ADDRESS")
+	flags.StringVar(&a.tokenFile, "token-file", "", "`FILE` with the cluster token, unless MUSTER_TOKEN is set (default: MUSTER_TOKEN_FILE, else ~/.config/muster/token)")
+	a.root.AddCommand(a.nodesCommand(), a.groupCommand(), a.planCommand(), a.runCommand(), a.jobCommand())
+	return a.root
+}
+
+// connect calls use with a client.
+func (a *app) connect(ctx context.Context, use func(*client.Client) error) error {
+	c, err := client.Dial(ctx, client.WithAddress(a.address), client.WithTokenFile(a.tokenFile), client.WithNotices(a.notice))
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return use(c)
+}
+
+// action makes the RunE of a command that needs the cluster.
+func (a *app) action(run func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		return a.connect(command.Context(), func(c *client.Client) error { return run(command.Context(), c, args) })
+	}
+}
+
+// withJSON gives a command --json.
+func (a *app) withJSON(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return command
+}
+
+func (a *app) out() io.Writer { return a.root.OutOrStdout() }
+
+// notice tells the user something that is not the command's output.
+func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", text)) }
+
+func (a *app) writeErr(text string) error {
+	a.stderr.Lock()
+	defer a.stderr.Unlock()
+	_, err := io.WriteString(a.root.ErrOrStderr(), text)
+	return err
+}

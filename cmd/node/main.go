@@ -1,0 +1,122 @@
+// Command node offers a machine's GPUs and CPUs to a Muster cluster, and runs its workers.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/cmd/internal/daemon"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/placement"
+)
+
+const help = `A node offers this machine's GPUs, CPUs and memory to a Muster cluster, and runs
+the workers that are placed on it.
+
+It finds GPUs through NVML, within its own CUDA_VISIBLE_DEVICES, and CPUs and memory
+within its cgroup. It may start before its head, and keeps trying to join.
+
+On SIGTERM it stops its workers and leaves. Workers never outlive it.`
+
+type flags struct {
+	daemon.Flags
+	inventory
+	join                             []string
+	name, dataInterface, workerPorts string
+	stopGrace                        time.Duration
+}
+
+func main() {
+	var f flags
+	command := &cobra.Command{
+		Use: "node --join ADDR[,ADDR] --name NAME --data-dir DIR", Long: help, Args: cli.Args(),
+		RunE: func(command *cobra.Command, _ []string) error {
+			f.given = command.Flags().Changed
+			return f.run(command.Context())
+		},
+	}
+	set := command.Flags()
+	set.StringArrayVar(&f.join, "join", nil, "`ADDR[,ADDR]` of any heads or nodes of the cluster (default: MUSTER_ADDRESS)")
+	set.StringVar(&f.name, "name", "", "`NAME` that no other live node has (default: the host name)")
+	set.StringVar(&f.Listen, "listen", "", "`IP:PORT` to listen on, TCP and UDP (default: a free port on the address that reaches the head)")
+	f.Add(command)
+	f.inventory.add(command)
+	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights and KV cache (default: that of --listen)")
+	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers may listen on (default: any)")
+	set.DurationVar(&f.stopGrace, "stop-grace", actors.DefaultTiming().Stop, "time between a worker's SIGTERM and its SIGKILL")
+	cli.Main(command)
+}
+
+func (f *flags) run(ctx context.Context) error {
+	log, err := f.Check("0")
+	if err != nil {
+		return err
+	}
+	config, err := f.config(log)
+	if err != nil {
+		return err
+	}
+	if config.Token, err = awaitToken(ctx, f.TokenFile, log); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err = node.Run(ctx, config); err == nil {
+		log.Info("node has stopped")
+	}
+	return err
+}
+
+func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
+	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: actors.DefaultTiming(), Network: mux.OS{}, Log: log}
+	if !f.given("name") {
+		config.Name, _ = os.Hostname() // Without one, the check below asks for --name.
+	}
+	if err := placement.CheckName(config.Name); err != nil {
+		return config, cli.BadInputf("--name: %w", err)
+	}
+	if address := os.Getenv("MUSTER_ADDRESS"); len(f.join) == 0 && address == "" {
+		return config, cli.BadInputf("--join is required: give the address of a head, or of any node of its cluster")
+	} else if len(f.join) == 0 {
+		f.join = []string{address}
+	}
+	if config.Join, err = mux.ParseAddresses(f.join...); err != nil {
+		return config, cli.BadInputf("--join: %w", err)
+	}
+	if config.WorkerPorts, err = ports.ParseRange(f.workerPorts); err != nil {
+		return config, cli.BadInputf("--worker-ports: %w", err)
+	}
+	if config.Timing.Stop = f.stopGrace; f.stopGrace < 0 {
+		return config, cli.BadInputf("--stop-grace is %v; it cannot be negative", f.stopGrace)
+	}
+	var hostErr error
+	config.DataHost, hostErr = interfaceHost(f.dataInterface)
+	return config, cmp.Or(hostErr, f.measure(&config))
+}
+
+// awaitToken waits for the token's file, which a head on this machine may be about to write.
+func awaitToken(ctx context.Context, file string, log *zap.Logger) (string, error) {
+	for tries := 0; ; tries++ {
+		token, err := auth.FindToken(file)
+		if _, homeless := auth.TokenFile(file); !errors.Is(err, auth.ErrNoToken) || homeless != nil {
+			return token, cli.Exit(cli.BadInput, err)
+		}
+		if tries%300 == 0 {
+			log.Warn("waiting for the cluster token", zap.Error(err))
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return "", nil
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/muster/muster/kvcache"
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/weights"
+	"github.com/muster/muster/worker"
+)
+
+// The requests. An actor has one handler for each type.
+type (
+	// Publish has the source offer a checkpoint.
+	Publish struct{ Path string }
+	// Locate asks for an actor's endpoint.
+	Locate struct{}
+	// Expect has decode set blocks aside for a request.
+	Expect struct {
+		ID   string
+		From transport.Address
+	}
+	// Prefill has prefill compute a request, and stream its cache.
+	Prefill struct {
+		ID string
+		To transport.Address
+	}
+	// Decode has decode wait for a request's cache, and check it.
+	Decode struct{ ID string }
+)
+
+func newSource(_ context.Context, w *worker.Worker) error {
+	endpoint, err := w.OpenEndpoint()
+	if err != nil {
+		return err
+	}
+	worker.Handle(w, func(ctx context.Context, r Publish) (weights.Offer, error) {
+		publication, err := weights.PublishCheckpoint(ctx, endpoint, 1, r.Path)
+		if err != nil {
+			return weights.Offer{}, err
+		}
+		return publication.Offer(), nil
+	})
+	return nil
+}
+
+func newPrefill(_ context.Context, w *worker.Worker) error {
+	endpoint, cache, err := newServer(w, kvcache.Prefill)
+	if err != nil {
+		return err
+	}
+	worker.Handle(w, func(context.Context, Locate) (transport.Address, error) { return endpoint.Address(), nil })
+	worker.Handle(w, func(ctx context.Context, r Prefill) (transport.Result, error) {
+		blocks := rand.Perm(cacheBlocks)[:requestBlocks]
+		push, err := cache.Push(ctx, kvcache.Request{ID: r.ID, Peer: r.To, Blocks: blocks})
+		if err != nil {
+			return transport.Result{}, err
+		}
+		defer push.Cancel()
+		for layer := range geometry.Layers {
+			for i, block := range blocks {
+				k, v := cache.Block(layer, block)
+				newK, newV := compute(r.ID, layer, i)
+				copy(k, newK)
+				copy(v, newV)
+			}
+			if err := push.Write(layer); err != nil { // The layer moves while the next is computed.
+				return transport.Result{}, err
+			}
+		}
+		return push.Wait(ctx)
+	})
+	return nil
+}
+
+func newDecode(_ context.Context, w *worker.Worker) error {
+	endpoint, cache, err := newServer(w, kvcache.Decode)
+	if err != nil {
+		return err
+	}
+	var blocks []int
+	var arrival *kvcache.Arrival
+	worker.Handle(w, func(ctx context.Context, r Expect) (_ transport.Address, err error) {
+		blocks = rand.Perm(cacheBlocks)[:requestBlocks]
+		arrival, err = cache.Expect(ctx, kvcache.Request{ID: r.ID, Peer: r.From, Blocks: blocks})
+		return endpoint.Address(), err
+	})
+	worker.Handle(w, func(ctx context.Context, r Decode) (transport.Result, error) {
+		moved, err := arrival.Wait(ctx)
+		if err == nil {
+			err = check(cache, r.ID, blocks)
+		}
+		if err == nil {
+			fmt.Printf("%s arrived, and all %d bytes of its KV cache are right\n", r.ID, moved.Bytes)
+		}
+		return moved, err
+	})
+	return nil
+}
+
+// newServer sets up what prefill and decode share: an endpoint, the weights and a cache.
+func newServer(w *worker.Worker, role kvcache.Role) (transport.Endpoint, *kvcache.Cache, error) {
+	endpoint, err := w.OpenEndpoint()
+	if err != nil {
+		return nil, nil, err
+	}
+	model := weights.NewReceiver(endpoint)
+	worker.Handle(w, func(ctx context.Context, offer weights.Offer) (transport.Result, error) {
+		loaded, err := model.Load(ctx, offer)
+		if err == nil {
+			fmt.Printf("weights sha256=%s\n", model.Digest())
+		}
+		return loaded, err
+	})
+	engine, err := kvcache.NewEngine(endpoint, role)
+	if err != nil {
+		return nil, nil, err
+	}
+	cache, err := engine.Allocate(geometry, cacheBlocks)
+	return endpoint, cache, err
+}
+
