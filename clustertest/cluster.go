@@ -56,17 +56,16 @@ func Nodes(n, gpus int) []Node {
 // A Cluster is a running cluster. Its methods fail the test if they cannot do as
 // they say, so call them from the test's goroutine.
 type Cluster struct {
-	t       testing.TB
-	config  Config
-	timing  actors.Timing
-	token   string
-	dir     string
-	log     *zap.Logger
-	fabric  *fabric
-	members map[string]*member
-	heads   []*member
-	// observer is a client that no partition affects.
-	observer func() *client.Client
+	t        testing.TB
+	config   Config
+	timing   actors.Timing
+	token    string
+	dir      string
+	log      *zap.Logger
+	fabric   *fabric
+	members  map[string]*member
+	heads    []*member
+	observer *client.Client
 }
 
 // Start runs a cluster until the test ends, and returns when all of its nodes
@@ -84,7 +83,6 @@ func Start(t testing.TB, config Config) *Cluster {
 		config.Timing(&c.timing)
 	}
 	t.Cleanup(c.close)
-	c.observer = sync.OnceValue(func() *client.Client { return c.dial(everywhere, client.WithNotices(nil)) })
 
 	for i := range max(config.Heads, 1) {
 		c.heads = append(c.heads, c.newMember(fmt.Sprint("head-", i), c.runHead))
@@ -92,7 +90,7 @@ func Start(t testing.TB, config Config) *Cluster {
 	for _, head := range c.heads {
 		c.start(head)
 	}
-	c.observer()
+	c.observer = c.dial(everywhere)
 	c.AddNodes(config.Nodes...)
 	return c
 }
@@ -120,6 +118,9 @@ func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	c.t.Helper()
 	return c.dial(Clients, opts...)
 }
+
+// Observer returns a client that no partition affects.
+func (c *Cluster) Observer() *client.Client { return c.observer }
 
 // Env returns the variables by which another process finds this cluster, as NAME=VALUE.
 func (c *Cluster) Env() []string {

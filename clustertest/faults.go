@@ -60,7 +60,7 @@ func (c *Cluster) WaitFor(node string, state client.NodeState) {
 	c.t.Helper()
 	c.member(node)
 	c.await("node "+node+" to be "+string(state), func(ctx context.Context) bool {
-		nodes, _ := c.observer().Nodes(ctx) // An error is not the state, so the wait goes on.
+		nodes, _ := c.observer.Nodes(ctx) // An error is not the state, so the wait goes on.
 		return slices.ContainsFunc(nodes, func(n client.NodeInfo) bool { return n.Name == node && n.State == state })
 	})
 }

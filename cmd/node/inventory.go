@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/gpu/driver"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/node/machine"
@@ -63,8 +64,8 @@ func (i *inventory) measure(config *node.Config) (err error) {
 		}
 		return nil
 	}
-	config.GPUs, err = gpu.Discover(os.LookupEnv("CUDA_VISIBLE_DEVICES"))
-	if errors.Is(err, gpu.ErrNoDriver) {
+	config.GPUs, err = driver.Discover(os.LookupEnv("CUDA_VISIBLE_DEVICES"))
+	if errors.Is(err, driver.ErrNoDriver) {
 		config.Log.Info("this is a CPU node", zap.Error(err))
 	} else if err != nil {
 		config.Log.Warn("not every GPU can be offered", zap.Error(err))

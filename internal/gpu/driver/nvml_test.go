@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package gpu
+package driver
 
 import (
 	"errors"
@@ -12,6 +12,8 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/dgxa100"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
+
+	"github.com/muster/muster/internal/gpu"
 )
 
 // dgx returns a mock of eight GPUs, with the PCI addresses that go-nvml's lacks.
@@ -25,11 +27,11 @@ func dgx() (*server.Server, []*server.Device) {
 	return lib, gpus
 }
 
-func place(gpu *server.Device, at nvml.PciInfo) {
-	gpu.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return at, nvml.SUCCESS }
+func place(device *server.Device, at nvml.PciInfo) {
+	device.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return at, nvml.SUCCESS }
 }
 
-func discover(t *testing.T, lib *server.Server) ([]Device, error) {
+func discover(t *testing.T, lib *server.Server) ([]gpu.Device, error) {
 	t.Helper()
 	cards, err := survey(lib)
 	if err != nil || len(lib.ShutdownCalls()) != 1 {
@@ -45,9 +47,9 @@ func TestDevicesAreNumberedInPCIOrder(t *testing.T) {
 	devices, err := discover(t, lib)
 	wantError(t, err, "")
 
-	var want []Device
+	var want []gpu.Device
 	for index, i := range []int{1, 7, 2, 3, 4, 5, 6, 0} {
-		want = append(want, Device{Index: index, UUID: gpus[i].UUID, Model: gpus[i].Config.Name, Memory: 40 << 30, Major: 8})
+		want = append(want, gpu.Device{Index: index, UUID: gpus[i].UUID, Model: gpus[i].Config.Name, Memory: 40 << 30, Major: 8})
 	}
 	if !slices.Equal(devices, want) {
 		t.Errorf("devices = %v, want %v", devices, want)

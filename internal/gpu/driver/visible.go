@@ -1,4 +1,4 @@
-package gpu
+package driver
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
 //go:build !linux || !cgo
 
-package gpu
+package driver
 
 import "fmt"
 
