@@ -99,15 +99,12 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 // configure settles the keys, and returns the heads to try.
 func (c *Client) configure(ctx context.Context, o options) (addresses []string, err error) {
 	address, token := cmp.Or(o.address, c.setting.Heads), cmp.Or(o.token, c.setting.Token)
-	if c.setting.Socket != "" && token == "" {
-		identity, err := c.setting.Identity(ctx)
-		if err != nil {
+	// A worker that is given a token may mean another cluster, where its identity counts for nothing.
+	if c.setting.Socket != "" && cmp.Or(token, o.tokenFile) == "" && (c.setting.InProcess || os.Getenv("MUSTER_TOKEN") == "") {
+		if c.identity, err = c.setting.Identity(ctx); err != nil {
 			return nil, err
 		}
-		// A worker may well talk to another cluster, where its identity means nothing.
-		if explicit, err := auth.FindToken(o.tokenFile); err != nil || o.tokenFile+os.Getenv("MUSTER_TOKEN") == "" || explicit == identity.Token {
-			c.identity, token, address = identity, identity.Token, cmp.Or(address, strings.Join(identity.Heads, ","))
-		}
+		address, token = cmp.Or(address, strings.Join(c.identity.Heads, ",")), c.identity.Token
 	}
 	if addresses, err = mux.ParseAddresses(cmp.Or(address, os.Getenv("MUSTER_ADDRESS"), defaultAddress)); err != nil {
 		return nil, invalidf("the address of the cluster: %w", err)

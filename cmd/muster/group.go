@@ -116,7 +116,7 @@ func (a *app) printGroup(g client.GroupInfo) error {
 	return a.print(g, func(t *table) {
 		t.field("Name", g.Name)
 		t.field("ID", g.ID)
-		t.field("State", g.State)
+		t.field("State", string(g.State)+when(g.ID == "", " (a plan; nothing is reserved)"))
 		t.field("Strategy", g.Strategy)
 		t.field("Ends with", endsWith(g))
 		t.field("Reason", reason(g.Reason, g.Infeasible))

@@ -69,7 +69,7 @@ func submit(ctx context.Context, c *client.Client, binary, model string) error {
 	submitted, err := c.Submit(ctx, job.Spec{
 		Name:  "disaggregated",
 		Roles: []job.Role{{Name: "driver", Binary: binary, Args: []string{model}}},
-	})
+	}, client.Attached())
 	if err != nil {
 		return err
 	}

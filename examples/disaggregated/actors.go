@@ -121,4 +121,3 @@ func newServer(w *worker.Worker, role kvcache.Role) (transport.Endpoint, *kvcach
 	cache, err := engine.Allocate(geometry, cacheBlocks)
 	return endpoint, cache, err
 }
-

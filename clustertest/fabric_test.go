@@ -1,0 +1,111 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// brief is how long the tests wait for what must not come.
+const brief = 50 * time.Millisecond
+
+// ends is a connection from member a to member b.
+type ends struct {
+	*fabric
+	address string
+	a, b    net.Conn
+	packets net.PacketConn
+}
+
+func connect(t *testing.T) ends {
+	e := ends{fabric: newFabric()}
+	t.Cleanup(e.close)
+	listener, packets, err := e.from("b").Listen("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	e.address, e.packets = listener.Addr().String(), packets
+	e.assign(e.address, "b")
+	if e.a, err = e.from("a").Dial(t.Context(), e.address); err != nil {
+		t.Fatal(err)
+	}
+	if e.b, err = listener.Accept(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = errors.Join(listener.Close(), packets.Close(), e.a.Close(), e.b.Close()) })
+	return e
+}
+
+func read(conn net.Conn, within time.Duration) (string, error) {
+	buffer := make([]byte, 16)
+	_ = conn.SetReadDeadline(time.Now().Add(within))
+	n, err := conn.Read(buffer)
+	return string(buffer[:n]), err
+}
+
+func TestPartitionHoldsBytesBackUntilItHeals(t *testing.T) {
+	e := connect(t)
+	e.isolate([]string{"b"})
+	_, _ = io.WriteString(e.a, "ping")
+	_, _ = io.WriteString(e.b, "pong")
+	for _, conn := range []net.Conn{e.a, e.b} {
+		if text, err := read(conn, brief); !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("%q crossed the partition (%v)", text, err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), brief)
+	defer cancel()
+	if _, err := e.from("a").Dial(ctx, e.address); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a dial across the partition gave %v", err)
+	}
+	e.heal()
+	for want, conn := range map[string]net.Conn{"pong": e.a, "ping": e.b} {
+		if text, err := read(conn, time.Minute); text != want {
+			t.Errorf("got %q (%v), want %q", text, err, want)
+		}
+	}
+}
+
+func TestPartitionDropsPackets(t *testing.T) {
+	e := connect(t)
+	listener, sender, err := e.from("a").Listen("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	defer sender.Close()
+	e.isolate([]string{"a"})
+	_, _ = sender.WriteTo([]byte("lost"), e.packets.LocalAddr())
+	e.isolate([]string{"a", "b"})
+	_, _ = sender.WriteTo([]byte("kept"), e.packets.LocalAddr())
+	buffer := make([]byte, 4)
+	if _, _, err := e.packets.ReadFrom(buffer); string(buffer) != "kept" {
+		t.Errorf("got %q (%v)", buffer, err)
+	}
+}
+
+func TestKilledMemberSaysNoMoreAndIsMissedOnlyOnceReachable(t *testing.T) {
+	e := connect(t)
+	e.isolate([]string{"b"})
+	e.setDown("b", true)
+	_, _ = io.WriteString(e.b, "goodbye")
+	if _, err := read(e.a, brief); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("a death crossed the partition: %v", err)
+	}
+	e.heal()
+	if text, err := read(e.a, time.Minute); text != "" || !errors.Is(err, io.EOF) {
+		t.Errorf("got %q (%v)", text, err)
+	}
+	if _, err := e.from("a").Dial(t.Context(), e.address); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("a dial to a dead member gave %v", err)
+	}
+}
