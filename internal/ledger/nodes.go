@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/pb"
@@ -20,6 +21,8 @@ func (s *State) joinNode(node *pb.Node) error {
 		}
 		s.bury(former, "restarted")
 	}
+	// Its bundles need not fit a node that has changed, so that counts as a restart.
+	returning = returning && maps.Equal(former.Resources, node.Resources) && slices.Equal(PlacementNode(former).GPUs, PlacementNode(node).GPUs)
 	if err := s.Capacity.AddNode(PlacementNode(node)); err != nil {
 		return err
 	}

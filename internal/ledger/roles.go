@@ -119,6 +119,11 @@ func checkRole(spec *pb.RoleSpec, bundles int) error {
 	if err := cmp.Or(placement.CheckName(spec.GetId()), placement.CheckName(spec.GetName())); err != nil {
 		return err
 	}
+	if spec.PublicName != "" {
+		if err := placement.CheckName(spec.PublicName); err != nil {
+			return err
+		}
+	}
 	workers := len(spec.Bundles)
 	switch {
 	case len(spec.Program.GetArgs()) == 0:
@@ -166,6 +171,10 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 		role := RoleOf(group, update.Role)
 		if int(update.Index) >= len(role.GetInstances()) || Ended(role.Instances[update.Index]) {
 			return fmt.Errorf("instance %d of role %q is %w", update.Index, update.Role, ErrStale)
+		}
+		// Once stored, such an instance would crash each head that read it.
+		if n := len(update.Instance.GetWorkers()); update.Instance == nil || n != 0 && n != int(role.Spec.InstanceSize) {
+			return fmt.Errorf("%w: instance %d of role %q is missing, or has the wrong number of workers", placement.ErrInvalid, update.Index, update.Role)
 		}
 		roles[update.Role] = role
 	}
