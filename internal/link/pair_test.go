@@ -70,12 +70,12 @@ func collect[T any](s *System, id string, started func(actor.Context)) <-chan T 
 	inbox := make(chan T, 1000)
 	spawn(s, id, func(ctx actor.Context) {
 		switch m := ctx.Message().(type) {
-		case T:
-			inbox <- m
 		case *actor.Started:
 			if started != nil {
 				started(ctx)
 			}
+		case T:
+			inbox <- m
 		}
 	})
 	return inbox
