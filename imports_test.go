@@ -40,11 +40,12 @@ func layerOf(dir string) int {
 func imports(t *testing.T) map[string][]string {
 	byDir := map[string][]string{}
 	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), ".") {
+		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		} else if !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)

@@ -67,7 +67,7 @@ func (c *Client) logs(ctx context.Context, id string, follow bool) iter.Seq2[Lin
 		ctx, cancel := within(ctx, c.life)
 		defer func() {
 			cancel()
-			for range pages { //nolint:revive // Waits for the readers.
+			for range pages { // Waits for the readers.
 			}
 		}()
 		go func() {

@@ -168,8 +168,8 @@ roles:
 	if err != nil {
 		t.Fatal(err)
 	}
-	for info := range idle.Watch(s.ctx) {
-		if len(info.Endpoints()) > 0 {
+	for info, err := range idle.Watch(s.ctx) {
+		if err != nil || len(info.Endpoints()) > 0 {
 			break
 		}
 	}

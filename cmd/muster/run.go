@@ -155,7 +155,10 @@ func (a *app) run(ctx context.Context, c *client.Client, spec job.Spec, wait tim
 // reportRestarts says why each attempt after the first was needed.
 func (a *app) reportRestarts(ctx context.Context, running *client.Job) {
 	reported := uint64(1)
-	for info := range running.Watch(ctx) { // An error comes with no workers, and the log reports it.
+	for info, err := range running.Watch(ctx) {
+		if err != nil {
+			return // The reader of the log has the same error to report.
+		}
 		for _, w := range info.Workers {
 			if w.Generation > reported && w.LastFailure != nil {
 				reported = w.Generation

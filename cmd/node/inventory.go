@@ -28,7 +28,7 @@ type inventory struct {
 	resources, labels []string
 }
 
-func (i *inventory) add(command *cobra.Command) {
+func (i *inventory) addInventory(command *cobra.Command) {
 	set := command.Flags()
 	set.Float64Var(&i.cpus, "cpus", 0, "`N` CPUs to offer (default: all that this process may use)")
 	set.StringVar(&i.memory, "memory", "", "`SIZE` of memory to offer, such as 512Gi (default: all that this process may use)")

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/placement"
@@ -74,7 +75,7 @@ func run(ctx context.Context, model string) error {
 	if err != nil {
 		return err
 	}
-	receivers := append(prefill, decoders...)
+	receivers := slices.Concat(prefill, decoders)
 	loads, err := client.CallAll[transport.Result](ctx, receivers, offer)
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ const (
 	blobLimit = 10 << 30
 )
 
-// ErrKilled, as the cause that ends Run's context, stops the node as a crash would: at once, and without a word.
+// ErrKilled stops the node as a crash would, at once and without a word, if it is the cause that ends Run's context.
 var ErrKilled = errors.New("killed")
 
 // Config describes a node. Addresses are as mux.ParseAddress returns them.
