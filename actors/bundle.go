@@ -126,6 +126,7 @@ func (a *bundleActor) start(ctx actor.Context, order *pb.WorkerOrder) *supervise
 		select {
 		case <-time.After(time.Duration(order.DelayMs) * time.Millisecond):
 			exit := a.run(life, order, func(reach *pb.Reach) { root.Send(self, workerReady{worker, reach}) })
+			exit.Stopped = life.Err() != nil
 			root.Send(self, workerExited{worker, exit})
 		case <-life.Done():
 			root.Send(self, workerExited{worker, neverStarted()})
@@ -135,5 +136,5 @@ func (a *bundleActor) start(ctx actor.Context, order *pb.WorkerOrder) *supervise
 }
 
 func neverStarted() *pb.Exit {
-	return &pb.Exit{Code: 1, Cause: "stopped before it started", UnixNano: time.Now().UnixNano()}
+	return &pb.Exit{Code: 1, Cause: "stopped before it started", Stopped: true, UnixNano: time.Now().UnixNano()}
 }

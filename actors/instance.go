@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -136,14 +137,15 @@ func (g gang) reportOf(position int) *pb.WorkerReport {
 	return nil
 }
 
-// firstFailure blames a lost worker if there is one, or else the first that failed.
+// firstFailure blames a lost worker if there is one, or else the first that failed by
+// itself, going by the nodes' clocks.
 // An actor has no end of its own, so for one any exit is a failure.
 func (g gang) firstFailure(instance *pb.Instance) (first *pb.Failure) {
 	for position, worker := range instance.Workers {
 		exit := worker.Exit
 		if lost(worker) {
 			exit = &pb.Exit{Code: 1, Cause: "its bundle was lost with a node"}
-		} else if exit == nil || exit.Code == 0 && !g.hostsActors() {
+		} else if exit == nil || exit.Stopped && instance.State != pb.Instance_RUNNING || exit.Code == 0 && !g.hostsActors() {
 			continue
 		}
 		if first == nil || exit.UnixNano < first.Exit.UnixNano {
@@ -156,11 +158,14 @@ func (g gang) firstFailure(instance *pb.Instance) (first *pb.Failure) {
 
 func (g gang) conclude(next *pb.Instance) {
 	budget := g.role.Spec.MaxRestarts
+	if !g.role.Stopping { // The first to be reported need not have been the first.
+		next.Failure = cmp.Or(g.firstFailure(next), next.Failure)
+	}
 	switch {
 	case g.role.Stopping:
 		next.State = pb.Instance_STOPPED
 	case slices.ContainsFunc(next.Workers, lost):
-		next.State, next.Failure = pb.Instance_WAITING, g.firstFailure(next)
+		next.State = pb.Instance_WAITING
 		if g.hostsActors() && budget == 0 { // Its callers count on state that a new one would not have.
 			next.State = pb.Instance_FAILED
 		}

@@ -133,3 +133,14 @@ func TestGroupSaysWhichBundleIsUnconfirmed(t *testing.T) {
 		}
 	}
 }
+
+func TestBlameGoesToTheEarliestWorkerThatFailedByItself(t *testing.T) {
+	s := newScene(t, "a", "b", "c")
+	role := s.add(&pb.RoleSpec{})
+	s.hear(role, 0, &pb.WorkerReport{Exit: &pb.Exit{Code: 1, UnixNano: 30}})
+	s.hear(role, 1, &pb.WorkerReport{Exit: &pb.Exit{Code: 7, UnixNano: 20}})                  // Its report was slower.
+	s.hear(role, 2, &pb.WorkerReport{Exit: &pb.Exit{Code: 143, UnixNano: 10, Stopped: true}}) // Its node's clock is behind.
+	if failure := role.Instances[0].Failure; failure.Exit.Code != 7 {
+		t.Errorf("blamed %v", failure)
+	}
+}

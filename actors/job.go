@@ -60,7 +60,7 @@ func advanceJob(job *pb.Job, group *pb.Group) *pb.Entry {
 	}
 
 	for _, role := range active {
-		if role.Gated && !slices.ContainsFunc(role.Spec.After, func(id string) bool { return !roleReady(ledger.RoleOf(group, id)) }) {
+		if role.Gated && !slices.ContainsFunc(role.Spec.After, func(id string) bool { return !roleReady(group, ledger.RoleOf(group, id)) }) {
 			return &pb.Entry{Decision: &pb.Entry_OpenRole{OpenRole: &pb.Entry_RoleRef{Group: job.Id, Role: role.Spec.Id}}}
 		}
 	}
@@ -87,11 +87,19 @@ func fatalFailure(group *pb.Group) (first *pb.Failure) {
 	return first
 }
 
-// roleReady reports whether every instance of a role is ready, or will never run again.
-func roleReady(role *pb.Role) bool {
-	return !slices.ContainsFunc(role.GetInstances(), func(instance *pb.Instance) bool {
-		return !ledger.Ready(instance) && !ledger.Ended(instance)
-	})
+// roleReady reports whether every instance of a role is ready or will never run
+// again. Those on dead nodes are not waited for, while the role has its minimum without them.
+func roleReady(group *pb.Group, role *pb.Role) bool {
+	settled := 0
+	for i, instance := range role.GetInstances() {
+		switch placed := (gang{group: group, role: role, index: i}).placed(); {
+		case ledger.Ended(instance), placed && ledger.Ready(instance):
+			settled++
+		case placed:
+			return false
+		}
+	}
+	return settled >= int(role.GetSpec().GetMinInstances())
 }
 
 // viable reports whether each role of a job has its minimum of instances, finished or on live nodes.

@@ -93,3 +93,16 @@ func TestJobIsViableWithItsMinimumOnLiveNodesOrDone(t *testing.T) {
 	}
 	s.wantJob(undecided, "") // It waits for a place, and does not fail.
 }
+
+func TestRoleIsReadyWithItsMinimumWhileOthersAreLost(t *testing.T) {
+	for minimum, want := range map[uint32]bool{1: true, 2: false} {
+		for _, wasReady := range [][]uint32{{0}, {0, 1}} {
+			s := newScene(t, "a", "b")
+			role := s.add(&pb.RoleSpec{InstanceSize: 1, MinInstances: minimum})
+			s.ready(role, wasReady...)
+			if s.setLost(1, true); roleReady(s.group, role) != want {
+				t.Errorf("with a minimum of %d and %v ready before the loss, want %v", minimum, wasReady, want)
+			}
+		}
+	}
+}

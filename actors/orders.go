@@ -26,8 +26,8 @@ func ordersFor(group *pb.Group) []nodeOrder {
 			orders[i] = nodeOrder{node: bundle.Node, BundleOrder: &pb.BundleOrder{
 				Id:   &pb.BundleId{Group: group.Id, Index: uint32(i), Generation: bundle.Generation},
 				Gpus: bundle.Gpus,
-				// Rounded down as the solver does, so that what it finds to fit is sure to fit at the node.
-				GpuShare: uint32(min(1, group.Request.Bundles[i].Resources[placement.GPU]) * wholeGPU),
+				// Rounded down as the solver does, for which 0.57 is not just under 5,700 steps.
+				GpuShare: uint32(min(1, group.Request.Bundles[i].Resources[placement.GPU]) * wholeGPU * (1 + 1e-13)),
 			}}
 		}
 	}
@@ -98,7 +98,7 @@ func (g gang) seats() []seat {
 			all = append(all, gpusOf(position)...)
 		}
 		distinct := len(slices.Compact(slices.Sorted(slices.Values(all))))
-		oneEach := len(all) == len(positions) && distinct == len(positions)
+		oneEach := distinct == len(positions) && !slices.ContainsFunc(positions, func(position int) bool { return len(gpusOf(position)) != 1 })
 		together := len(all) == 0 || oneEach && g.role.Spec.Program.Visibility != pb.Program_OWN
 		for rank, position := range positions {
 			if seats[position] = (seat{0, 1, gpusOf(position)}); together {

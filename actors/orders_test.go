@@ -25,6 +25,7 @@ func TestLocalRankIsTheWorkersOwnGPU(t *testing.T) {
 		"a shared GPU":      {"a:0 a:0", &pb.RoleSpec{}, []string{"0/2 0/1 [0]", "1/2 0/1 [0]"}},
 		"asked for its own": {"a:0 a:1", &pb.RoleSpec{Program: &pb.Program{Visibility: pb.Program_OWN}}, []string{"0/2 0/1 [0]", "1/2 0/1 [1]"}},
 		"actors":            {"a:0 a:1", actorRole(0), []string{"0/2 0/1 [0]", "1/2 0/1 [1]"}},
+		"two GPUs and none": {"a:01 a", &pb.RoleSpec{}, []string{"0/2 0/1 [0 1]", "1/2 0/1 []"}},
 		"no GPUs":           {"a a", &pb.RoleSpec{}, []string{"0/2 0/2 []", "1/2 1/2 []"}},
 	} {
 		s := newScene(t, strings.Fields(c.slots)...)
@@ -41,7 +42,7 @@ func TestLocalRankIsTheWorkersOwnGPU(t *testing.T) {
 
 func TestOrdersCoverLiveBundlesAndWorkers(t *testing.T) {
 	s := newScene(t, "a:0", "b:12", "c:0", "d")
-	s.group.Request.Bundles[0].Resources["GPU"] = 0.25
+	s.group.Request.Bundles[0].Resources["GPU"] = 0.57
 	first := s.add(&pb.RoleSpec{InstanceSize: 1})
 	s.add(&pb.RoleSpec{Id: "second", InstanceSize: 1})
 	s.exit(first, 0, 1)
@@ -52,7 +53,7 @@ func TestOrdersCoverLiveBundlesAndWorkers(t *testing.T) {
 	for _, order := range ordersFor(s.group) {
 		got = append(got, fmt.Sprintf("bundle %d on %s: %d of %v, %d workers", order.Id.Index, order.node, order.GpuShare, order.Gpus, len(order.Workers)))
 	}
-	want := []string{"bundle 0 on a: 2500 of [0], 2 workers", "bundle 1 on b: 10000 of [1 2], 1 workers", "bundle 3 on d: 0 of [], 0 workers"}
+	want := []string{"bundle 0 on a: 5700 of [0], 2 workers", "bundle 1 on b: 10000 of [1 2], 1 workers", "bundle 3 on d: 0 of [], 0 workers"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}

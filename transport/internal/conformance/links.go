@@ -92,6 +92,11 @@ func linkToSelf(s *suite) {
 }
 
 func overIPv6(s *suite) {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		s.Skip("this machine has no IPv6 loopback:", err)
+	}
+	probe.Close()
 	s.works(s.link(s.open(Options{Name: "near"}), s.open(Options{Name: "far", Listener: s.listen("[::1]:0")})))
 }
 
