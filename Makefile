@@ -1,6 +1,10 @@
 # go-nvml's C header declares functions that it then marks as deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
+# gRPC's debug pages use text/template, which keeps the linker from dropping unused
+# methods. Without them, each process is about 4 MiB smaller.
+TAGS := -tags grpcnotrace
+
 # The tools are built outside this module, so that their dependencies stay out of go.mod.
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GENERATORS := github.com/bufbuild/buf/cmd/buf@v1.75.0 \
@@ -9,18 +13,18 @@ GENERATORS := github.com/bufbuild/buf/cmd/buf@v1.75.0 \
 TOOLS := $(CURDIR)/.tools
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: build demo test lint generate bench-transfer generators linter
+.PHONY: build demo test lint generate bench-idle bench-transfer generators linter
 
 build:
-	go build -o bin/ ./cmd/head ./cmd/node ./cmd/muster
+	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster
 
 demo: export MODEL := $(MODEL)
 demo:
-	go build -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
+	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
 	@exec bin/demo -bin bin -model "$$MODEL"
 
 test:
-	go test -race -count=1 ./...
+	go test $(TAGS) -race -count=1 ./...
 
 lint: linter generators
 	"$(TOOLS)/golangci-lint" run ./...
@@ -35,6 +39,9 @@ lint: linter generators
 
 generate: generators
 	$(BUF) generate
+
+bench-idle: build
+	bench/idle.sh
 
 bench-transfer:
 	go test ./bench/transfer -run '^$$' -bench . -benchtime 10x

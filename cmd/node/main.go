@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,9 @@ type flags struct {
 }
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // The heap is tiny, and the memory is the workers'.
+	}
 	var f flags
 	command := &cobra.Command{
 		Use: "node --join ADDR[,ADDR] --name NAME --data-dir DIR", Long: help, Args: cli.Args(),

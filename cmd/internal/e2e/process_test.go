@@ -29,8 +29,11 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	args := []string{"build", "-ldflags=-s -w", "-o", bin}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	info, _ := debug.ReadBuildInfo()
+	for _, setting := range info.Settings {
+		if setting.Key == "-race" || setting.Key == "-tags" {
+			args = append(args, setting.Key+"="+setting.Value)
+		}
 	}
 	build := exec.Command("go", append(args, "./cmd/head", "./cmd/node", "./cmd/muster", "./examples/demo", "./examples/disaggregated")...)
 	build.Dir = "../../.."
