@@ -61,6 +61,9 @@ type head struct {
 	system  *link.System
 	// term is nil unless this head leads.
 	term atomic.Pointer[term]
+	// commits is held for reading by each commit, since raft never answers one that is under way when it shuts down.
+	commits sync.RWMutex
+	closed  bool
 }
 
 // Run is a head until ctx ends, which gives nil, or until it fails.

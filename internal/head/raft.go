@@ -58,7 +58,10 @@ func (h *head) openRaft(dir *datadir.Dir, listener net.Listener, fail func(error
 		Stream: streams, Logger: config.Logger, MaxPool: 3, Timeout: 10 * time.Second,
 	})
 	closeRaft = sync.OnceFunc(func() {
-		endStreams()
+		endStreams() // A leader without its peers soon steps down, which ends its commits.
+		h.commits.Lock()
+		h.closed = true
+		h.commits.Unlock()
 		var err error
 		if h.raft != nil {
 			err = h.raft.Shutdown().Error()
@@ -115,6 +118,11 @@ func (h *head) commit(entry *pb.Entry) error {
 	data, err := proto.Marshal(entry)
 	if err != nil {
 		return err
+	}
+	h.commits.RLock()
+	defer h.commits.RUnlock()
+	if h.closed {
+		return errNotLeader
 	}
 	future := h.raft.Apply(data, 0)
 	if err := future.Error(); err != nil {

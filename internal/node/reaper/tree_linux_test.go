@@ -1,6 +1,7 @@
 package reaper
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -184,8 +185,11 @@ func TestShortestGraceWins(t *testing.T) {
 func TestWorkerStartsWithDefaultSignals(t *testing.T) {
 	_, out, _ := startCaller(t, "exec grep -E '^Sig(Blk|Ign)' /proc/self/status")
 	out.await(t, "SigIgn")
-	if got, want := out.String(), "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n"; got != want {
-		t.Errorf("the worker has\n%swant\n%s", got, want)
+	// Signals 32 to 34 are the C library's own. It leaves them ignored in what make starts, and Go does not touch them.
+	const libc = 0b111 << 31
+	var blocked, ignored uint64
+	if _, err := fmt.Sscanf(out.String(), "SigBlk:\t%x\nSigIgn:\t%x\n", &blocked, &ignored); err != nil || blocked != 0 || ignored&^libc != 0 {
+		t.Errorf("the worker has\n%s(%v)", out.String(), err)
 	}
 }
 
