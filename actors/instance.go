@@ -144,7 +144,7 @@ func (g gang) firstFailure(instance *pb.Instance) (first *pb.Failure) {
 	for position, worker := range instance.Workers {
 		exit := worker.Exit
 		if lost(worker) {
-			exit = &pb.Exit{Code: 1, Cause: "its bundle was lost with a node"}
+			exit = &pb.Exit{Code: 1, Cause: "its bundle was lost with a node", Lost: true}
 		} else if exit == nil || exit.Stopped && instance.State != pb.Instance_RUNNING || exit.Code == 0 && !g.hostsActors() {
 			continue
 		}

@@ -20,12 +20,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-const (
-	// lastReplies is how long a link to an actor that has ended is kept for replies that are on their way.
-	lastReplies = time.Second
-	// inquest is how long a call whose link has broken waits for the head to say why.
-	inquest = 2 * time.Second
-)
 
 // An Actor is a handle to one actor, which it follows through restarts. See [Call].
 type Actor struct {
@@ -45,7 +39,7 @@ type line struct {
 	name string
 	// window mirrors the actor's mailbox, so that one caller waits rather than being refused.
 	window *semaphore.Weighted
-	// inquestEnds is set when the first call finds the link broken.
+	// inquestEnds is until when calls that the link has cut short wait for the head to say why. The first of them sets it.
 	inquestEnds func() time.Time
 }
 
@@ -61,6 +55,8 @@ type whereabouts struct {
 	err error
 	// lastEnd is what ended it most recently, if anything has.
 	lastEnd error
+	// vanished means that this was the death of its node.
+	vanished bool
 }
 
 func newActor(v *view, spec *pb.RoleSpec, rank int) *Actor {
@@ -108,12 +104,12 @@ func (a *Actor) locate(status *pb.GroupStatus, role *pb.Role) *whereabouts {
 		w.node, w.generation = worker.Node, instance.Generation
 	}
 	if instance.Failure != nil {
-		w.lastEnd = lost(describeFailure(instance.Failure).cause())
+		w.lastEnd, w.vanished = lost(describeFailure(instance.Failure).cause()), instance.Failure.Exit.GetLost()
 	}
 	// The ledger leaves an actor on a dead node as it is until its bundle moves.
 	onDeadNode := instance.State == pb.Instance_RUNNING && (bundle.Lost || bundle.Generation != worker.GetBundleGeneration())
 	if onDeadNode {
-		w.lastEnd = lost(errors.New("its node is dead"))
+		w.lastEnd, w.vanished = lost(errors.New("its node is dead")), true
 	}
 	switch {
 	case ledger.Ended(instance), onDeadNode && a.spec.MaxRestarts == 0:
@@ -130,9 +126,12 @@ func (a *Actor) locate(status *pb.GroupStatus, role *pb.Role) *whereabouts {
 
 // review takes the head's latest word, and hangs up on a generation that is no longer the actor.
 func (a *Actor) review(status *pb.GroupStatus, role *pb.Role) {
-	a.where.Store(a.locate(status, role))
-	if l := a.line.Load(); l != nil && a.outdated(l) && a.line.CompareAndSwap(l, nil) {
-		time.AfterFunc(lastReplies, l.Close)
+	where := a.locate(status, role)
+	a.where.Store(where)
+	if l := a.line.Load(); l != nil && a.outdated(l) {
+		if a.hangUp(l); where.vanished {
+			l.Close()
+		}
 	}
 }
 
@@ -192,7 +191,7 @@ func (a *Actor) dial(ctx context.Context, where *whereabouts, deadline time.Time
 	l := &line{
 		Link: c.system.Open(conn), whereabouts: where, window: semaphore.NewWeighted(actors.MailboxBytes),
 		name:        actors.WorkerName(&pb.WorkerId{Group: a.view.id, Role: a.spec.Id, Index: uint32(a.rank), Generation: where.generation}),
-		inquestEnds: sync.OnceValue(func() time.Time { return time.Now().Add(inquest) }),
+		inquestEnds: sync.OnceValue(func() time.Time { return time.Now().Add(c.setting.LinkTimeout / 2) }),
 	}
 	answer, err := l.Ask(ctx, l.name, &pb.Ping{})
 	if reply, _ := answer.(*pb.Reply); reply.GetStatus() != pb.Reply_OK {
@@ -205,7 +204,7 @@ func (a *Actor) dial(ctx context.Context, where *whereabouts, deadline time.Time
 	return l, nil
 }
 
-// hangUp sends later calls to the actor's next generation, when this one has said that it is ending.
+// hangUp sends later calls to the actor's next generation. The link is kept a while for the last replies of this one.
 func (a *Actor) hangUp(l *line) {
 	if a.line.CompareAndSwap(l, nil) {
 		time.AfterFunc(a.view.client.setting.LinkTimeout, l.Close)

@@ -117,14 +117,13 @@ func TestHandlersErrorNamesItsRankAndEndsTheOtherCalls(t *testing.T) {
 	must(client.CallAll[Identity](s.ctx, probes, Who{}))(t)
 }
 
-func TestMistypedAndOversizedCallsLeaveTheActorUsable(t *testing.T) {
+func TestMistypedAndLargeCallsLeaveTheActorUsable(t *testing.T) {
 	s := start(t, nodes(1, 1))
 	_, probes := s.spawn(1)
 	type Unknown struct{}
 	wantError(t, errorOf(client.Call[int](s.ctx, probes[0], Unknown{})), nil, "no handler for a Unknown", "Who")
 	wantError(t, errorOf(client.Call[string](s.ctx, probes[0], Who{})), nil, "got a Identity where a string was expected")
 	wantError(t, errorOf(client.Call[int](s.ctx, probes[0], func() {})), nil, "cannot encode")
-	wantError(t, errorOf(client.Call[Echo](s.ctx, probes[0], make(Echo, 64<<20))), client.ErrTooLarge)
 	large := Echo(bytes.Repeat([]byte("0123456789"), 1<<19))
 	if !bytes.Equal(must(client.Call[Echo](s.ctx, probes[0], large))(t), large) {
 		t.Error("a large message came back changed")

@@ -71,6 +71,9 @@ func (g *Gossip) start(ctx context.Context, config Config) error {
 	c.EnableCompression = false // It costs four times the idle CPU.
 	c.ProbeInterval, c.ProbeTimeout, c.GossipInterval = config.Probe, config.Probe/2, config.Probe/3
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 3, 3
+	// A member that doubts its own health probes more slowly, by up to this factor, and Close cannot end a probe.
+	// The default of 8 guards against false verdicts, as the leader already does.
+	c.AwarenessMaxMultiplier = 3
 	c.TCPTimeout = 5 * time.Second
 	c.Logger = logging.Bracketed(config.Log.Named("gossip"))
 	g.list, err = memberlist.Create(c)

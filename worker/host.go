@@ -8,7 +8,6 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -20,9 +19,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 )
-
-// lastWords bounds the time that an ending actor spends on telling its callers and its node why.
-const lastWords = time.Second
 
 // A Constructor sets up an actor; see [Handle]. Its context lasts as long as the actor. An error fails the actor.
 type Constructor func(ctx context.Context, w *Worker) error
@@ -70,7 +66,7 @@ func host(ctx context.Context, log *zap.Logger) error {
 		return err
 	}
 	if err = w.serve(ctx, setting, log); err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)
 		defer cancel()
 		exit := &pb.Exit{Cause: actors.ValidText(err.Error()), Unstartable: errors.Is(err, errUnknownKind)}
 		_ = setting.Announce(ctx, 0, exit) // Without it, the node still has the exit code and the last lines.
@@ -107,7 +103,7 @@ func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Log
 		},
 		Ready: func() error { return setting.Announce(ctx, portOf(socket), nil) },
 	})
-	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)
 	defer cancel()
 	system.Flush(flushing)
 	return err

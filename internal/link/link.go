@@ -95,7 +95,12 @@ func (l *Link) fail(cause error) {
 // Doing that after the last delivery keeps Terminated behind the peer's messages.
 func (l *Link) run() {
 	var writer sync.WaitGroup
-	writer.Go(func() { l.fail(l.out.pump(l.ctx, l.conn, l.system.timeout)) })
+	writer.Go(func() {
+		// A peer that has hung up may have left its last replies, so that end is left to the reader.
+		if err := l.out.pump(l.ctx, l.conn, l.system.timeout); !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+			l.fail(err)
+		}
+	})
 	l.fail(l.read())
 	writer.Wait()
 	l.system.forget(l)

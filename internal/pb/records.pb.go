@@ -1388,7 +1388,9 @@ type Exit struct {
 	Unstartable bool  `protobuf:"varint,4,opt,name=unstartable,proto3" json:"unstartable,omitempty"`
 	UnixNano    int64 `protobuf:"varint,5,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
 	// It had been told to stop, so it is not to blame.
-	Stopped       bool `protobuf:"varint,6,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Stopped bool `protobuf:"varint,6,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// It was not seen to exit: its node is dead, and it may still run there.
+	Lost          bool `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1461,6 +1463,13 @@ func (x *Exit) GetUnixNano() int64 {
 func (x *Exit) GetStopped() bool {
 	if x != nil {
 		return x.Stopped
+	}
+	return false
+}
+
+func (x *Exit) GetLost() bool {
+	if x != nil {
+		return x.Lost
 	}
 	return false
 }
@@ -1902,14 +1911,15 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x9d\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xb1\x01\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x12\n" +
 	"\x04tail\x18\x03 \x01(\tR\x04tail\x12 \n" +
 	"\vunstartable\x18\x04 \x01(\bR\vunstartable\x12\x1b\n" +
 	"\tunix_nano\x18\x05 \x01(\x03R\bunixNano\x12\x18\n" +
-	"\astopped\x18\x06 \x01(\bR\astopped\"\x86\x01\n" +
+	"\astopped\x18\x06 \x01(\bR\astopped\x12\x12\n" +
+	"\x04lost\x18\a \x01(\bR\x04lost\"\x86\x01\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\rR\binstance\x12\x12\n" +
