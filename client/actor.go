@@ -20,7 +20,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-
 // An Actor is a handle to one actor, which it follows through restarts. See [Call].
 type Actor struct {
 	view *view
