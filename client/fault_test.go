@@ -132,9 +132,7 @@ func TestKilledHeadLosesNothingAndStopsNothing(t *testing.T) {
 		s.Restart("head-0")
 		must(waiting.Info(s.ctx))(t)
 		equal(t, fmt.Sprintf("%+v", must(s.client.Groups(s.ctx))(t)), before)
-		for range 15 { // Enough for a snapshot, which the second round starts from.
-			check(t, must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}))(t).Release(s.ctx))
-		}
+		check(t, must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}))(t).Release(s.ctx))
 	}
 	equal(t, must(running.Info(s.ctx))(t).Workers[0].Generation, "1")
 	check(t, running.Stop(s.ctx))

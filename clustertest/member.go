@@ -18,7 +18,7 @@ import (
 
 const (
 	loopback = "127.0.0.1"
-	// snapshotEvery is low, so that a restarted head reads a snapshot as well as the log.
+	// snapshotEvery is low, so that restarted heads often read a snapshot as well as the log.
 	snapshotEvery = 32
 )
 

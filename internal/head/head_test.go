@@ -3,6 +3,7 @@ package head
 import (
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -93,4 +95,33 @@ func TestFolderOfALoneHeadIsRefusedWithPeers(t *testing.T) {
 	if _, _, err := openLog(t, path, nil, "a:1", "b:1", "c:1"); err == nil || !strings.Contains(err.Error(), "made with no --peers") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestRestartReadsTheSnapshotAndTheLogAfterIt(t *testing.T) {
+	path := t.TempDir()
+	h, closeLog, err := openLog(t, path, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	create := func(id string) error {
+		request := ledger.RequestRecord(placement.Request{Bundles: []placement.Resources{{"GPU": 1}}})
+		return h.commit(&pb.Entry{Decision: &pb.Entry_CreateGroup_{CreateGroup: &pb.Entry_CreateGroup{Id: id, Request: request}}})
+	}
+	err = errors.Join(create("before"), h.raft.Snapshot().Error(), create("after"))
+	if closeLog(); err != nil {
+		t.Fatal(err)
+	}
+
+	if h, closeLog, err = openLog(t, path, nil); err != nil {
+		t.Fatal(err)
+	}
+	defer closeLog()
+	if err := h.commit(nameCluster()); err != nil {
+		t.Fatal(err)
+	}
+	h.ledger.View(func(s *ledger.State) {
+		if got := s.Waiting(); !slices.Equal(got, []string{"before", "after"}) {
+			t.Errorf("the groups are %q", got)
+		}
+	})
 }
