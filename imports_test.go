@@ -22,8 +22,8 @@ var layers = slices.Concat(
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
 	[]string{"weights", "kvcache"},
-	[]string{"transport/tcp", "transport", "cluster", "internal/attach", "internal/codec", "internal/link", "internal/gpu",
-		"internal/mux", "internal/blob", "internal/datadir", "internal/ports", "internal/logging"},
+	[]string{"transport/tcp", "transport", "cluster", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/timing",
+		"internal/link", "internal/gpu", "internal/mux", "internal/blob", "internal/datadir", "internal/ports", "internal/logging"},
 	[]string{"internal/ledger", "job", "placement", "internal/yamlfile", "internal/auth", "internal/pb"},
 )
 

@@ -136,5 +136,5 @@ func (a *bundleActor) start(ctx actor.Context, order *pb.WorkerOrder) *supervise
 }
 
 func neverStarted() *pb.Exit {
-	return &pb.Exit{Code: 1, Cause: "stopped before it started", Stopped: true, UnixNano: time.Now().UnixNano()}
+	return &pb.Exit{Code: 1, Cause: "stopped before it started", Stopped: true, NeverStarted: true, UnixNano: time.Now().UnixNano()}
 }

@@ -125,6 +125,9 @@ func (r reports) of(group *pb.Group, bundle uint32) *pb.BundleReport {
 // unconfirmed says what the first bundle that is not yet held waits for.
 func (r reports) unconfirmed(group *pb.Group) string {
 	for i, bundle := range group.Bundles {
+		if !ledger.Held(bundle) { // It is no longer needed.
+			continue
+		}
 		if report := r.of(group, uint32(i)); report == nil {
 			return fmt.Sprintf("bundle %d waits for node %s to confirm it", i, bundle.Node)
 		} else if !report.Held {

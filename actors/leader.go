@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // The ids at which the roots of the trees are found.
@@ -31,7 +32,7 @@ type LeaderConfig struct {
 	Members cluster.Membership
 	// Refuses reports whether the machine at address says that nothing listens there.
 	Refuses func(ctx context.Context, address string) bool
-	Timing  Timing
+	Timing  timing.Timing
 	Log     *zap.Logger
 }
 

@@ -1,28 +1,16 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
-
-const (
-	// MailboxBytes is the room in a worker's mailbox.
-	MailboxBytes = 256 << 20
-	// defaultMailbox is how many small calls fill it, unless the worker was given another size.
-	defaultMailbox = 1024
-)
-
-// CallWeight is the room that a request takes in a mailbox for size calls, so
-// that one measure bounds both calls and bytes. Callers pace themselves by it.
-func CallWeight(request *pb.Value, size uint32) int64 {
-	return max(int64(len(request.GetData())), MailboxBytes/int64(cmp.Or(size, defaultMailbox)), 1)
-}
 
 // mailbox is the actor.Process in front of a worker actor. protoactor's bounded
 // mailboxes block or drop when they are full; this one answers. It also acts on
@@ -61,7 +49,7 @@ func (m *mailbox) SendUserMessage(_ *actor.PID, envelope any) {
 	switch message := message.(type) {
 	case *pb.Call:
 		call := &admitted{from: from, request: message.Request}
-		if refusal := m.admit(via.Context(), call); refusal != pb.Reply_OK {
+		if refusal := m.admit(via.Context(), call, time.Duration(message.TimeoutNanos)); refusal != pb.Reply_OK {
 			m.system.Root.Send(from, &pb.Reply{Status: refusal})
 		} else {
 			m.system.Root.Send(m.actor, call)
@@ -91,17 +79,21 @@ func (m *mailbox) state() pb.Reply_Status {
 	return pb.Reply_OK
 }
 
-func (m *mailbox) admit(link context.Context, call *admitted) pb.Reply_Status {
-	weight := CallWeight(call.request, m.size)
+func (m *mailbox) admit(link context.Context, call *admitted, timeout time.Duration) pb.Reply_Status {
+	weight := calls.Weight(call.request, m.size)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
 		return pb.Reply_STOPPED
-	} else if m.used+weight > MailboxBytes {
+	} else if m.used+weight > calls.MailboxBytes {
 		return pb.Reply_MAILBOX_FULL
 	}
 	m.used += weight
-	call.ctx, call.cancel = context.WithCancel(link)
+	if timeout > 0 {
+		call.ctx, call.cancel = context.WithTimeout(link, timeout)
+	} else {
+		call.ctx, call.cancel = context.WithCancel(link)
+	}
 	m.admitted[caller{call.from.Address, call.from.RequestId}] = call
 	return pb.Reply_OK
 }
@@ -110,7 +102,7 @@ func (m *mailbox) admit(link context.Context, call *admitted) pb.Reply_Status {
 func (m *mailbox) reply(call *admitted, reply *pb.Reply) {
 	call.cancel()
 	m.mu.Lock()
-	m.used -= CallWeight(call.request, m.size)
+	m.used -= calls.Weight(call.request, m.size)
 	delete(m.admitted, caller{call.from.Address, call.from.RequestId})
 	m.mu.Unlock()
 	m.system.Root.Send(call.from, reply)

@@ -27,6 +27,8 @@ type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Rea
 type NodeConfig struct {
 	Self *pb.Node
 	Run  RunFunc
+	// Hold, if set, is called as a bundle of a group arrives, and what it returns when that is gone.
+	Hold func(group string) (release func())
 	// Welcomed is called with the cluster's heads each time that a leader admits the node.
 	Welcomed func(heads []string)
 	// Fatal is called if an actor panics. What that actor held is then unknown, so the node must end.
@@ -91,6 +93,7 @@ type tenant struct {
 	pid     *actor.PID
 	order   *pb.BundleOrder // The latest.
 	granted bool
+	release func()
 }
 
 func (a *nodeActor) Receive(ctx actor.Context) {
@@ -185,7 +188,10 @@ func (a *nodeActor) find(id *pb.BundleId) *tenant {
 func (a *nodeActor) obey(ctx actor.Context, order *pb.BundleOrder) {
 	t := a.find(order.Id)
 	if t == nil {
-		t = &tenant{order: order}
+		t = &tenant{order: order, release: func() {}}
+		if a.config.Hold != nil {
+			t.release = a.config.Hold(order.Id.Group)
+		}
 		t.granted = a.fits(t)
 		bundle := &bundleActor{id: order.Id, held: t.granted, run: a.config.Run, workers: map[workerKey]*supervised{}}
 		t.pid = spawn(ctx, "bundle", func() actor.Actor { return bundle })
@@ -230,7 +236,10 @@ func (a *nodeActor) terminated(ctx actor.Context, m *actor.Terminated) {
 		}
 		return
 	}
-	a.tenants = slices.DeleteFunc(a.tenants, func(t *tenant) bool { return t.pid.Equal(m.Who) })
+	if i := slices.IndexFunc(a.tenants, func(t *tenant) bool { return t.pid.Equal(m.Who) }); i >= 0 {
+		a.tenants[i].release()
+		a.tenants = slices.Delete(a.tenants, i, i+1)
+	}
 	for _, t := range a.tenants {
 		if !t.granted && a.fits(t) {
 			t.granted = true

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // roster admits nodes, and declares them dead.
@@ -109,8 +110,8 @@ func (r *roster) contest(holder *pb.Node, claimant *actor.PID) {
 
 // inspect weighs the evidence against each live node.
 func (r *roster) inspect(ctx actor.Context) {
-	now, timing := time.Now(), r.config.Timing
-	watched := now.Sub(r.vigil.tick(now, timing.Silence))
+	now, limits := time.Now(), r.config.Timing
+	watched := now.Sub(r.vigil.tick(now, limits.Silence))
 	var nodes []*pb.Node
 	r.config.Ledger.View(func(s *ledger.State) {
 		for _, node := range s.Nodes {
@@ -125,14 +126,14 @@ func (r *roster) inspect(ctx actor.Context) {
 		if evidence[i].silence = watched; to != nil {
 			evidence[i].silence = min(watched, to.Silence())
 		}
-		evidence[i].gone = evidence[i].silence >= timing.Silence && r.config.Members.Gone(node.Name, node.Generation)
+		evidence[i].gone = evidence[i].silence >= limits.Silence && r.config.Members.Gone(node.Name, node.Generation)
 		if !alive(to) && !r.dialling[node.Name] {
 			r.dialling[node.Name] = true
 			self := ctx.Self()
 			r.running.Go(func() { r.system.Root.Send(self, redialled{node, r.config.Refuses(r.ctx, node.Address)}) })
 		}
 	}
-	for i, cause := range verdicts(evidence, timing) {
+	for i, cause := range verdicts(evidence, limits) {
 		if cause != "" {
 			r.bury(nodes[i], cause)
 		}
@@ -146,12 +147,12 @@ type evidence struct {
 }
 
 // verdicts returns for each node why it is dead, or "".
-func verdicts(nodes []evidence, timing Timing) []string {
+func verdicts(nodes []evidence, limits timing.Timing) []string {
 	// Nodes that fall silent together were last heard at slightly different times,
 	// so they are counted before the first of them can be judged.
 	silent := 0
 	for _, node := range nodes {
-		if node.silence >= timing.Silence*2/3 {
+		if node.silence >= limits.Silence*2/3 {
 			silent++
 		}
 	}
@@ -160,10 +161,10 @@ func verdicts(nodes []evidence, timing Timing) []string {
 	for i, node := range nodes {
 		silence := node.silence.Round(100 * time.Millisecond)
 		switch {
-		case mass && node.silence < timing.MassGrace:
-		case node.gone && node.silence >= timing.Silence:
+		case mass && node.silence < limits.MassGrace:
+		case node.gone && node.silence >= limits.Silence:
 			causes[i] = fmt.Sprintf("silent for %v, and gossip cannot reach it", silence)
-		case node.silence >= timing.Grace:
+		case node.silence >= limits.Grace:
 			causes[i] = fmt.Sprintf("silent for %v", silence)
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/timing"
 )
 
 func TestVerdicts(t *testing.T) {
-	timing := Timing{Silence: 3 * time.Second, Grace: 15 * time.Second, MassGrace: time.Minute}
+	limits := timing.Timing{Silence: 3 * time.Second, Grace: 15 * time.Second, MassGrace: time.Minute}
 	silent := func(seconds time.Duration) evidence { return evidence{silence: seconds * time.Second} }
 	gone := func(seconds time.Duration) evidence { return evidence{silence: seconds * time.Second, gone: true} }
 	const byGossip = "silent for 3s, and gossip cannot reach it"
@@ -25,7 +27,7 @@ func TestVerdicts(t *testing.T) {
 		"most, heard a moment apart":   {[]evidence{gone(3), silent(2), silent(2)}, []string{"", "", ""}},
 		"most, beyond even that grace": {[]evidence{silent(60), silent(59), {}}, []string{"silent for 1m0s", "", ""}},
 	} {
-		if got := verdicts(c.nodes, timing); !slices.Equal(got, c.want) {
+		if got := verdicts(c.nodes, limits); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

@@ -48,12 +48,12 @@ func (a *scheduler) place(id string) {
 			return
 		}
 		group := s.Groups[id]
-		slots, wait := s.Capacity.Plan(ledger.PlacementRequest(group.Request), ledger.Slots(group.Bundles))
+		bundles, wait := planFor(s.Capacity, group)
 		if wait != nil {
 			a.config.Ledger.ExplainPlacement(id, *wait)
 			return
 		}
-		plan, title = &pb.Entry_PlaceGroup{Id: id, Bundles: ledger.Bundles(slots)}, s.Title(group)
+		plan, title = &pb.Entry_PlaceGroup{Id: id, Bundles: bundles}, s.Title(group)
 	})
 	if plan != nil && a.commit(&pb.Entry{Decision: &pb.Entry_PlaceGroup_{PlaceGroup: plan}}) {
 		a.config.Log.Info("placed "+title, zap.Int("bundles", len(plan.Bundles)))

@@ -3,14 +3,12 @@ package actors
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
-	"strings"
-	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/owner"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -20,27 +18,13 @@ type Handler func(ctx context.Context, request *pb.Value) (*pb.Value, error)
 // WorkerConfig describes the actor of a worker process.
 type WorkerConfig struct {
 	ID *pb.WorkerId
-	// Mailbox bounds the calls that wait or run; see CallWeight.
+	// Mailbox bounds the calls that wait or run; see calls.Weight.
 	Mailbox uint32
-	// Construct runs as the actor's first message. What it gives to owner lasts as long as the actor.
-	Construct func(ctx context.Context, owner *Owner) (Handler, error)
+	// Construct runs as the actor's first message. What it gives to owned lasts as long as the actor.
+	Construct func(ctx context.Context, owned *owner.Owner) (Handler, error)
 	// Ready is called once the actor is constructed. An error ends the actor.
 	Ready func() error
 }
-
-// WorkerName returns the id at which a worker's actor is called. It holds the
-// generation, so a call for a worker never reaches its replacement.
-func WorkerName(id *pb.WorkerId) string {
-	return fmt.Sprintf("worker/%s/%s/%d/%d", id.Group, id.Role, id.Index, id.Generation)
-}
-
-// PanicError is a panic in the user's code.
-type PanicError struct {
-	Value string
-	Stack string
-}
-
-func (e *PanicError) Error() string { return "panic: " + e.Value }
 
 // RunWorker runs a worker actor until ctx ends, and returns nil, or until it
 // fails, and returns why. By then all that it owned is closed. A worker that
@@ -65,7 +49,8 @@ func RunWorker(ctx context.Context, system *link.System, config WorkerConfig) er
 type workerActor struct {
 	config  WorkerConfig
 	mailbox *mailbox
-	owner   Owner
+	owner   owner.Owner
+	user    userGoroutine
 	handle  Handler
 	ctx     context.Context
 	fail    context.CancelFunc
@@ -84,12 +69,13 @@ func (a *workerActor) Receive(ctx actor.Context) {
 			a.mailbox.reply(m, a.call(m))
 		}
 	case *actor.Stopped:
-		a.err = errors.Join(a.err, guarded(a.owner.Close))
+		a.err = errors.Join(a.err, a.user.run(a.owner.Close))
+		a.user.end()
 	}
 }
 
 func (a *workerActor) construct(ctx actor.Context) error {
-	err := guarded(func() (err error) {
+	err := a.user.run(func() (err error) {
 		a.handle, err = a.config.Construct(a.ctx, &a.owner)
 		return err
 	})
@@ -97,7 +83,7 @@ func (a *workerActor) construct(ctx actor.Context) error {
 		return err
 	}
 	a.mailbox.actor = ctx.Self()
-	ctx.ActorSystem().ProcessRegistry.Add(a.mailbox, WorkerName(a.config.ID))
+	ctx.ActorSystem().ProcessRegistry.Add(a.mailbox, calls.WorkerName(a.config.ID))
 	return a.config.Ready()
 }
 
@@ -105,68 +91,20 @@ func (a *workerActor) call(m *admitted) *pb.Reply {
 	reply := &pb.Reply{}
 	err := m.ctx.Err()
 	if err == nil {
-		err = guarded(func() (err error) {
+		err = a.user.run(func() (err error) {
 			reply.Result, err = a.handle(m.ctx, m.request)
 			return err
 		})
 	}
-	if panicked, ok := err.(*PanicError); ok { //nolint:errorlint // One that the handler wraps and returns is not its own.
+	if panicked, ok := err.(*calls.PanicError); ok { //nolint:errorlint // One that the handler wraps and returns is not its own.
 		a.err = err
 		a.fail()
 		a.mailbox.close() // Before the caller hears of it, so that its next call waits for the restart.
-		return &pb.Reply{Status: pb.Reply_PANIC, Error: ValidText(panicked.Value), Stack: ValidText(panicked.Stack)}
+		return &pb.Reply{Status: pb.Reply_PANIC, Error: calls.ValidText(panicked.Value), Stack: calls.ValidText(panicked.Stack)}
 	} else if err != nil && a.ctx.Err() != nil {
 		return &pb.Reply{Status: pb.Reply_STOPPED}
 	} else if err != nil {
-		return &pb.Reply{Status: pb.Reply_ERROR, Error: ValidText(err.Error())}
+		return &pb.Reply{Status: pb.Reply_ERROR, Error: calls.ValidText(err.Error())}
 	}
 	return reply
-}
-
-func guarded(run func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{Value: fmt.Sprint(value), Stack: string(debug.Stack())}
-		}
-	}()
-	return run()
-}
-
-// ValidText makes any text fit a protobuf string.
-func ValidText(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), 64<<10)], "\ufffd")
-}
-
-// Owner holds the endpoints, and whatever else ends with a worker actor. It is safe for concurrent use.
-type Owner struct {
-	mu      sync.Mutex
-	closers []func() error
-	closed  bool
-}
-
-// Own has closer called when the actor stops, before those that were given
-// earlier. If it has stopped already, Own calls closer at once and fails.
-func (o *Owner) Own(closer func() error) error {
-	o.mu.Lock()
-	closed := o.closed
-	if !closed {
-		o.closers = append(o.closers, closer)
-	}
-	o.mu.Unlock()
-	if closed {
-		return errors.Join(errors.New("the worker has stopped"), closer())
-	}
-	return nil
-}
-
-// Close calls every closer, the latest first. It may be called again.
-func (o *Owner) Close() (err error) {
-	o.mu.Lock()
-	closers := o.closers
-	o.closers, o.closed = nil, true
-	o.mu.Unlock()
-	for _, closer := range closers {
-		defer func() { err = errors.Join(err, closer()) }()
-	}
-	return nil
 }

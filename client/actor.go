@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
@@ -38,6 +38,8 @@ type line struct {
 	name string
 	// window mirrors the actor's mailbox, so that one caller waits rather than being refused.
 	window *semaphore.Weighted
+	// missed means that a notice has been given of its present silence.
+	missed atomic.Bool
 	// inquestEnds is until when calls that the link has cut short wait for the head to say why. The first of them sets it.
 	inquestEnds func() time.Time
 }
@@ -145,6 +147,8 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 		return l, nil
 	}
 	c := a.view.client
+	explain := explainer{notice: c.notice}
+	defer explain.stop()
 	var giveUp time.Time
 	for tried := (&whereabouts{}); ; {
 		var where *whereabouts
@@ -161,6 +165,7 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 		if where.generation != tried.generation {
 			tried, giveUp = where, time.Now().Add(c.setting.LinkTimeout)
 		}
+		explain.because(fmt.Sprintf("%v does not answer yet", a))
 		l, err := a.dial(ctx, where, giveUp)
 		if err == nil {
 			if a.line.Store(l); !a.outdated(l) { // In this order, so that review cannot miss it.
@@ -188,8 +193,8 @@ func (a *Actor) dial(ctx context.Context, where *whereabouts, deadline time.Time
 		return nil, err
 	}
 	l := &line{
-		Link: c.system.Open(conn), whereabouts: where, window: semaphore.NewWeighted(actors.MailboxBytes),
-		name:        actors.WorkerName(&pb.WorkerId{Group: a.view.id, Role: a.spec.Id, Index: uint32(a.rank), Generation: where.generation}),
+		Link: c.system.Open(conn), whereabouts: where, window: semaphore.NewWeighted(calls.MailboxBytes),
+		name:        calls.WorkerName(&pb.WorkerId{Group: a.view.id, Role: a.spec.Id, Index: uint32(a.rank), Generation: where.generation}),
 		inquestEnds: sync.OnceValue(func() time.Time { return time.Now().Add(c.setting.LinkTimeout / 2) }),
 	}
 	answer, err := l.Ask(ctx, l.name, &pb.Ping{})

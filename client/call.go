@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/codec"
 	"github.com/muster/muster/internal/pb"
 )
@@ -36,14 +37,14 @@ func CallAll[R any](ctx context.Context, all Actors, request any) ([]R, error) {
 		return nil, err
 	}
 	results := make([]R, len(all))
-	calls, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(ctx)
 	for i, actor := range all {
-		calls.Go(func() (err error) {
+		group.Go(func() (err error) {
 			results[i], err = start[R](ctx, actor, encoded).Wait(ctx)
 			return err
 		})
 	}
-	if err := calls.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	return results, nil
@@ -88,14 +89,14 @@ func (p *Pending[R]) send(ctx context.Context, request *pb.Value) error {
 		return a.failure(a.Node(), context.Cause(ctx))
 	}
 	defer a.turn.Release(1)
-	weight := actors.CallWeight(request, a.spec.Program.Mailbox)
+	weight := calls.Weight(request, a.spec.Program.Mailbox)
 	for {
 		l, err := a.connect(ctx)
 		if err != nil {
 			return err
 		}
-		if l.window.Acquire(ctx, weight) != nil {
-			return a.failure(l.node, &waitError{"its mailbox is full of this client's earlier calls", context.Cause(ctx)})
+		if err := a.awaitRoom(ctx, l, weight); err != nil {
+			return err
 		}
 		if p.line = l; a.line.Load() == l && p.post(ctx, request, weight) == nil {
 			return nil
@@ -107,13 +108,32 @@ func (p *Pending[R]) send(ctx context.Context, request *pb.Value) error {
 	}
 }
 
+func (a *Actor) awaitRoom(ctx context.Context, l *line, weight int64) error {
+	const reason = "its mailbox is full of this client's earlier calls"
+	if l.window.TryAcquire(weight) {
+		return nil
+	}
+	explain := explainer{notice: a.view.client.notice}
+	defer explain.stop()
+	explain.because(fmt.Sprintf("waiting for %v: %s", a, reason))
+	if l.window.Acquire(ctx, weight) != nil {
+		return a.failure(l.node, &waitError{reason, context.Cause(ctx)})
+	}
+	return nil
+}
+
 func (p *Pending[R]) post(ctx context.Context, request *pb.Value, weight int64) error {
 	l := p.line
 	// The reply can come before Start has returned.
 	var mu sync.Mutex
 	var answered bool
 	stop := func() bool { return false }
-	call, err := l.Start(ctx, l.name, &pb.Call{Request: request}, func(message proto.Message, err error) {
+	message := &pb.Call{Request: request}
+	deadline, limited := ctx.Deadline()
+	if limited {
+		message.TimeoutNanos = max(1, int64(time.Until(deadline)))
+	}
+	call, err := l.Start(ctx, l.name, message, func(message proto.Message, err error) {
 		mu.Lock()
 		answered = true
 		stop()
@@ -123,6 +143,9 @@ func (p *Pending[R]) post(ctx context.Context, request *pb.Value, weight int64) 
 			p.actor.hangUp(l)
 		}
 		l.window.Release(weight)
+		if limited && reply.GetStatus() == pb.Reply_ERROR && !time.Now().Before(deadline) { // The handler's clock rang first.
+			p.finish(nil, p.actor.failure(l.node, context.DeadlineExceeded), nil)
+		}
 		p.finish(reply, nil, err)
 	})
 	mu.Lock()
@@ -148,14 +171,8 @@ func (p *Pending[R]) Done() <-chan struct{} { return p.done }
 
 // Wait returns the call's result. If its own ctx ends first, the call goes on, and can be waited for again.
 func (p *Pending[R]) Wait(ctx context.Context) (result R, err error) {
-	select {
-	case <-p.done:
-	default:
-		select {
-		case <-p.done:
-		case <-ctx.Done():
-			return result, p.actor.failure(p.line.node, context.Cause(ctx))
-		}
+	if !p.await(ctx) {
+		return result, p.actor.failure(p.line.node, context.Cause(ctx))
 	}
 	if p.err != nil {
 		return result, p.err
@@ -179,4 +196,28 @@ func (p *Pending[R]) Wait(ctx context.Context) (result R, err error) {
 	failure := p.actor.failure(p.line.node, err)
 	failure.Stack = p.reply.GetStack()
 	return result, failure
+}
+
+// await reports whether the call ended before ctx. A handler may take any time, but a silent process is worth a notice.
+func (p *Pending[R]) await(ctx context.Context) bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+	}
+	look := time.NewTicker(quiet)
+	defer look.Stop()
+	for {
+		select {
+		case <-p.done:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-look.C:
+			c := p.actor.view.client
+			if silent := p.line.Silence() > c.setting.LinkTimeout/4; p.line.missed.CompareAndSwap(!silent, silent) && silent {
+				c.notice(fmt.Sprintf("%v has fallen silent; its calls fail after %v of that", p.actor, c.setting.LinkTimeout))
+			}
+		}
+	}
 }

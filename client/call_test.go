@@ -124,6 +124,7 @@ func TestMistypedAndLargeCallsLeaveTheActorUsable(t *testing.T) {
 	wantError(t, errorOf(client.Call[int](s.ctx, probes[0], Unknown{})), nil, "no handler for a Unknown", "Who")
 	wantError(t, errorOf(client.Call[string](s.ctx, probes[0], Who{})), nil, "got a Identity where a string was expected")
 	wantError(t, errorOf(client.Call[int](s.ctx, probes[0], func() {})), nil, "cannot encode")
+	wantError(t, errorOf(client.Call[int](s.ctx, probes[0], struct{ hidden int }{1})), nil, "only exported fields")
 	large := Echo(bytes.Repeat([]byte("0123456789"), 1<<19))
 	if !bytes.Equal(must(client.Call[Echo](s.ctx, probes[0], large))(t), large) {
 		t.Error("a large message came back changed")
@@ -177,4 +178,23 @@ func TestReleaseEndsCallsUnderWay(t *testing.T) {
 	check(t, group.Release(s.ctx))
 	wantError(t, errorOf(running.Wait(s.ctx)), client.ErrRemoved, "probe rank 0")
 	wantError(t, errorOf(queued.Wait(s.ctx)), client.ErrActorLost)
+}
+
+func TestHandlerThatEndsItsGoroutineCountsAsAPanic(t *testing.T) {
+	s := start(t, nodes(1, 1))
+	_, probes := s.spawn(1, client.WithMaxRestarts(1))
+	wantError(t, errorOf(client.Call[struct{}](s.ctx, probes[0], Goexit{})), client.ErrPanic, "Goexit")
+	equal(t, must(client.Call[Identity](s.ctx, probes[0], Who{}))(t).Generation, "2")
+}
+
+func TestHandlerHasItsCallersDeadline(t *testing.T) {
+	s := start(t, nodes(1, 1))
+	_, probes := s.spawn(1)
+	ours, _ := s.ctx.Deadline()
+	if theirs := must(client.Call[time.Time](s.ctx, probes[0], Deadline{}))(t); theirs.Sub(ours).Abs() > 30*time.Second {
+		t.Errorf("the handler's deadline is %v, and the caller's %v", theirs, ours)
+	}
+	brief, cancel := context.WithTimeout(s.ctx, 20*time.Millisecond)
+	defer cancel()
+	wantError(t, errorOf(client.Start[struct{}](brief, probes[0], Fail{OnlyRank: -1}).Wait(s.ctx)), context.DeadlineExceeded)
 }

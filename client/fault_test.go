@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/job"
@@ -80,7 +79,7 @@ func TestCutOffNodeKeepsWhatHasNotMoved(t *testing.T) {
 
 func TestGroupThatCannotBeRepairedGivesUpTheRest(t *testing.T) {
 	config := nodes(2, 1)
-	config.Timing = func(t *actors.Timing) { t.Repair = 200 * time.Millisecond }
+	config.Repair = 200 * time.Millisecond
 	s := start(t, config)
 	group := must(s.client.Reserve(s.ctx, placement.Request{Bundles: gpus(2, 1)}))(t)
 	s.Stop("node-1")
@@ -102,7 +101,7 @@ func TestGangRestartsAfterANodeDiesWithoutABudget(t *testing.T) {
 
 func TestJobRunsOnWithItsMinimumOfInstances(t *testing.T) {
 	config := nodes(2, 1)
-	config.Timing = func(t *actors.Timing) { t.Repair = time.Millisecond }
+	config.Repair = time.Millisecond
 	s := start(t, config)
 	j := s.submit(job.Role{Name: "serve", Workers: 2, InstanceSize: 1, MinInstances: 1, Resources: placement.Resources{"GPU": 1}, Command: []string{"sleep", "600"}})
 	s.jobWhen(j, ready(2))
@@ -169,5 +168,78 @@ func TestThreeHeadsOutliveTheirLeader(t *testing.T) {
 	// A client that knows of one follower finds the leader.
 	for _, address := range strings.Split(strings.TrimPrefix(s.Env()[0], "MUSTER_ADDRESS="), ",") {
 		equal(t, len(must(s.Client(client.WithAddress(address)).Nodes(s.ctx))(t)), "2")
+	}
+}
+
+func TestLostInstancesTakeWhatRoomThereIs(t *testing.T) {
+	s := start(t, nodes(2, 3))
+	j := s.submit(job.Role{Name: "serve", Workers: 6, InstanceSize: 1, MinInstances: 4, Resources: placement.Resources{"GPU": 1}, Command: []string{"sleep", "600"}})
+	s.jobWhen(j, ready(6))
+	s.AddNodes(clustertest.Node{Name: "spare", Resources: placement.Resources{"GPU": 2}})
+	s.Kill("node-1")
+	info := s.jobWhen(j, func(info client.JobInfo) bool { return ready(5)(info) && info.Workers[4].Node == "spare" })
+	equal(t, fmt.Sprint(info.Workers[0].Generation, " ", info.Workers[5].State), "1 LOST")
+	s.Restart("node-1")
+	s.jobWhen(j, ready(6))
+}
+
+func TestRoleThatHasFinishedIsNotPlacedAgain(t *testing.T) {
+	s := start(t, clustertest.Config{Nodes: []clustertest.Node{{Name: "rare", Resources: placement.Resources{"GPU": 1, "nvme": 1}}}})
+	j := s.submit(
+		job.Role{Name: "prepare", Resources: placement.Resources{"nvme": 1}, Command: []string{"true"}},
+		job.Role{Name: "train", Resources: placement.Resources{"GPU": 1}, Command: []string{"sleep", "600"}},
+	)
+	s.jobWhen(j, func(info client.JobInfo) bool { return ready(1)(info) && info.Workers[0].State == client.WorkerExited })
+	s.AddNodes(clustertest.Nodes(1, 1)...)
+	s.Kill("rare")
+	s.jobWhen(j, func(info client.JobInfo) bool {
+		return ready(1)(info) && info.Workers[1].Node == "node-0" && info.Reason == ""
+	})
+}
+
+func TestNewClientOutwaitsASilentLeader(t *testing.T) {
+	s := start(t, clustertest.Config{Heads: 3})
+	s.Partition(s.Leader())
+	check(t, must(client.Dial(s.ctx, client.WithNotices(nil)))(t).Close())
+	s.Heal()
+}
+
+func TestDetachedRequestThatCannotBeWithdrawnSaysHowTo(t *testing.T) {
+	s := start(t, nodes(1, 1))
+	waits := make(chan struct{}, 10)
+	c := s.Client(client.WithNotices(func(string) { waits <- struct{}{} }))
+	ctx, giveUp := context.WithCancel(s.ctx)
+	defer giveUp()
+	result := make(chan error)
+	go func() { result <- errorOf(c.Reserve(ctx, placement.Request{Bundles: gpus(1, 8)}, client.Detached())) }()
+	s.receive(waits)
+	s.Kill("head-0")
+	giveUp()
+	wantError(t, <-result, client.ErrNotPlaced, "could not be withdrawn", "muster group remove ")
+}
+
+func TestWaitingOnASilentActorOrAnUnreadyWorkerSaysSo(t *testing.T) {
+	s, gate := start(t, nodes(1, 1)), newGate(t)
+	for says, wait := range map[string]func(context.Context, *client.Client) error{
+		"server rank 0 on node node-0 waits until these ports accept connections: http": func(ctx context.Context, c *client.Client) error {
+			spec := job.Spec{Roles: []job.Role{{Name: "server", Ports: []string{"http"}, Command: []string{"sleep", "600"}}}}
+			return must(c.Submit(ctx, spec))(t).Wait(ctx)
+		},
+		"probe rank 0 on node node-0 has fallen silent": func(ctx context.Context, c *client.Client) error {
+			group := must(c.Reserve(ctx, placement.Request{Bundles: cpus(1)}, client.Detached()))(t)
+			call := client.Start[struct{}](ctx, must(group.Spawn(ctx, "probe"))(t)[0], Block{gate.name})
+			s.receive(gate.entered)
+			s.Partition(clustertest.Clients)
+			defer s.Heal()
+			return errorOf(call.Wait(ctx))
+		},
+	} {
+		ctx, heard := context.WithCancel(s.ctx)
+		wantError(t, wait(ctx, s.Client(client.WithNotices(func(text string) {
+			if strings.HasPrefix(text, says) {
+				heard()
+			}
+		}))), context.Canceled)
+		heard()
 	}
 }

@@ -18,6 +18,7 @@ type Group struct {
 	client  *Client
 	id      string
 	size    int
+	owned   bool // It ends with this client.
 	bundles atomic.Pointer[[]BundleInfo]
 }
 
@@ -38,8 +39,7 @@ func (c *Client) Reserve(ctx context.Context, request placement.Request, opts ..
 		return nil, err
 	}
 	if err := group.Wait(ctx); err != nil {
-		_ = c.tidy(group.Release) // If the head is away, the group still ends with the client.
-		return nil, err
+		return nil, group.withdraw(err)
 	}
 	return group, nil
 }
@@ -53,14 +53,14 @@ func (c *Client) Create(ctx context.Context, request placement.Request, opts ...
 	if err := request.Validate(); err != nil {
 		return nil, err
 	}
-	group := &Group{client: c, id: ledger.NewID(), size: len(request.Bundles)}
+	group := &Group{client: c, id: ledger.NewID(), size: len(request.Bundles), owned: !o.detached}
 	order := &pb.Entry_CreateGroup{Id: group.id, Request: ledger.RequestRecord(request)}
 	if !o.detached {
 		order.Owner = c.owner()
 	}
 	if _, err := ask(ctx, c, pb.HeadClient.CreateGroup, order); err != nil {
 		if ctx.Err() != nil {
-			_ = c.tidy(group.Release) // The request may have got through.
+			err = group.withdraw(err) // The request may have got through.
 		}
 		return nil, err
 	}
@@ -165,6 +165,10 @@ func (g *Group) Release(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+func (g *Group) withdraw(cause error) error {
+	return g.client.withdraw(cause, g.Release, g.owned, "muster group remove "+g.id)
 }
 
 func (g *Group) describe(status *pb.GroupStatus) GroupInfo {

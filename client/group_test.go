@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/placement"
@@ -128,7 +127,7 @@ func TestGroupEndsWithItsClientUnlessDetached(t *testing.T) {
 
 func TestLeaseKeepsAGroupOnlyWhileItsClientIsHeard(t *testing.T) {
 	config := nodes(1, 2)
-	config.Timing = func(t *actors.Timing) { t.Lease = 2 * time.Second }
+	config.Lease = 2 * time.Second
 	s := start(t, config)
 	group := must(s.client.Reserve(s.ctx, placement.Request{Bundles: gpus(2, 1)}))(t)
 	ctx, cancel := context.WithTimeout(s.ctx, 3*time.Second)

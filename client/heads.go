@@ -2,10 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,16 +14,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-const (
-	// dialPatience is how long Dial waits for a head that may just be starting, and electionPatience for one that has no leader.
-	dialPatience     = 2 * time.Second
-	electionPatience = 10 * time.Second
-	// answerTimeout bounds the question whether a head leads.
-	answerTimeout = 6 * time.Second
-	retryPause    = 50 * time.Millisecond
-)
-
-var errNoLeader = errors.New("it is up, but knows of no leader; a majority of the heads must run and reach each other")
+const retryPause = 50 * time.Millisecond
 
 // heads finds the leader, and keeps a channel to each head.
 type heads struct {
@@ -109,134 +97,6 @@ func ended(ctx context.Context, err error) bool {
 		<-ctx.Done()
 	}
 	return ctx.Err() != nil
-}
-
-// await returns the leader. Unless it is patient, it gives up after a few seconds.
-func (h *heads) await(ctx context.Context, patient bool) (*leader, error) {
-	if to, _ := h.known(); to != nil {
-		return to, nil
-	}
-	select {
-	case h.searching <- struct{}{}:
-		defer func() { <-h.searching }()
-	case <-ctx.Done():
-		return nil, h.givenUp(ctx)
-	}
-	explain := explainer{notice: h.notice}
-	defer explain.stop()
-	for start := time.Now(); ; {
-		if to, _ := h.known(); to != nil {
-			return to, nil
-		}
-		to, err := h.search(ctx)
-		if to != nil {
-			return to, nil
-		}
-		patience := dialPatience
-		if errors.Is(err, errNoLeader) {
-			patience = electionPatience
-		}
-		switch {
-		case ctx.Err() != nil:
-		case patient:
-			explain.because(fmt.Sprintf("%v; trying again", err))
-		case errors.Is(err, ErrWrongToken):
-			return nil, err
-		case time.Since(start) > patience:
-			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs", err)
-		}
-		if !pause(ctx, min(retryPause+time.Since(start)/10, 10*retryPause)) {
-			return nil, h.givenUp(ctx)
-		}
-	}
-}
-
-func (h *heads) known() (*leader, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.leader, h.complaint
-}
-
-// givenUp is the error of a search that ctx has ended.
-func (h *heads) givenUp(ctx context.Context) error {
-	if _, complaint := h.known(); complaint != nil {
-		return fmt.Errorf("%w (%w)", complaint, context.Cause(ctx))
-	}
-	return fmt.Errorf("%w: no head has answered (%w)", ErrUnreachable, context.Cause(ctx))
-}
-
-// search asks all heads at once, so that a silent one costs nothing.
-func (h *heads) search(ctx context.Context) (*leader, error) {
-	h.mu.Lock()
-	addresses := slices.Clone(h.addresses)
-	h.mu.Unlock()
-	asking, found := context.WithTimeout(ctx, answerTimeout)
-	defer found()
-	var all sync.WaitGroup
-	failures := make([]any, len(addresses))
-	for i, address := range addresses {
-		all.Go(func() {
-			if err := h.try(asking, address); err != nil {
-				failures[i] = fmt.Errorf("head %s: %w", address, err)
-			} else {
-				found()
-			}
-		})
-	}
-	all.Wait()
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.leader != nil || ctx.Err() != nil || slices.Contains(failures, nil) {
-		return h.leader, ErrUnreachable
-	}
-	h.complaint = marked{fmt.Errorf("cannot reach the cluster: %w"+strings.Repeat("; %w", len(failures)-1), failures...), ErrUnreachable}
-	for _, failure := range failures {
-		if errors.Is(failure.(error), ErrWrongToken) {
-			h.complaint = errors.Unwrap(failure.(error))
-		}
-	}
-	return nil, h.complaint
-}
-
-// try makes a head the leader if it says that it is, and learns of other heads from its answer.
-func (h *heads) try(ctx context.Context, address string) error {
-	channel, err := h.channel(address)
-	if err != nil {
-		return err
-	}
-	cluster, err := pb.NewHeadClient(channel).Describe(ctx, &pb.Empty{})
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err == nil {
-		if h.leader == nil {
-			h.leader, h.complaint = &leader{Channel: channel, heads: cluster.Heads}, nil
-			h.leader.reign, h.leader.end = context.WithCancel(h.life)
-		}
-		if len(cluster.Heads) > 1 {
-			h.learn(cluster.Heads...)
-		}
-		return nil
-	}
-	s := status.Convert(err)
-	for _, detail := range s.Details() {
-		if redirect, ok := detail.(*pb.Redirect); ok && redirect.Leader != "" && redirect.Leader != address {
-			h.learn(redirect.Leader)
-			return fmt.Errorf("it follows %s", redirect.Leader)
-		} else if ok {
-			return errNoLeader
-		}
-	}
-	switch {
-	case s.Code() == codes.Unimplemented:
-		return errors.New("it is a node, not a head")
-	case channel.DialError() != nil:
-		return channel.DialError()
-	case s.Code() == codes.DeadlineExceeded:
-		return errors.New("it does not answer")
-	default:
-		return errors.New(s.Message())
-	}
 }
 
 func (h *heads) learn(addresses ...string) {

@@ -68,7 +68,7 @@ func (c *Client) Submit(ctx context.Context, spec job.Spec, opts ...JobOption) (
 	}
 	if _, err := ask(ctx, c, pb.HeadClient.SubmitJob, order); err != nil {
 		if ctx.Err() != nil {
-			_ = c.tidy(j.requestStop) // The request may have got through.
+			err = c.withdraw(err, j.requestStop, o.attached, "muster job stop "+j.id) // The request may have got through.
 		}
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func (j *Job) Wait(ctx context.Context) error {
 	return j.client.await(ctx, j.id, func(status *pb.GroupStatus) (bool, string, error) {
 		switch job := status.Job; {
 		case !removed(status):
-			return false, placementWait(status), nil
+			return false, jobWait(status), nil
 		case job.Failure != nil:
 			return false, "", fmt.Errorf("%s failed: %w", title(status), describeFailure(job.Failure))
 		case job.Outcome == pb.Job_STOPPED:
@@ -150,6 +150,19 @@ func (j *Job) Wait(ctx context.Context) error {
 		}
 		return true, "", nil
 	})
+}
+
+// jobWait says what keeps a live job from running in full, or returns "".
+func jobWait(status *pb.GroupStatus) string {
+	if reason := placementWait(status); reason != "" {
+		return reason
+	}
+	for _, w := range describeJob(status).Workers {
+		if w.State == WorkerStarting && w.Reason != "" { // Those that wait for other roles wait for these.
+			return workerTitle(w.Role, w.Rank, w.Node) + " " + w.Reason
+		}
+	}
+	return ""
 }
 
 // Stop sends the job's workers SIGTERM, and SIGKILL after their node's grace

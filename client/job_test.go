@@ -229,3 +229,32 @@ func terminate(t *testing.T, pid string) {
 	t.Helper()
 	check(t, syscall.Kill(must(strconv.Atoi(pid))(t), syscall.SIGTERM))
 }
+
+func TestLogIsKeptWhileItsJobRunsAndMissedWhenItIsPruned(t *testing.T) {
+	s := start(t, nodes(2, 0))
+	running := must(s.client.Submit(s.ctx, job.Spec{Strategy: placement.StrictSpread, Roles: []job.Role{
+		{Name: "prepare", Command: shell("echo prepared")}, {Name: "train", Resources: placement.Resources{"CPU": 64}, Command: []string{"sleep", "600"}},
+	}}))(t)
+	s.jobWhen(running, func(info client.JobInfo) bool { return info.Workers[0].State == client.WorkerExited })
+	ended := s.submit(job.Role{Name: "main", Command: shell("echo old")})
+	check(t, ended.Wait(s.ctx))
+	var later []*client.Job
+	for range 150 { // They cannot start, which is quick, but each gets a workspace.
+		later = append(later, s.submit(job.Role{Name: "main", Resources: placement.Resources{"CPU": 16}, Command: []string{"no-such-program"}}))
+	}
+	for _, j := range later {
+		wantError(t, j.Wait(s.ctx), nil, "no-such-program")
+	}
+
+	var notice string
+	c := s.Client(client.WithNotices(func(text string) { notice = text }))
+	for id, want := range map[string]string{running.ID(): "prepared", ended.ID(): ""} {
+		var got string
+		for line, err := range must(c.Job(s.ctx, id))(t).Logs(s.ctx) {
+			check(t, err)
+			got += line.Text
+		}
+		equal(t, got, want)
+	}
+	wantError(t, errors.New(notice), nil, "no longer has this one")
+}

@@ -13,7 +13,10 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-var errNodeDead = errors.New("it is dead")
+var (
+	errNodeDead = errors.New("it is dead")
+	errPruned   = errors.New("it keeps only its latest jobs' logs, and no longer has this one")
+)
 
 // A Line is one line of a worker's output. Each stream's lines come in order; those of different nodes interleave freely.
 type Line struct {
@@ -180,7 +183,9 @@ func (r *logReader) readFrom(ctx context.Context, node *pb.Node, last bool) erro
 		} else if err != nil {
 			return fromStatus(err)
 		}
-		if page.Dropped > 0 {
+		if page.Absent && ranOn(status.Group, r.node) {
+			return errPruned
+		} else if page.Dropped > 0 {
 			r.view.client.notice(fmt.Sprintf("node %s has dropped %d bytes of this log to stay within its limit", r.node, page.Dropped))
 		}
 		select {
@@ -195,6 +200,18 @@ func (r *logReader) readFrom(ctx context.Context, node *pb.Node, last bool) erro
 		}
 	}
 	return nil
+}
+
+// ranOn reports whether some worker of a group is known to have run on a node.
+func ranOn(group *pb.Group, node string) bool {
+	for _, role := range group.Roles {
+		for _, instance := range role.Instances {
+			if slices.ContainsFunc(instance.Workers, func(w *pb.Worker) bool { return w.Node == node && w.Exit != nil && !w.Exit.NeverStarted }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (r *logReader) lines(status *pb.GroupStatus, page *pb.LogPage) []Line {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -49,6 +50,8 @@ type (
 	Fail     struct{ OnlyRank int }
 	Panic    struct{}
 	Die      struct{}
+	Goexit   struct{}
+	Deadline struct{}
 	Endpoint struct{}
 	// Block waits at a gate of the test's, or with no gate until it is cancelled.
 	Block struct{ Gate string }
@@ -82,6 +85,14 @@ func newProbe(_ context.Context, w *worker.Worker) error {
 		return struct{}{}, errors.New("out of memory")
 	})
 	worker.Handle(w, func(context.Context, Panic) (struct{}, error) { panic("index out of range") })
+	worker.Handle(w, func(context.Context, Goexit) (struct{}, error) {
+		runtime.Goexit()
+		return struct{}{}, nil
+	})
+	worker.Handle(w, func(ctx context.Context, _ Deadline) (time.Time, error) {
+		deadline, _ := ctx.Deadline()
+		return deadline, nil
+	})
 	worker.Handle(w, func(context.Context, Die) (struct{}, error) {
 		fmt.Fprintln(os.Stderr, "CUDA error: an illegal memory access")
 		return struct{}{}, syscall.Kill(os.Getpid(), syscall.SIGKILL)

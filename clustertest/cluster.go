@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,10 +12,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
 
@@ -32,8 +33,10 @@ type Config struct {
 	// Processes runs each actor in a process of its own. The test's TestMain must
 	// then register the kinds and call worker.Main, as a program's main does.
 	Processes bool
-	// Timing may change the time-outs, which start at a few seconds or less.
-	Timing func(*actors.Timing)
+	// Repair is how long a group holds its other bundles while it waits for lost ones. The default is 30 s.
+	Repair time.Duration
+	// Lease is how long a silent client keeps its groups. The default is 6 s.
+	Lease time.Duration
 }
 
 // Node describes a node.
@@ -58,7 +61,7 @@ func Nodes(n, gpus int) []Node {
 type Cluster struct {
 	t        testing.TB
 	config   Config
-	timing   actors.Timing
+	timing   timing.Timing
 	token    string
 	dir      string
 	log      *zap.Logger
@@ -74,13 +77,10 @@ func Start(t testing.TB, config Config) *Cluster {
 	t.Helper()
 	c := &Cluster{
 		t: t, config: config, token: auth.NewToken(), dir: t.TempDir(), log: logOnFailure(t), fabric: newFabric(), members: map[string]*member{},
-		timing: actors.Timing{
+		timing: timing.Timing{
 			Probe: 100 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
-			Repair: 30 * time.Second, Lease: 6 * time.Second, Redial: time.Second, Stop: 2 * time.Second,
+			Repair: cmp.Or(config.Repair, 30*time.Second), Lease: cmp.Or(config.Lease, 6*time.Second), Redial: time.Second, Stop: 2 * time.Second,
 		},
-	}
-	if config.Timing != nil {
-		config.Timing(&c.timing)
 	}
 	t.Cleanup(c.close)
 

@@ -21,7 +21,8 @@
 //		return nil
 //	}
 //
-// Handlers run one at a time, so an actor's state needs no lock. One that returns
+// Handlers run one at a time, on the constructor's goroutine, so an actor's state needs
+// no lock, and a runtime.LockOSThread holds. A handler that returns
 // an error fails that call. One that panics also ends the process, which is
 // started again if its spawn has restarts left.
 //

@@ -14,8 +14,10 @@ import (
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/owner"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 )
@@ -48,7 +50,7 @@ func Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := host(ctx, warnings())
 	stop()
-	if panicked, ok := errors.AsType[*actors.PanicError](err); ok {
+	if panicked, ok := errors.AsType[*calls.PanicError](err); ok {
 		fmt.Fprintf(os.Stderr, "%v\n\n%s", err, panicked.Stack)
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -68,7 +70,7 @@ func host(ctx context.Context, log *zap.Logger) error {
 	if err = w.serve(ctx, setting, log); err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)
 		defer cancel()
-		exit := &pb.Exit{Cause: actors.ValidText(err.Error()), Unstartable: errors.Is(err, errUnknownKind)}
+		exit := &pb.Exit{Cause: calls.ValidText(err.Error()), Unstartable: errors.Is(err, errUnknownKind)}
 		_ = setting.Announce(ctx, 0, exit) // Without it, the node still has the exit code and the last lines.
 	}
 	return err
@@ -95,8 +97,8 @@ func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Log
 
 	err = actors.RunWorker(ctx, system, actors.WorkerConfig{
 		ID: order.Id, Mailbox: order.Program.Mailbox,
-		Construct: func(ctx context.Context, owner *actors.Owner) (actors.Handler, error) {
-			w.owner = owner
+		Construct: func(ctx context.Context, owned *owner.Owner) (actors.Handler, error) {
+			w.owner = owned
 			return func(ctx context.Context, request *pb.Value) (*pb.Value, error) {
 				return w.dispatch(attach.With(ctx, setting), request)
 			}, construct.(Constructor)(ctx, w)

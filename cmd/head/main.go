@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/head"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/timing"
 )
 
 const help = `A head keeps a Muster cluster's ledger on disk, and places its groups.
@@ -50,7 +50,7 @@ func (f *flags) run(ctx context.Context) error {
 	} else if f.Listen == "" {
 		return cli.BadInputf("--listen is empty: write IP:PORT")
 	}
-	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: actors.DefaultTiming(), Network: mux.OS{}, Log: log}
+	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: timing.Default(), Network: mux.OS{}, Log: log}
 	if len(f.peers) > 0 {
 		if config.Peers, err = mux.ParseAddresses(f.peers...); err != nil {
 			return cli.BadInputf("--peers: %w", err)

@@ -137,6 +137,6 @@ func (a *app) waitJob(ctx context.Context, job *client.Job, timeout time.Duratio
 	case info.State == client.JobPending:
 		return cli.Exit(cli.NotPlaced, fmt.Errorf("job %q is not placed after %v: %s", info.Name, timeout, info.Reason))
 	default:
-		return fmt.Errorf("job %q is still %s after %v", info.Name, info.State, timeout)
+		return fmt.Errorf("job %q is still %s after %v: %w", info.Name, info.State, timeout, outcome)
 	}
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
 
@@ -58,7 +58,7 @@ func main() {
 	f.addInventory(command)
 	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights and KV cache (default: that of --listen)")
 	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers may listen on (default: any)")
-	set.DurationVar(&f.stopGrace, "stop-grace", actors.DefaultTiming().Stop, "time between a worker's SIGTERM and its SIGKILL")
+	set.DurationVar(&f.stopGrace, "stop-grace", timing.Default().Stop, "time between a worker's SIGTERM and its SIGKILL")
 	cli.Main(command)
 }
 
@@ -81,7 +81,7 @@ func (f *flags) run(ctx context.Context) error {
 }
 
 func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
-	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: actors.DefaultTiming(), Network: mux.OS{}, Log: log}
+	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: timing.Default(), Network: mux.OS{}, Log: log}
 	if !f.given("name") {
 		config.Name, _ = os.Hostname() // Without one, the check below asks for --name.
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 	"google.golang.org/protobuf/proto"
@@ -74,10 +75,23 @@ func Encode(value any) (*pb.Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot encode a %s: %w", encoded.Type, err)
 	}
+	if isEmptyMap := len(encoded.Data) == 1 && encoded.Data[0] == 0xa0; isEmptyMap && hidesAll(reflect.TypeOf(value)) {
+		return nil, fmt.Errorf("cannot encode a %s: only exported fields are sent, and it has none", encoded.Type)
+	}
 	if len(encoded.Data) > link.MaxMessage {
 		return nil, fmt.Errorf("a %s of %d bytes is %w; move bulk data through endpoints", encoded.Type, len(encoded.Data), ErrTooLarge)
 	}
 	return encoded, nil
+}
+
+// hidesAll reports a struct that has fields, but none that is exported.
+func hidesAll(t reflect.Type) bool {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && !slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
+		return f.IsExported() || f.Anonymous
+	})
 }
 
 // Decode returns value as a T. A value of another type is refused, since it

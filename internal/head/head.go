@@ -17,7 +17,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
@@ -26,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // blobLimit is how much of shipped binaries and folders a head keeps, beyond those in use.
@@ -42,7 +42,7 @@ type Config struct {
 	Peers   []string
 	DataDir string
 	Token   string
-	Timing  actors.Timing
+	Timing  timing.Timing
 	Network mux.Network
 	Log     *zap.Logger
 	// SnapshotEvery is how many entries bring a snapshot. Zero leaves raft's default.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +49,7 @@ func (h *head) openRaft(dir *datadir.Dir, listener net.Listener, fail func(error
 	}
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
 
-	store, err := raftboltdb.New(raftboltdb.Options{Path: dir.Path("raft.db")})
+	store, err := openStore(dir.Path("raft.db"))
 	if err != nil {
 		return nil, fmt.Errorf("open the ledger %s: %w", dir.Path("raft.db"), err)
 	}
@@ -75,6 +77,21 @@ func (h *head) openRaft(dir *datadir.Dir, listener net.Listener, fail func(error
 		return nil, fmt.Errorf("open the ledger in %s: %w", dir.Path(), err)
 	}
 	return closeRaft, nil
+}
+
+// openStore opens the log's file. bbolt maps it into memory, and panics or faults on one that is cut short.
+func openStore(path string) (store *raftboltdb.BoltStore, err error) {
+	const cure = "restore the folder from a copy, or start on a new --data-dir"
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return nil, errors.New("the file is empty; " + cure)
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the file is damaged; " + cure)
+		}
+	}()
+	return raftboltdb.New(raftboltdb.Options{Path: path})
 }
 
 func (h *head) startRaft(config *raft.Config, voters []raft.Server, fsm raft.FSM, store *raftboltdb.BoltStore, dir *datadir.Dir, transport raft.Transport) error {

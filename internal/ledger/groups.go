@@ -14,6 +14,22 @@ import (
 // Held reports whether a bundle has a place on a live node.
 func Held(bundle *pb.Bundle) bool { return bundle.Node != "" && !bundle.Lost }
 
+// Needed reports for each bundle whether the group still has a use for it. A job has none for those whose instances have all ended.
+func Needed(group *pb.Group) []bool {
+	needed := make([]bool, len(group.Request.Bundles))
+	for _, role := range group.Roles {
+		for i, instance := range role.Instances {
+			for _, b := range BundlesOf(role.Spec, i) {
+				needed[b] = needed[b] || !Ended(instance)
+			}
+		}
+	}
+	if group.Job != group.Id || !slices.Contains(needed, true) {
+		return slices.Repeat([]bool{true}, len(needed))
+	}
+	return needed
+}
+
 // Generation returns the newest generation among a group's bundles.
 func Generation(group *pb.Group) uint64 {
 	var newest uint64
@@ -116,14 +132,19 @@ func (s *State) indexGroup(group *pb.Group) {
 	}
 }
 
-// placeGroup is a reservation. The plan was made from an earlier state, so all of it is checked again.
+// placeGroup is a reservation. The plan was made from an earlier state, so all of it is checked
+// again. It places every bundle that is needed, except that a job under repair may take only some.
 func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	group := s.Groups[order.Id]
 	if !s.IsWaiting(order.Id) || len(order.Bundles) != len(group.Bundles) {
 		return fmt.Errorf("the plan for group %q is %w", order.Id, ErrStale)
 	}
 	bundles := slices.Clone(group.Bundles)
+	needed, partial := Needed(group), s.Jobs[group.Id] != nil && group.State == pb.Group_RESCHEDULING
 	for i, planned := range order.Bundles {
+		if planned.Node == "" && !Held(bundles[i]) && (partial || !needed[i]) {
+			continue
+		}
 		if planned.Node == "" || Held(bundles[i]) && (planned.Node != bundles[i].Node || !slices.Equal(planned.Gpus, bundles[i].Gpus)) {
 			return fmt.Errorf("the plan for bundle %d of %s is %w", i, s.Title(group), ErrStale)
 		}
@@ -138,7 +159,7 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 
 	if log := s.Groups[LogOf(group)]; log != nil {
 		for _, bundle := range bundles {
-			if at, found := slices.BinarySearch(log.LogNodes, bundle.Node); !found {
+			if at, found := slices.BinarySearch(log.LogNodes, bundle.Node); !found && Held(bundle) {
 				log.LogNodes = slices.Insert(log.LogNodes, at, bundle.Node)
 			}
 		}
@@ -235,11 +256,12 @@ func (s *State) setBundles(group *pb.Group, bundles []*pb.Bundle) {
 	}
 	group.Bundles = bundles
 	delete(s.waiting, group.Id)
-	for _, bundle := range bundles {
+	needed := Needed(group)
+	for i, bundle := range bundles {
 		if bundle.Node != "" {
 			s.byNode.add(bundle.Node, group.Id)
 		}
-		if !Held(bundle) && group.State != pb.Group_REMOVED && !s.IsWaiting(group.Id) {
+		if needed[i] && !Held(bundle) && group.State != pb.Group_REMOVED && !s.IsWaiting(group.Id) {
 			s.waiting[group.Id] = struct{}{}
 			s.change.Queued = append(s.change.Queued, group.Id)
 		}

@@ -184,6 +184,9 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 	for _, role := range roles {
 		s.indexRole(group, role)
 	}
+	if s.Jobs[group.Id] != nil && slices.ContainsFunc(group.Bundles, func(b *pb.Bundle) bool { return !Held(b) }) {
+		s.setBundles(group, group.Bundles) // What it waits for may have changed.
+	}
 	s.touch(group.Id)
 	return nil
 }

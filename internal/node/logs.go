@@ -16,6 +16,9 @@ type logService struct {
 }
 
 func (s logService) Read(ctx context.Context, query *pb.LogQuery) (*pb.LogPage, error) {
+	if !query.Wait && !s.workspaces.exists(query.Log) {
+		return &pb.LogPage{Absent: true}, nil
+	}
 	w, release, err := s.workspaces.acquire(query.Log)
 	if err != nil {
 		return nil, err

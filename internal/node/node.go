@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
 
@@ -56,7 +57,7 @@ type Config struct {
 	Resources placement.Resources
 	GPUs      []gpu.Device
 	Labels    map[string]string
-	Timing    actors.Timing
+	Timing    timing.Timing
 	Network   mux.Network
 	Log       *zap.Logger
 	// Joined, if set, is called each time that a leader admits the node.
@@ -134,6 +135,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		return err
 	}
 	n.workspaces = newWorkspaces(dir.Path("jobs"), n.Log)
+	defer n.workspaces.close()
 	if n.local, err = serveLocal(dir.Path("node.sock")); err != nil {
 		return err
 	}
@@ -161,7 +163,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	defer crash()
 	n.system = link.NewSystem(n.Log, n.Timing.Link)
 	defer n.system.Close()
-	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{Self: n.self, Run: n.runWorker, Welcomed: n.welcomed, Fatal: fail})
+	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{Self: n.self, Run: n.runWorker, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail})
 	if err != nil {
 		return err
 	}

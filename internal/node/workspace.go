@@ -22,6 +22,8 @@ const (
 	logLimit = 256 << 20
 	// keptWorkspaces is how many are kept of those that nothing uses.
 	keptWorkspaces = 100
+	// idleWorkspaces is how many of those stay open. Opening a log reads its last segment, too slow to do for each page.
+	idleWorkspaces = 16
 )
 
 // workspaces are the folders in which a node keeps each job's log and working folder.
@@ -31,6 +33,10 @@ type workspaces struct {
 
 	mu   sync.Mutex
 	open map[string]*workspace
+	// idle are the open ones without users, the longest unused first.
+	idle []string
+	// pinned counts the node's bundles of each group. A job's workspace outlasts its workers here while it has any.
+	pinned map[string]int
 }
 
 type workspace struct {
@@ -41,7 +47,7 @@ type workspace struct {
 }
 
 func newWorkspaces(root string, log *zap.Logger) *workspaces {
-	return &workspaces{root: root, log: log, open: map[string]*workspace{}}
+	return &workspaces{root: root, log: log, open: map[string]*workspace{}, pinned: map[string]int{}}
 }
 
 // acquire opens or creates a workspace, which is kept until release is called.
@@ -59,16 +65,53 @@ func (all *workspaces) acquire(id string) (w *workspace, release func(), err err
 		all.open[id] = w
 	}
 	w.users++
+	all.idle = slices.DeleteFunc(all.idle, func(idle string) bool { return idle == id })
 	return w, func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		if w.users--; w.users == 0 {
-			delete(all.open, id)
-			if err := errors.Join(w.log.Close(), os.Chtimes(w.dir, time.Time{}, time.Now())); err != nil {
-				all.log.Warn("cannot close a job's log", zap.Error(err))
-			}
+			all.idle = append(all.idle, id)
+			_ = os.Chtimes(w.dir, time.Time{}, time.Now()) // It only orders the pruning.
+			all.closeIdle(idleWorkspaces)
 		}
 	}, nil
+}
+
+// closeIdle leaves at most keep idle workspaces open. The caller holds the lock.
+func (all *workspaces) closeIdle(keep int) {
+	for ; len(all.idle) > keep; all.idle = all.idle[1:] {
+		if err := all.open[all.idle[0]].log.Close(); err != nil {
+			all.log.Warn("cannot close a job's log", zap.Error(err))
+		}
+		delete(all.open, all.idle[0])
+	}
+}
+
+// close is for when no worker or reader is left.
+func (all *workspaces) close() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.closeIdle(0)
+}
+
+// pin keeps a workspace from being pruned, if there is or comes to be one, until unpin is called.
+func (all *workspaces) pin(id string) (unpin func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.pinned[id]++
+	return func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if all.pinned[id]--; all.pinned[id] == 0 {
+			delete(all.pinned, id)
+			_ = os.Chtimes(filepath.Join(all.root, id), time.Time{}, time.Now()) // It need not exist.
+		}
+	}
+}
+
+func (all *workspaces) exists(id string) bool {
+	_, err := os.Stat(filepath.Join(all.root, id))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // prune removes the workspaces that have gone unused the longest.
@@ -90,7 +133,7 @@ func (all *workspaces) condemn() (dirs []string) {
 	}
 	var unused []fs.FileInfo
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && all.open[entry.Name()] == nil {
+		if info, err := entry.Info(); err == nil && all.open[entry.Name()] == nil && all.pinned[entry.Name()] == 0 {
 			unused = append(unused, info)
 		}
 	}

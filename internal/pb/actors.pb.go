@@ -988,8 +988,10 @@ func (x *Value) GetData() []byte {
 
 // Call asks a worker actor to run the handler for the request's type.
 type Call struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Request       *Value                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request *Value                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// The time that the caller has left, if it has a deadline.
+	TimeoutNanos  int64 `protobuf:"varint,2,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1029,6 +1031,13 @@ func (x *Call) GetRequest() *Value {
 		return x.Request
 	}
 	return nil
+}
+
+func (x *Call) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
 }
 
 // Cancel withdraws the call with the same sender. It does not queue.
@@ -1210,9 +1219,10 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"\"\n" +
 	"\bEncoding\x12\b\n" +
 	"\x04CBOR\x10\x00\x12\f\n" +
-	"\bPROTOBUF\x10\x01\"2\n" +
+	"\bPROTOBUF\x10\x01\"W\n" +
 	"\x04Call\x12*\n" +
-	"\arequest\x18\x01 \x01(\v2\x10.muster.v1.ValueR\arequest\"\b\n" +
+	"\arequest\x18\x01 \x01(\v2\x10.muster.v1.ValueR\arequest\x12#\n" +
+	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"\b\n" +
 	"\x06Cancel\"\xd5\x01\n" +
 	"\x05Reply\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.muster.v1.Reply.StatusR\x06status\x12(\n" +

@@ -655,7 +655,9 @@ type LogPage struct {
 	// Bytes that were rotated away before they were read.
 	Dropped int64 `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	// The cursor after the log's last line.
-	End           int64 `protobuf:"varint,4,opt,name=end,proto3" json:"end,omitempty"`
+	End int64 `protobuf:"varint,4,opt,name=end,proto3" json:"end,omitempty"`
+	// The node has never had this log, or has removed it.
+	Absent        bool `protobuf:"varint,5,opt,name=absent,proto3" json:"absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -716,6 +718,13 @@ func (x *LogPage) GetEnd() int64 {
 		return x.End
 	}
 	return 0
+}
+
+func (x *LogPage) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
 }
 
 type Ticket struct {
@@ -1097,12 +1106,13 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x12\n" +
-	"\x04wait\x18\x03 \x01(\bR\x04wait\"\xc5\x02\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\"\xdd\x02\n" +
 	"\aLogPage\x12-\n" +
 	"\x05lines\x18\x01 \x03(\v2\x17.muster.v1.LogPage.LineR\x05lines\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x18\n" +
 	"\adropped\x18\x03 \x01(\x03R\adropped\x12\x10\n" +
-	"\x03end\x18\x04 \x01(\x03R\x03end\x1a\xc6\x01\n" +
+	"\x03end\x18\x04 \x01(\x03R\x03end\x12\x16\n" +
+	"\x06absent\x18\x05 \x01(\bR\x06absent\x1a\xc6\x01\n" +
 	"\x04Line\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1a\n" +

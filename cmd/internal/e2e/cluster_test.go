@@ -83,6 +83,13 @@ func TestClusterThroughKillsAndRestarts(t *testing.T) {
 	if left := m.survivors(); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}
+
+	for _, size := range []int64{16384, 0} {
+		if err := os.Truncate(filepath.Join(m.dir, "head/raft.db"), size); err != nil {
+			t.Fatal(err)
+		}
+		m.start("head --data-dir head --listen", address).exits(1, "raft.db: the file is (damaged|empty)")
+	}
 }
 
 func TestIPv6(t *testing.T) {

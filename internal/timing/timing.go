@@ -1,4 +1,5 @@
-package actors
+// Package timing holds the time-outs of a cluster.
+package timing
 
 import (
 	"time"
@@ -6,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/link"
 )
 
-// Timing holds the time-outs of a cluster.
+// Timing is the same on every head and node, but for Stop.
 type Timing struct {
 	// Probe is how often gossip checks on a member, and the leader on nodes and leases.
 	Probe time.Duration
@@ -26,8 +27,8 @@ type Timing struct {
 	Stop time.Duration
 }
 
-// DefaultTiming suits a data centre's network.
-func DefaultTiming() Timing {
+// Default suits a data centre's network.
+func Default() Timing {
 	return Timing{
 		Probe:     300 * time.Millisecond,
 		Link:      link.DefaultTimeout,
@@ -39,17 +40,4 @@ func DefaultTiming() Timing {
 		Redial:    2 * time.Second,
 		Stop:      5 * time.Second,
 	}
-}
-
-// vigil knows since when the leader has been watching without a break. Time for
-// which it was paused, or was not the leader, counts against nobody.
-type vigil struct{ since, last time.Time }
-
-// tick returns the start of the present vigil, which a gap longer than pause ends.
-func (v *vigil) tick(now time.Time, pause time.Duration) time.Time {
-	if now.Sub(v.last) > pause {
-		v.since = now
-	}
-	v.last = now
-	return v.since
 }
