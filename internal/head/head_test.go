@@ -52,7 +52,8 @@ func TestEveryCommitReturnsWhenTheLogCloses(t *testing.T) {
 		var writers sync.WaitGroup
 		for range 32 {
 			writers.Go(func() {
-				for h.commit(nameCluster()) == nil {
+				for err := error(nil); err == nil; {
+					err = h.commit(nameCluster())
 				}
 			})
 		}
