@@ -153,7 +153,10 @@ type setting struct {
 }
 
 func start(t *testing.T, config clustertest.Config) setting {
-	t.Parallel()
+	// Elections, and shipping this binary, crawl beside other clusters under the race detector.
+	if config.Heads <= 1 && !config.Processes {
+		t.Parallel()
+	}
 	cluster := clustertest.Start(t, config)
 	ctx, cancel := context.WithTimeout(cluster.Context(), time.Minute)
 	t.Cleanup(cancel)

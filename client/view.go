@@ -60,7 +60,12 @@ func (c *Client) follow(ctx context.Context, id string) (*view, error) {
 	}
 	v.users++
 	c.mu.Unlock()
-	v.update(status, nil)
+	v.update(func() {
+		// A reason changes without an entry, so at the same index the stream may know better.
+		if status.Index > v.status.Index {
+			v.status = status
+		}
+	})
 	return v, nil
 }
 
@@ -80,26 +85,28 @@ func (v *view) release() {
 }
 
 func (v *view) run(ctx context.Context) {
-	v.update(nil, v.client.heads.do(ctx, func(ctx context.Context, to *leader) error {
+	err := v.client.heads.do(ctx, func(ctx context.Context, to *leader) error {
 		stream, err := pb.NewHeadClient(to).WatchGroup(ctx, &pb.Ref{Key: v.id})
 		for err == nil {
 			var status *pb.GroupStatus
 			if status, err = stream.Recv(); err == nil {
-				v.update(status, nil)
+				v.update(func() {
+					if status.Index >= v.status.Index {
+						v.status = status
+					}
+				})
 			}
 		}
 		return err
-	}))
+	})
+	v.update(func() { v.err = err })
 }
 
-func (v *view) update(status *pb.GroupStatus, err error) {
+// update edits the view, and tells all who depend on it.
+func (v *view) update(edit func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if err != nil {
-		v.err = err
-	} else if status.Index >= v.status.Index {
-		v.status = status
-	}
+	edit()
 	close(v.changed)
 	v.changed = make(chan struct{})
 	v.reviewSpawns()
