@@ -110,7 +110,7 @@ func (c *Client) configure(ctx context.Context, o options) (addresses []string, 
 		return nil, invalidf("the address of the cluster: %w", err)
 	}
 	if token == "" {
-		if token, err = auth.FindToken(o.tokenFile); errors.Is(err, auth.ErrNoToken) {
+		if token, err = awaitToken(ctx, o.tokenFile); errors.Is(err, auth.ErrNoToken) {
 			return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(addresses, ","), err)
 		} else if err != nil {
 			return nil, err
@@ -122,6 +122,16 @@ func (c *Client) configure(ctx context.Context, o options) (addresses []string, 
 	}
 	c.dialer = mux.Dialer{Network: c.setting.Network, Keys: keys}
 	return addresses, nil
+}
+
+// awaitToken gives a head that is just starting on this machine the time to write its token.
+func awaitToken(ctx context.Context, file string) (string, error) {
+	for start := time.Now(); ; {
+		token, err := auth.FindToken(file)
+		if !errors.Is(err, auth.ErrNoToken) || time.Since(start) > dialPatience || !pause(ctx, retryPause) {
+			return token, err
+		}
+	}
 }
 
 // Close releases the groups, and stops the jobs, that end with this client, and
