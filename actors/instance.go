@@ -77,13 +77,13 @@ func (g gang) advance() *pb.Instance {
 	if next.State == pb.Instance_RUNNING {
 		if failure := g.firstFailure(next); failure != nil {
 			next.State, next.Failure = pb.Instance_STOPPING, failure
-		} else if !slices.ContainsFunc(next.Workers, runs) {
+		} else if !slices.ContainsFunc(next.Workers, ledger.Running) {
 			next.State = pb.Instance_SUCCEEDED
 		} else if g.role.Stopping {
 			next.State = pb.Instance_STOPPING
 		}
 	}
-	if next.State == pb.Instance_STOPPING && !slices.ContainsFunc(next.Workers, runs) {
+	if next.State == pb.Instance_STOPPING && !slices.ContainsFunc(next.Workers, ledger.Running) {
 		g.conclude(next)
 	}
 	return next
@@ -111,7 +111,7 @@ func (g gang) observe(next *pb.Instance) {
 		!slices.ContainsFunc(g.bundles(), func(b uint32) bool { return !g.group.Bundles[b].Lost })
 
 	for position, worker := range next.Workers {
-		if !runs(worker) {
+		if !ledger.Running(worker) {
 			continue
 		}
 		b := g.bundles()[position]
@@ -175,10 +175,6 @@ func (g gang) conclude(next *pb.Instance) {
 	default:
 		next.State = pb.Instance_FAILED
 	}
-}
-
-func runs(worker *pb.Worker) bool {
-	return worker.State == pb.Worker_STARTING || worker.State == pb.Worker_READY
 }
 
 func lost(worker *pb.Worker) bool { return worker.State == pb.Worker_LOST }

@@ -49,7 +49,7 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 	for position, worker := range instance.Workers {
 		b := g.bundles()[position]
 		bundle := g.group.Bundles[b]
-		if !runs(worker) || !ledger.Held(bundle) || bundle.Generation != worker.BundleGeneration {
+		if !ledger.Running(worker) || !ledger.Held(bundle) || bundle.Generation != worker.BundleGeneration {
 			continue
 		}
 		if instance.State == pb.Instance_STOPPING {

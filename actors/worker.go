@@ -8,7 +8,6 @@ import (
 
 	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
-	"github.com/muster/muster/internal/owner"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -20,8 +19,11 @@ type WorkerConfig struct {
 	ID *pb.WorkerId
 	// Mailbox bounds the calls that wait or run; see calls.Weight.
 	Mailbox uint32
-	// Construct runs as the actor's first message. What it gives to owned lasts as long as the actor.
-	Construct func(ctx context.Context, owned *owner.Owner) (Handler, error)
+	// Construct runs as the actor's first message, and Handle for each call after it.
+	Construct func(ctx context.Context) error
+	Handle    Handler
+	// Close ends all that the actor owns, as it stops.
+	Close func() error
 	// Ready is called once the actor is constructed. An error ends the actor.
 	Ready func() error
 }
@@ -49,9 +51,7 @@ func RunWorker(ctx context.Context, system *link.System, config WorkerConfig) er
 type workerActor struct {
 	config  WorkerConfig
 	mailbox *mailbox
-	owner   owner.Owner
 	user    userGoroutine
-	handle  Handler
 	ctx     context.Context
 	fail    context.CancelFunc
 	err     error
@@ -69,17 +69,13 @@ func (a *workerActor) Receive(ctx actor.Context) {
 			a.mailbox.reply(m, a.call(m))
 		}
 	case *actor.Stopped:
-		a.err = errors.Join(a.err, a.user.run(a.owner.Close))
+		a.err = errors.Join(a.err, a.user.run(a.config.Close))
 		a.user.end()
 	}
 }
 
 func (a *workerActor) construct(ctx actor.Context) error {
-	err := a.user.run(func() (err error) {
-		a.handle, err = a.config.Construct(a.ctx, &a.owner)
-		return err
-	})
-	if err != nil {
+	if err := a.user.run(func() error { return a.config.Construct(a.ctx) }); err != nil {
 		return err
 	}
 	a.mailbox.actor = ctx.Self()
@@ -92,7 +88,7 @@ func (a *workerActor) call(m *admitted) *pb.Reply {
 	err := m.ctx.Err()
 	if err == nil {
 		err = a.user.run(func() (err error) {
-			reply.Result, err = a.handle(m.ctx, m.request)
+			reply.Result, err = a.config.Handle(m.ctx, m.request)
 			return err
 		})
 	}

@@ -129,16 +129,16 @@ func (a *Actor) locate(status *pb.GroupStatus, role *pb.Role) *whereabouts {
 func (a *Actor) review(status *pb.GroupStatus, role *pb.Role) {
 	where := a.locate(status, role)
 	a.where.Store(where)
-	if l := a.line.Load(); l != nil && a.outdated(l) {
+	if l := a.line.Load(); l != nil && a.outdated(l.generation) {
 		if a.hangUp(l); where.vanished {
 			l.Close()
 		}
 	}
 }
 
-func (a *Actor) outdated(l *line) bool {
+func (a *Actor) outdated(generation uint64) bool {
 	where := a.where.Load()
-	return where.reach == nil || where.generation != l.generation
+	return where.reach == nil || where.generation != generation
 }
 
 // connect returns a line to the actor, waiting while it starts. The caller holds the turn.
@@ -150,7 +150,8 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 	explain := explainer{notice: c.notice}
 	defer explain.stop()
 	var giveUp time.Time
-	for tried := (&whereabouts{}); ; {
+	var tried uint64 // The generation that giveUp is for.
+	for {
 		var where *whereabouts
 		err := a.view.await(ctx, func(*pb.GroupStatus) (bool, string, error) {
 			where = a.where.Load()
@@ -162,13 +163,13 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 		if err != nil {
 			return nil, a.failure(where.node, err)
 		}
-		if where.generation != tried.generation {
-			tried, giveUp = where, time.Now().Add(c.setting.LinkTimeout)
+		if where.generation != tried {
+			tried, giveUp = where.generation, time.Now().Add(c.setting.LinkTimeout)
 		}
 		explain.because(fmt.Sprintf("%v does not answer yet", a))
 		l, err := a.dial(ctx, where, giveUp)
 		if err == nil {
-			if a.line.Store(l); !a.outdated(l) { // In this order, so that review cannot miss it.
+			if a.line.Store(l); !a.outdated(l.generation) { // In this order, so that review cannot miss it.
 				return l, nil
 			}
 			l.Close()
@@ -177,7 +178,7 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 		// It may just have died, and then the head will soon say so.
 		if !pause(ctx, retryPause) {
 			return nil, a.failure(where.node, &waitError{"cannot connect: " + err.Error(), context.Cause(ctx)})
-		} else if time.Now().After(giveUp) && a.where.Load().reach != nil && a.where.Load().generation == where.generation {
+		} else if time.Now().After(giveUp) && !a.outdated(where.generation) {
 			return nil, a.failure(where.node, fmt.Errorf("%w: cannot connect: %w", ErrActorLost, err))
 		}
 	}
@@ -224,7 +225,7 @@ func (a *Actor) explain(ctx context.Context, l *line, seen error) error {
 	defer cancel()
 	var cause error
 	_ = a.view.await(ctx, func(*pb.GroupStatus) (bool, string, error) { // Without an account, cause stays nil.
-		if where := a.where.Load(); a.outdated(l) {
+		if where := a.where.Load(); a.outdated(l.generation) {
 			cause = cmp.Or(where.err, where.lastEnd)
 		}
 		return cause != nil, "", nil

@@ -216,13 +216,15 @@ func ranOn(group *pb.Group, node string) bool {
 
 func (r *logReader) lines(status *pb.GroupStatus, page *pb.LogPage) []Line {
 	lines := make([]Line, 0, len(page.Lines))
+	var labelled *pb.LogPage_Line
+	var label string
 	for _, l := range page.Lines {
 		if status.Job == nil && l.Group != status.Group.Id { // A group that a job made shares the job's log.
 			continue
 		}
-		label := fmt.Sprintf("%s %d", l.Role, l.Rank)
-		if status.Job != nil && l.Group == status.Group.Id && len(ledger.RoleOf(status.Group, l.Role).GetInstances()) > 1 {
-			label = fmt.Sprintf("%s/%d %d", l.Role, l.Instance, l.Rank)
+		// Lines come in runs from one worker.
+		if labelled == nil || l.Group != labelled.Group || l.Role != labelled.Role || l.Instance != labelled.Instance || l.Rank != labelled.Rank {
+			labelled, label = l, labelOf(status, l)
 		}
 		lines = append(lines, Line{
 			Role: l.Role, Instance: int(l.Instance), Rank: int(l.Rank), Node: r.node, Generation: l.Generation,
@@ -230,4 +232,11 @@ func (r *logReader) lines(status *pb.GroupStatus, page *pb.LogPage) []Line {
 		})
 	}
 	return lines
+}
+
+func labelOf(status *pb.GroupStatus, l *pb.LogPage_Line) string {
+	if status.Job != nil && l.Group == status.Group.Id && len(ledger.RoleOf(status.Group, l.Role).GetInstances()) > 1 {
+		return fmt.Sprintf("%s/%d %d", l.Role, l.Instance, l.Rank)
+	}
+	return fmt.Sprintf("%s %d", l.Role, l.Rank)
 }

@@ -30,13 +30,8 @@ func (c *Client) holdLease() {
 
 // renew keeps the lease with one leader, for as long as that answers.
 func (c *Client) renew(ctx context.Context, to *leader) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	// A leader that is cut off must be given up well before its successor's lease runs out.
-	silence := time.AfterFunc(c.setting.LinkTimeout/2, func() {
-		c.heads.depose(to)
-		cancel()
-	})
+	silence := time.AfterFunc(c.setting.LinkTimeout/2, func() { c.heads.depose(to) })
 	defer silence.Stop()
 	stream, err := pb.NewHeadClient(to).HoldSession(ctx)
 	for err == nil {

@@ -192,10 +192,10 @@ func (v *view) reviewSpawns() {
 }
 
 func (actors Actors) awaitReady(ctx context.Context) error {
-	return actors[0].view.await(ctx, func(status *pb.GroupStatus) (bool, string, error) {
-		role, reason := ledger.RoleOf(status.Group, actors[0].spec.Id), ""
+	return actors[0].view.await(ctx, func(*pb.GroupStatus) (bool, string, error) {
+		reason := ""
 		for _, actor := range actors {
-			where := actor.locate(status, role)
+			where := actor.where.Load()
 			if where.err != nil {
 				return false, "", actor.failure(where.node, where.err)
 			}

@@ -17,7 +17,6 @@ import (
 	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/owner"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 )
@@ -97,12 +96,11 @@ func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Log
 
 	err = actors.RunWorker(ctx, system, actors.WorkerConfig{
 		ID: order.Id, Mailbox: order.Program.Mailbox,
-		Construct: func(ctx context.Context, owned *owner.Owner) (actors.Handler, error) {
-			w.owner = owned
-			return func(ctx context.Context, request *pb.Value) (*pb.Value, error) {
-				return w.dispatch(attach.With(ctx, setting), request)
-			}, construct.(Constructor)(ctx, w)
+		Construct: func(ctx context.Context) error { return construct.(Constructor)(ctx, w) },
+		Handle: func(ctx context.Context, request *pb.Value) (*pb.Value, error) {
+			return w.dispatch(attach.With(ctx, setting), request)
 		},
+		Close: w.Close,
 		Ready: func() error { return setting.Announce(ctx, portOf(socket), nil) },
 	})
 	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)

@@ -20,7 +20,7 @@ var ErrNotWorker = errors.New("this process is not a Muster worker")
 type Worker struct {
 	identity *pb.Identity
 	keys     *auth.Keys
-	owner    *owner.Owner
+	owner    owner.Owner
 	// handlers holds an actors.Handler for each type of request, by its name.
 	handlers sync.Map
 }
@@ -51,7 +51,7 @@ func Attach(ctx context.Context) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{identity: identity, keys: keys, owner: &owner.Owner{}}, nil
+	return &Worker{identity: identity, keys: keys}, nil
 }
 
 // Role returns the worker's role in its job, or the kind of its actor.

@@ -35,7 +35,7 @@ func newRoot() *cobra.Command {
 	a := &app{root: &cobra.Command{Use: "muster", Long: help}}
 	flags := a.root.PersistentFlags()
 	flags.StringVar(&a.address, "address", "", "`ADDR[,ADDR]` of the heads, in place of MUSTER_ADDRESS")
-	flags.StringVar(&a.tokenFile, "token-file", "", "`FILE` with the cluster token, unless MUSTER_TOKEN is set (default: MUSTER_TOKEN_FILE, else ~/.config/muster/token)")
+	flags.StringVar(&a.tokenFile, "token-file", "", cli.TokenFileHelp)
 	a.root.AddCommand(a.nodesCommand(), a.groupCommand(), a.planCommand(), a.runCommand(), a.jobCommand())
 	return a.root
 }

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -102,9 +101,11 @@ func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
 	if config.Timing.Stop = f.stopGrace; f.stopGrace < 0 {
 		return config, cli.BadInputf("--stop-grace is %v; it cannot be negative", f.stopGrace)
 	}
-	var hostErr error
-	config.DataHost, hostErr = interfaceHost(f.dataInterface)
-	return config, cmp.Or(hostErr, f.measure(&config))
+	if config.DataHost, err = interfaceHost(f.dataInterface); err != nil {
+		return config, err
+	}
+	err = f.measure(&config)
+	return config, err
 }
 
 // awaitToken waits for the token's file, which a head on this machine may be about to write.

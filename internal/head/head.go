@@ -47,8 +47,8 @@ type Config struct {
 	Log     *zap.Logger
 	// SnapshotEvery is how many entries bring a snapshot. Zero leaves raft's default.
 	SnapshotEvery uint64
-	// Listening, if set, is called with the head's address once it accepts connections.
-	Listening func(address string)
+	// Listening, if set, is called once the head accepts connections.
+	Listening func()
 }
 
 type head struct {
@@ -135,7 +135,7 @@ func (h *head) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	running.Go(func() { h.followElections(ctx) })
 	running.Go(func() { h.meetPeers(ctx) })
 	if h.Listening != nil {
-		h.Listening(h.address)
+		h.Listening()
 	}
 
 	<-ctx.Done()

@@ -16,6 +16,9 @@ func Held(bundle *pb.Bundle) bool { return bundle.Node != "" && !bundle.Lost }
 
 // Needed reports for each bundle whether the group still has a use for it. A job has none for those whose instances have all ended.
 func Needed(group *pb.Group) []bool {
+	if group.Job != group.Id || !slices.ContainsFunc(group.Roles, func(role *pb.Role) bool { return !RoleEnded(role) }) {
+		return slices.Repeat([]bool{true}, len(group.Request.Bundles))
+	}
 	needed := make([]bool, len(group.Request.Bundles))
 	for _, role := range group.Roles {
 		for i, instance := range role.Instances {
@@ -23,9 +26,6 @@ func Needed(group *pb.Group) []bool {
 				needed[b] = needed[b] || !Ended(instance)
 			}
 		}
-	}
-	if group.Job != group.Id || !slices.Contains(needed, true) {
-		return slices.Repeat([]bool{true}, len(needed))
 	}
 	return needed
 }

@@ -30,6 +30,11 @@ func Ready(instance *pb.Instance) bool {
 		!slices.ContainsFunc(instance.Workers, func(worker *pb.Worker) bool { return worker.State == pb.Worker_STARTING })
 }
 
+// Running reports whether a worker has neither exited nor been lost.
+func Running(worker *pb.Worker) bool {
+	return worker.State == pb.Worker_STARTING || worker.State == pb.Worker_READY
+}
+
 // RoleOf returns the role of a group that has this id, or nil.
 func RoleOf(group *pb.Group, id string) *pb.Role {
 	for _, role := range group.GetRoles() {
@@ -65,8 +70,7 @@ func (s *State) Runs(id *pb.WorkerId) bool {
 	if instance.Generation != id.Generation || len(instance.Workers) == 0 {
 		return false
 	}
-	state := instance.Workers[id.Index%role.Spec.InstanceSize].State
-	return state == pb.Worker_STARTING || state == pb.Worker_READY
+	return Running(instance.Workers[id.Index%role.Spec.InstanceSize])
 }
 
 // Ships reports whether a live group needs the binary or folder with this hash.
@@ -178,13 +182,15 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 		}
 		roles[update.Role] = role
 	}
+	ended := false
 	for _, update := range order.Updates {
 		roles[update.Role].Instances[update.Index] = update.Instance
+		ended = ended || Ended(update.Instance)
 	}
 	for _, role := range roles {
 		s.indexRole(group, role)
 	}
-	if s.Jobs[group.Id] != nil && slices.ContainsFunc(group.Bundles, func(b *pb.Bundle) bool { return !Held(b) }) {
+	if ended && s.Jobs[group.Id] != nil && slices.ContainsFunc(group.Bundles, func(b *pb.Bundle) bool { return !Held(b) }) {
 		s.setBundles(group, group.Bundles) // What it waits for may have changed.
 	}
 	s.touch(group.Id)

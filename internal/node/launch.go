@@ -7,13 +7,13 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node/joblog"
 	"github.com/muster/muster/internal/node/reaper"
@@ -48,7 +48,7 @@ func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(
 	if said := l.lastWord.Load(); said != nil {
 		exit.Cause, exit.Tail, exit.Unstartable = said.Cause, said.Tail, said.Unstartable
 	}
-	exit.Cause = strings.ToValidUTF8(exit.Cause, "\ufffd")
+	exit.Cause = calls.ValidText(exit.Cause)
 	exit.UnixNano = time.Now().UnixNano()
 	n.Log.Info("worker ended", zap.String("group", order.Id.Group), zap.String("role", order.Role),
 		zap.Uint32("rank", order.Rank), zap.String("cause", exit.Cause))

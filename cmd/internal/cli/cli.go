@@ -22,6 +22,9 @@ const (
 	NotPlaced = 3
 )
 
+// TokenFileHelp describes --token-file.
+const TokenFileHelp = "`FILE` with the cluster token, unless MUSTER_TOKEN is set (default: MUSTER_TOKEN_FILE, else ~/.config/muster/token)"
+
 // exitError is an error that has its own exit code.
 type exitError struct {
 	error

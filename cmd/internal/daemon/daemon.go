@@ -22,7 +22,7 @@ func (f *Flags) Add(command *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVar(&f.DataDir, "data-dir", "", "`DIR` for this process's own state (required)")
 	flags.StringVar(&f.Advertise, "advertise", "", "`HOST[:PORT]` that others dial, if it is not the one that is listened on")
-	flags.StringVar(&f.TokenFile, "token-file", "", "`FILE` with the cluster token, unless MUSTER_TOKEN is set (default: MUSTER_TOKEN_FILE, else ~/.config/muster/token)")
+	flags.StringVar(&f.TokenFile, "token-file", "", cli.TokenFileHelp)
 	flags.StringVar(&f.logLevel, "log-level", "info", "`LEVEL`: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "`FORMAT`: text or json")
 }
