@@ -22,7 +22,8 @@ var layers = slices.Concat(
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
 	[]string{"weights", "kvcache"},
-	[]string{"transport/tcp", "transport", "cluster", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/timing",
+	[]string{"transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/internal/conformance", "transport/internal/core",
+		"transport/cuda", "transport", "cluster", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/timing",
 		"internal/link", "internal/gpu", "internal/mux", "internal/blob", "internal/datadir", "internal/ports", "internal/logging"},
 	[]string{"internal/ledger", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb"},
 )
@@ -85,11 +86,12 @@ func TestPureLogicHasNoClockOrIO(t *testing.T) {
 	}
 }
 
-func TestOnlyTheNodeCommandLinksNativeCode(t *testing.T) {
+func TestNativeCodeStaysInTheBindings(t *testing.T) {
+	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs"}
 	for dir, all := range imports(t) {
 		for _, imported := range all {
-			native := imported == "C" || strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"
-			if native && dir != "cmd/node" && dir != "internal/gpu/driver" {
+			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"
+			if nvml && dir != "cmd/node" && dir != "internal/gpu/driver" || imported == "C" && !slices.Contains(bindings, dir) {
 				t.Errorf("%s imports %s", dir, imported)
 			}
 		}

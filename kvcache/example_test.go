@@ -38,7 +38,7 @@ func Example() {
 }
 
 func open(name string) transport.Endpoint {
-	config := tcp.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}
+	config := transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}
 	return must(tcp.Open(config))
 }
 

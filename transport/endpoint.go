@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 )
@@ -11,11 +12,21 @@ const MaxNotice = 1 << 20
 // An Endpoint holds one worker's registered memory and its links to peers.
 // Several engines may share it. It is safe for concurrent use.
 type Endpoint interface {
-	// Backend names how the endpoint moves bytes, such as "tcp".
-	Backend() string
+	// Backends names the ways in which the endpoint can move bytes, best first:
+	// some of "shm", "rdma" and "tcp". A link takes the first that works at both ends.
+	Backends() []string
 
 	// Address is what a peer needs to dial this endpoint.
 	Address() Address
+
+	// Listen opens the listener at a host:port, moves it there, or closes it if
+	// that is empty. Links stand, and after an error so does the old listener.
+	// The endpoint keeps its generation, and Address gives the new place.
+	Listen(hostPort string) error
+
+	// Alloc returns zeroed host memory of the kind that this endpoint moves
+	// fastest. It is not registered, and is the caller's to free.
+	Alloc(size int64) (*Buffer, error)
 
 	// Register lets linked peers read memory, and lets this endpoint's reads
 	// land in it. The memory must stay valid until it is deregistered or the
@@ -54,6 +65,10 @@ type Link interface {
 	// Backend names how this link moves bytes.
 	Backend() string
 
+	// Notes says, so far, why a better back end was passed over, and what is
+	// staged through host memory rather than moved directly.
+	Notes() []string
+
 	// Peer is the address of the other end, with its name and generation.
 	Peer() Address
 
@@ -66,9 +81,9 @@ type Link interface {
 	// Concurrent reads are pipelined.
 	Read(ctx context.Context, pieces []Piece, after After) error
 
-	// Send queues a copy of a notice, which leaves once the device work in after
-	// is done. Notices arrive in order, but those in flight when the link ends
-	// are lost. Send waits while the peer has too many that it has not received.
+	// Send waits for the device work in after, and queues a copy of a notice.
+	// Notices arrive in order, but those in flight when the link ends are lost.
+	// Send also waits while the peer has too many that it has not received.
 	Send(ctx context.Context, notice []byte, after After) error
 
 	// Receive returns the next notice. Those that arrived before the link
@@ -88,17 +103,23 @@ type Link interface {
 // An Address names an endpoint. It is plain data, to be passed in messages.
 type Address struct {
 	// HostPort is where the endpoint listens, as [net.JoinHostPort] writes it.
+	// It is empty for an endpoint that only dials.
 	HostPort string
 	// Name stands for the endpoint in errors, such as "decode rank 1 on node b".
 	Name string
 	// Generation differs each time an endpoint is opened, so that the address of
 	// a peer that has restarted is refused. Zero dials whoever listens at HostPort.
 	Generation uint64
+	// Via is the local IP address to dial from. Empty leaves that to the system.
+	Via string
 }
 
 // String returns the name and the place.
 func (a Address) String() string {
-	if a.Name == "" {
+	switch {
+	case a.HostPort == "":
+		return cmp.Or(a.Name, "an endpoint with no name or listener")
+	case a.Name == "":
 		return a.HostPort
 	}
 	return fmt.Sprintf("%s (%s)", a.Name, a.HostPort)

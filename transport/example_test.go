@@ -14,7 +14,7 @@ import (
 // One endpoint says where its memory is, and another reads two pieces of it.
 func Example() {
 	ctx := context.Background()
-	config := tcp.Config{Listen: "127.0.0.1:0", Key: []byte("a secret of at least 32 bytes, shared")}
+	config := transport.Config{Listen: "127.0.0.1:0", Key: []byte("a secret of at least 32 bytes, shared")}
 	source, reader := must(tcp.Open(config)), must(tcp.Open(config))
 	defer source.Close()
 	defer reader.Close()

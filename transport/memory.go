@@ -25,12 +25,17 @@ type DeviceMemory struct {
 // After is the device work that an operation must wait for before it touches
 // memory. The zero value waits for nothing, which suits host memory.
 type After struct {
+	// Ordinal is the GPU whose primary context has the event or stream.
+	Ordinal int
 	// Event is a CUevent that has been recorded, or 0.
 	Event uintptr
 	// Stream is a CUstream, or 0. It stands for the work queued on it so far.
 	// The default stream is CU_STREAM_LEGACY.
 	Stream uintptr
 }
+
+// IsZero reports whether there is nothing to wait for.
+func (a After) IsZero() bool { return a.Event == 0 && a.Stream == 0 }
 
 // A Region names one registration of memory, and may be passed to peers. It is
 // also its generation: registering the same memory again gives another Region,

@@ -51,7 +51,7 @@ func ExampleInspect() {
 }
 
 func open(name string) transport.Endpoint {
-	return must(tcp.Open(tcp.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}))
+	return must(tcp.Open(transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}))
 }
 
 func must[T any](value T, err error) T {

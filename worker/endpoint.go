@@ -30,7 +30,7 @@ func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error
 	if err != nil {
 		return nil, fmt.Errorf("open an endpoint: %w", err)
 	}
-	endpoint, err := tcp.Open(tcp.Config{
+	endpoint, err := tcp.Open(transport.Config{
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
 		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt,
 	})

@@ -37,7 +37,7 @@ type pipes struct {
 }
 
 func open(name, key string) (transport.Endpoint, error) {
-	return tcp.Open(tcp.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte(key)})
+	return tcp.Open(transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte(key)})
 }
 
 // receive is the child process. It takes orders until its input ends.

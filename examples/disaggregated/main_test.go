@@ -44,7 +44,7 @@ func TestBadCheckpointReservesNothing(t *testing.T) {
 }
 
 func TestCheckFindsOneWrongByte(t *testing.T) {
-	endpoint, err := tcp.Open(tcp.Config{Listen: "127.0.0.1:0", Key: make([]byte, 32)})
+	endpoint, err := tcp.Open(transport.Config{Listen: "127.0.0.1:0", Key: make([]byte, 32)})
 	if err != nil {
 		t.Fatal(err)
 	}

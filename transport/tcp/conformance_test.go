@@ -17,7 +17,7 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			conformance.Run(t, func(o conformance.Options) (transport.Endpoint, error) {
-				return tcp.Open(tcp.Config{
+				return tcp.Open(transport.Config{
 					Listener: o.Listener, Advertise: o.Advertise, Name: o.Name, Key: o.Key, Timeout: o.Timeout, Encrypt: encrypt,
 				})
 			})

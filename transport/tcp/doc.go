@@ -7,5 +7,5 @@
 //
 // Every link is one connection, and starts with a mutual TLS handshake that
 // proves the key. It then goes on in the clear, unless either end sets
-// [Config.Encrypt].
+// [transport.Config.Encrypt].
 package tcp

@@ -12,7 +12,7 @@ import (
 
 func noticesInOrder(s *suite) {
 	p := s.pair()
-	if p.link.Peer() != p.far.Address() || p.back.Peer() != p.near.Address() || p.link.Backend() != p.near.Backend() {
+	if p.link.Peer() != p.far.Address() || p.back.Peer() != p.near.Address() || p.link.Backend() != p.near.Backends()[0] {
 		s.Fatalf("the link joins %v and %v over %s", p.link.Peer(), p.back.Peer(), p.link.Backend())
 	}
 	all := random(transport.MaxNotice + 1)

@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"bytes"
@@ -25,18 +25,18 @@ func must[T any](value T, err error) T {
 }
 
 // serving opens an endpoint whose service "test" keeps each link until it ends.
-func serving(t testing.TB, config Config) *endpoint {
+func serving(t testing.TB, config transport.Config) *endpoint {
 	if config.Key = testKey; config.Listener == nil {
 		config.Listen = "127.0.0.1:0"
 	}
-	e := must(Open(config))
+	e := must(Open(config, Choice{TCP: true}))
 	t.Cleanup(func() { e.Close() })
 	must(e.Serve("test", func(l transport.Link) { <-l.Done() }))
 	return e.(*endpoint)
 }
 
 func TestOpenRefusesBadConfig(t *testing.T) {
-	for want, config := range map[string]Config{
+	for want, config := range map[string]transport.Config{
 		"needs at least 32":  {Key: []byte("short")},
 		"either Listener or": {Key: testKey, Listen: "127.0.0.1:0"},
 		"bad Advertise":      {Key: testKey, Advertise: "::1:80"},
@@ -44,7 +44,7 @@ func TestOpenRefusesBadConfig(t *testing.T) {
 		"below the least":    {Key: testKey, Timeout: -time.Second},
 	} {
 		config.Listener = must(net.Listen("tcp", "127.0.0.1:0"))
-		if _, err := Open(config); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(config, Choice{TCP: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)
 		}
 		if err := config.Listener.Close(); !errors.Is(err, net.ErrClosed) {
@@ -54,13 +54,15 @@ func TestOpenRefusesBadConfig(t *testing.T) {
 }
 
 func TestOpenPicksNoAddressOfItsOwn(t *testing.T) {
-	if _, err := Open(Config{Key: testKey, Advertise: "127.0.0.1:1"}); err == nil || !strings.Contains(err.Error(), "either Listener or") {
-		t.Errorf("got %v with no address to listen on", err)
+	e := must(Open(transport.Config{Key: testKey}, Choice{TCP: true}))
+	defer e.Close()
+	if e.(*endpoint).port.listener != nil || e.Address().HostPort != "" {
+		t.Errorf("with no address given, it listens on %v", e.Address())
 	}
 }
 
 func TestDeviceMemoryIsRefused(t *testing.T) {
-	e := serving(t, Config{})
+	e := serving(t, transport.Config{})
 	l := must(e.Dial(t.Context(), e.Address(), "test"))
 	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{Pointer: 1 << 40, Size: 1}})
 	after := transport.After{Event: 1}
@@ -99,7 +101,7 @@ func TestEitherEndCanAskForEncryption(t *testing.T) {
 	secret := []byte("the weights of the model")
 	for _, asks := range [][2]bool{{false, false}, {true, false}, {false, true}} {
 		wire := &tap{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
-		near, far := serving(t, Config{Encrypt: asks[0]}), serving(t, Config{Encrypt: asks[1], Listener: wire})
+		near, far := serving(t, transport.Config{Encrypt: asks[0]}), serving(t, transport.Config{Encrypt: asks[1], Listener: wire})
 		got := make([]byte, len(secret))
 		err := must(near.Dial(t.Context(), far.Address(), "test")).Read(t.Context(), []transport.Piece{{
 			Local:  must(near.Register(transport.Memory{Host: got})),
@@ -117,11 +119,11 @@ func TestEitherEndCanAskForEncryption(t *testing.T) {
 }
 
 func TestListenerChecksTheKeyAndVersionItself(t *testing.T) {
-	e := serving(t, Config{})
+	e := serving(t, transport.Config{})
 	withoutKey := e.keys.ClientTLS(protocol)
 	withoutKey.Certificates = nil
 	for name, config := range map[string]*tls.Config{"no key": withoutKey, "another version": e.keys.ClientTLS("muster-data/0")} {
-		conn := tls.Client(must(net.Dial("tcp", e.address.HostPort)), config)
+		conn := tls.Client(must(net.Dial("tcp", e.Address().HostPort)), config)
 		_ = writeHello(conn, e.hello("test")) // The refusal may come before or after this.
 		if _, err := readHello(conn); err == nil {
 			t.Errorf("a dialler with %s was answered", name)
@@ -131,7 +133,7 @@ func TestListenerChecksTheKeyAndVersionItself(t *testing.T) {
 }
 
 func TestOldestStrangerMakesWay(t *testing.T) {
-	e := serving(t, Config{Timeout: time.Hour})
+	e := serving(t, transport.Config{Timeout: time.Hour})
 	oldest, itsPeer := net.Pipe()
 	e.addStranger(oldest)
 	for range maxStrangers - 1 {
@@ -145,7 +147,7 @@ func TestOldestStrangerMakesWay(t *testing.T) {
 }
 
 func TestReadAllocatesNothingForAPiece(t *testing.T) {
-	e := serving(t, Config{})
+	e := serving(t, transport.Config{})
 	l := must(e.Dial(t.Context(), e.Address(), "test"))
 	pieces := make([]transport.Piece, 10_000)
 	local := must(e.Register(transport.Memory{Host: make([]byte, 2*len(pieces))}))

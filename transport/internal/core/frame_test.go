@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"bytes"
@@ -43,7 +43,7 @@ func badFrames() map[string][]byte {
 }
 
 func TestBadFramesEndTheLink(t *testing.T) {
-	e := serving(t, Config{})
+	e := serving(t, transport.Config{})
 	for want, frames := range badFrames() {
 		if err := replay(e, frames); !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want %q", err, want)
@@ -62,7 +62,7 @@ func TestFramesKeepTheStreamAligned(t *testing.T) {
 }
 
 func FuzzFrames(f *testing.F) {
-	e := serving(f, Config{})
+	e := serving(f, transport.Config{})
 	for _, frames := range badFrames() {
 		f.Add(frames)
 	}

@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"context"
@@ -17,9 +17,9 @@ const (
 	acceptPause  = 50 * time.Millisecond
 )
 
-func (e *endpoint) acceptLoop() {
+func (e *endpoint) acceptLoop(listener net.Listener) {
 	for {
-		conn, err := e.listener.Accept()
+		conn, err := listener.Accept()
 		if err == nil {
 			e.addStranger(conn)
 			e.running.Go(func() { e.admit(conn) })

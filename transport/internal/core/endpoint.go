@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"context"
@@ -29,34 +29,14 @@ var (
 		errors.ErrUnsupported)
 )
 
-// Config describes an endpoint. It needs a Key, and one of Listener and Listen.
-type Config struct {
-	// Listener is where peers connect. Open takes it over, and closes it on failure too.
-	Listener net.Listener
-	// Listen is a host:port to listen on instead. Port 0 takes a free one.
-	Listen string
-	// Advertise is the host:port that peers dial. The default is the listener's.
-	Advertise string
-	// Name stands for the endpoint in errors, such as "decode rank 1 on node b".
-	Name string
-	// Key is the secret that peers must share, of at least 32 bytes.
-	Key []byte
-	// Encrypt keeps this endpoint's links in TLS after the handshake.
-	Encrypt bool
-	// Timeout is how long a peer may be silent before it counts as lost. The default is 5 s.
-	Timeout time.Duration
-	// Logger is told of refused connections and ended links. It may be nil.
-	Logger *zap.Logger
-}
-
 type endpoint struct {
-	address  transport.Address
-	listener net.Listener
-	keys     *auth.Keys
-	encrypt  bool
-	timeout  time.Duration
-	log      *zap.Logger
-	regions  *registry
+	name       string
+	generation uint64
+	keys       *auth.Keys
+	encrypt    bool
+	timeout    time.Duration
+	log        *zap.Logger
+	regions    *registry
 
 	life      context.Context // Ends when Close begins.
 	end       context.CancelFunc
@@ -64,26 +44,26 @@ type endpoint struct {
 	closeOnce sync.Once
 
 	mu        sync.Mutex
+	port      port
 	services  map[string]func(transport.Link)
 	onClose   map[*func()]struct{}
 	strangers []net.Conn // Accepted but not yet authenticated, oldest first.
 }
 
 // Open starts an endpoint.
-func Open(config Config) (transport.Endpoint, error) {
+func Open(config transport.Config, _ Choice) (transport.Endpoint, error) {
 	e, err := newEndpoint(&config)
 	if err != nil {
 		if config.Listener != nil {
 			config.Listener.Close()
 		}
-		return nil, fmt.Errorf("open tcp endpoint: %w", err)
+		return nil, fmt.Errorf("open endpoint: %w", err)
 	}
-	e.running.Go(e.acceptLoop)
 	return e, nil
 }
 
-func newEndpoint(config *Config) (*endpoint, error) {
-	if (config.Listener == nil) == (config.Listen == "") {
+func newEndpoint(config *transport.Config) (*endpoint, error) {
+	if config.Listener != nil && config.Listen != "" {
 		return nil, errors.New("set either Listener or Listen")
 	}
 	keys, err := auth.NewKeys(config.Key)
@@ -98,39 +78,24 @@ func newEndpoint(config *Config) (*endpoint, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
-	if config.Listener == nil {
-		if config.Listener, err = net.Listen("tcp", config.Listen); err != nil {
-			return nil, err
-		}
-	}
-	if config.Advertise == "" {
-		config.Advertise = config.Listener.Addr().String()
-	}
-	host, _, err := net.SplitHostPort(config.Advertise)
-	if err != nil {
-		return nil, fmt.Errorf("bad Advertise: %w", err)
-	}
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		return nil, fmt.Errorf("peers cannot dial %s; set Advertise to an address of this machine", config.Advertise)
-	}
 	e := &endpoint{
-		address:  transport.Address{HostPort: config.Advertise, Name: config.Name, Generation: rand.Uint64() | 1},
-		listener: config.Listener,
-		keys:     keys,
-		encrypt:  config.Encrypt,
-		timeout:  config.Timeout,
-		log:      config.Logger,
-		regions:  newRegistry(),
-		services: map[string]func(transport.Link){},
-		onClose:  map[*func()]struct{}{},
+		name:       config.Name,
+		generation: rand.Uint64() | 1,
+		keys:       keys,
+		encrypt:    config.Encrypt,
+		timeout:    config.Timeout,
+		log:        config.Logger,
+		regions:    newRegistry(),
+		services:   map[string]func(transport.Link){},
+		onClose:    map[*func()]struct{}{},
 	}
 	e.life, e.end = context.WithCancel(context.Background())
-	return e, nil
+	return e, e.openPort(config)
 }
 
-func (e *endpoint) Backend() string { return backend }
+func (e *endpoint) Backends() []string { return []string{backend} }
 
-func (e *endpoint) Address() transport.Address { return e.address }
+func (e *endpoint) Alloc(size int64) (*transport.Buffer, error) { return transport.Alloc(size) }
 
 func (e *endpoint) Register(memory transport.Memory) (transport.Region, error) {
 	if memory.Device != nil {
@@ -150,7 +115,7 @@ func (e *endpoint) Serve(service string, handle func(transport.Link)) (func(), e
 	case service == "" || handle == nil:
 		return nil, errors.New("a service needs a name and a handler")
 	case e.services[service] != nil:
-		return nil, fmt.Errorf("%s already serves %q; open another endpoint for a second one", e.address, service)
+		return nil, fmt.Errorf("%s already serves %q; open another endpoint for a second one", e.address(), service)
 	}
 	e.services[service] = handle
 	return sync.OnceFunc(func() {
@@ -178,10 +143,10 @@ func (e *endpoint) Close() error {
 	e.closeOnce.Do(func() {
 		e.mu.Lock()
 		e.end()
+		e.closePort()
 		ends := slices.Collect(maps.Keys(e.onClose))
 		e.mu.Unlock()
 
-		e.listener.Close()
 		e.running.Wait()
 		e.regions.close()
 		for _, end := range ends {

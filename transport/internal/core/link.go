@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"context"
@@ -133,6 +133,8 @@ func lost(cause error) error {
 
 func (l *link) Backend() string { return backend }
 
+func (l *link) Notes() []string { return nil }
+
 func (l *link) Peer() transport.Address { return l.peer }
 
 func (l *link) Done() <-chan struct{} { return l.life.Done() }
@@ -152,7 +154,7 @@ func (l *link) ready(ctx context.Context, operation string, after transport.Afte
 		return l.Err()
 	case ctx.Err() != nil:
 		return l.blame(fmt.Errorf("%s: %w", operation, ctx.Err()))
-	case after != transport.After{}:
+	case !after.IsZero():
 		return l.blame(fmt.Errorf("%s after device work: %w", operation, errDevice))
 	}
 	return nil

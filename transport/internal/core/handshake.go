@@ -1,4 +1,4 @@
-package tcp
+package core
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"net/netip"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -56,11 +57,19 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	if _, _, err := net.SplitHostPort(peer.HostPort); err != nil {
 		return nil, fmt.Errorf("bad address %q: want host:port, or [host]:port for IPv6", peer.HostPort)
 	}
+	var dialler net.Dialer
+	if peer.Via != "" {
+		via, err := netip.ParseAddr(peer.Via)
+		if err != nil {
+			return nil, fmt.Errorf("bad local address %q: want an IP address, with no port", peer.Via)
+		}
+		dialler.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(via, 0))
+	}
 	// Hiding the deadline from the dialler lets ctx end first, which Dial relies on to name the cause.
 	connecting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	conn, err := new(net.Dialer).DialContext(connecting, "tcp", peer.HostPort)
+	conn, err := dialler.DialContext(connecting, "tcp", peer.HostPort)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", transport.ErrPeerLost, err)
 	}
@@ -116,7 +125,7 @@ func (e *endpoint) answer(ctx context.Context, conn net.Conn) (*link, func(trans
 	e.mu.Lock()
 	handle := e.services[theirs.Service]
 	e.mu.Unlock()
-	if handle == nil || theirs.PeerGeneration != 0 && theirs.PeerGeneration != e.address.Generation {
+	if handle == nil || theirs.PeerGeneration != 0 && theirs.PeerGeneration != e.generation {
 		refusal := fmt.Errorf("%s wants service %q of generation %d", addressOf(theirs), theirs.Service, theirs.PeerGeneration)
 		return nil, nil, errors.Join(refusal, writeHello(secure, e.hello("")))
 	}
@@ -142,10 +151,11 @@ func (e *endpoint) streamFor(secure *tls.Conn, theirs *datapb.Hello) net.Conn {
 }
 
 func (e *endpoint) hello(service string) *datapb.Hello {
+	address := e.Address()
 	return &datapb.Hello{
-		HostPort:     e.address.HostPort,
-		Name:         e.address.Name,
-		Generation:   e.address.Generation,
+		HostPort:     address.HostPort,
+		Name:         address.Name,
+		Generation:   address.Generation,
 		Service:      service,
 		Encrypt:      e.encrypt,
 		TimeoutNanos: int64(e.timeout),

@@ -1,0 +1,100 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/muster/muster/transport"
+)
+
+// A port is where an endpoint listens. The endpoint's mutex guards it.
+type port struct {
+	listener   net.Listener // Nil while the endpoint only dials.
+	advertised string
+	// hosts maps the host that the endpoint first listened on to the one that
+	// peers were told, so that a listener that moves to another port is still reached.
+	hosts map[string]string
+}
+
+func (e *endpoint) Address() transport.Address {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.address()
+}
+
+func (e *endpoint) address() transport.Address {
+	return transport.Address{HostPort: e.port.advertised, Name: e.name, Generation: e.generation}
+}
+
+// openPort gives a new endpoint its listener, if it is to have one.
+func (e *endpoint) openPort(config *transport.Config) (err error) {
+	if config.Listen != "" {
+		if config.Listener, err = net.Listen("tcp", config.Listen); err != nil {
+			return err
+		}
+	}
+	if config.Listener == nil {
+		if config.Advertise != "" {
+			return errors.New("there is nothing to Advertise: set either Listener or Listen")
+		}
+		return nil
+	}
+	advertised := cmp.Or(config.Advertise, config.Listener.Addr().String())
+	host, _, err := net.SplitHostPort(advertised)
+	if err != nil {
+		return fmt.Errorf("bad Advertise: %w", err)
+	}
+	bound, _, _ := net.SplitHostPort(config.Listener.Addr().String())
+	e.port.hosts = map[string]string{bound: host}
+	return e.takePort(config.Listener, advertised)
+}
+
+func (e *endpoint) Listen(hostPort string) error {
+	e.mu.Lock()
+	open, closed := e.port.listener, e.life.Err() != nil
+	if hostPort == "" {
+		e.closePort()
+	}
+	e.mu.Unlock()
+	switch {
+	case closed:
+		return errEndpointClosed
+	case hostPort == "" || open != nil && open.Addr().String() == hostPort:
+		return nil
+	}
+	listener, err := net.Listen("tcp", hostPort)
+	if err != nil {
+		return err
+	}
+	host, number, _ := net.SplitHostPort(listener.Addr().String())
+	if err = e.takePort(listener, net.JoinHostPort(cmp.Or(e.port.hosts[host], host), number)); err != nil {
+		listener.Close()
+	}
+	return err
+}
+
+// takePort serves a listener in place of the last one.
+func (e *endpoint) takePort(listener net.Listener, advertised string) error {
+	if host, _, _ := net.SplitHostPort(advertised); host == "" || net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("peers cannot dial %s; listen on, or set Advertise to, an address of this machine", advertised)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.life.Err() != nil {
+		return errEndpointClosed
+	}
+	e.closePort()
+	e.port.listener, e.port.advertised = listener, advertised
+	e.running.Go(func() { e.acceptLoop(listener) })
+	return nil
+}
+
+// closePort needs the endpoint's mutex.
+func (e *endpoint) closePort() {
+	if e.port.listener != nil {
+		e.port.listener.Close()
+	}
+	e.port.listener, e.port.advertised = nil, ""
+}
