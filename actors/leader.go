@@ -143,6 +143,8 @@ func (a *leaderActor) Receive(ctx actor.Context) {
 		}
 	case *pb.Register, *pb.Leave:
 		ctx.Forward(a.roster)
+	case *pb.Locate:
+		ctx.Respond(a.locate(m))
 	case renewal:
 		ctx.Forward(a.leases)
 	case tick:

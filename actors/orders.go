@@ -61,7 +61,7 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 		rank, worldSize := g.rank(position)
 		order := &pb.WorkerOrder{
 			Id: g.workerID(position), Bundle: b, DelayMs: uint32(backOff(instance.Restarts).Milliseconds()),
-			Program: spec.Program, Role: spec.Name, Log: ledger.LogOf(g.group), Job: g.group.Job,
+			Program: spec.Program, Role: spec.Name, PublicName: spec.PublicName, Log: ledger.LogOf(g.group), Job: g.group.Job,
 			Rank: uint32(rank), WorldSize: uint32(worldSize),
 			LocalRank: uint32(seats[position].rank), LocalWorldSize: uint32(seats[position].size),
 			Gpus: bundle.Gpus, VisibleGpus: seats[position].visible,

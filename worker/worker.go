@@ -21,6 +21,7 @@ var ErrNotWorker = errors.New("this process is not a Muster worker")
 
 // A Worker says who this worker is, and owns what must end with it. It is safe for concurrent use.
 type Worker struct {
+	setting  attach.Setting
 	identity *pb.Identity
 	keys     *auth.Keys
 	owner    owner.Owner
@@ -54,7 +55,7 @@ func Attach(ctx context.Context) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{identity: identity, keys: keys}, nil
+	return &Worker{setting: setting, identity: identity, keys: keys}, nil
 }
 
 // Role returns the worker's role in its job, or the kind of its actor.
@@ -102,10 +103,7 @@ func (w *Worker) NICs() []string { return slices.Clone(w.identity.Order.Nics) }
 
 // String returns a text such as "decoder rank 1 on node b".
 func (w *Worker) String() string {
-	if w.Instance() > 0 {
-		return fmt.Sprintf("%s instance %d rank %d on node %s", w.Role(), w.Instance(), w.Rank(), w.Node())
-	}
-	return fmt.Sprintf("%s rank %d on node %s", w.Role(), w.Rank(), w.Node())
+	return fmt.Sprintf("%v on node %s", Peer{w.Role(), w.Instance(), w.Rank()}, w.Node())
 }
 
 // OnStop has closer called when the actor stops or the worker is closed, before

@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 		_, err = client.Dial(context.Background())
 	case os.Getenv("INTRODUCE") != "":
 		err = introduce()
+	case os.Getenv("MEET") != "":
+		err = meet(os.Getenv("MEET"))
 	default:
 		os.Setenv("GORACE", "atexit_sleep_ms=0")
 		goleak.VerifyTestMain(m)

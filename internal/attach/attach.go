@@ -79,18 +79,26 @@ func (s Setting) Announce(ctx context.Context, port int, exit *pb.Exit) error {
 }
 
 func (s Setting) call(call func(pb.LocalClient) error) error {
-	conn, err := grpc.NewClient("passthrough:///node",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", s.Socket)
-		}),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), // The socket is in a folder of its owner's alone.
-	)
+	conn, err := s.dial()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	if err := call(pb.NewLocalClient(conn)); err != nil {
-		return fmt.Errorf("attach to the node at %s: %s", s.Socket, status.Convert(err).Message())
+		return s.failure(err)
 	}
 	return nil
+}
+
+func (s Setting) dial() (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///node",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", s.Socket)
+		}),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // The socket is in a folder of its owner's alone.
+	)
+}
+
+func (s Setting) failure(err error) error {
+	return fmt.Errorf("ask the node at %s: %s", s.Socket, status.Convert(err).Message())
 }

@@ -79,6 +79,8 @@ func (n *node) follow(ctx, linger context.Context, head string) error {
 	}
 	link := n.system.Open(conn)
 	defer link.Close()
+	n.leader.Store(link)
+	defer n.leader.Store(nil)
 	defer context.AfterFunc(linger, link.Close)()
 	return fmt.Errorf("head %s: %w", head, n.tree.Follow(link))
 }

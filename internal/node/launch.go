@@ -29,13 +29,15 @@ type launch struct {
 	secret string
 	// lastWord is what the worker's actor said of its own end.
 	lastWord atomic.Pointer[pb.Exit]
+	// places holds, by peerKey, where the leader last said that a peer runs. It serves while there is no leader.
+	places sync.Map
 }
 
 // runWorker is the node's actors.RunFunc.
 func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit {
 	l := &launch{node: n, order: order, ready: ready}
 	var revoke func()
-	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced})
+	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced, publish: l.publish, find: l.find})
 	defer revoke()
 
 	var exit *pb.Exit
@@ -76,7 +78,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	tasks.Go(l.workspaces.prune)
 
 	command := reaper.Command{Args: slices.Clone(program.Args), Hold: l.lifeline}
-	if command.Dir, err = l.directory(ctx, w); err != nil {
+	if command.Dir, err = l.workingDir(ctx, w); err != nil {
 		return nil, err
 	}
 	if program.Binary != "" {
@@ -128,9 +130,9 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	return &pb.Exit{Code: int32(exit.Code), Cause: exit.Cause, Tail: tail.String()}, nil
 }
 
-// directory returns where the worker starts: in the shipped folder, else where
+// workingDir returns where the worker starts: in the shipped folder, else where
 // it was submitted from if this machine has that path, else in an empty folder.
-func (l *launch) directory(ctx context.Context, w *workspace) (string, error) {
+func (l *launch) workingDir(ctx context.Context, w *workspace) (string, error) {
 	program := l.order.Program
 	if program.Folder != "" {
 		return w.folder(func() (string, error) { return l.fetch(ctx, program.Folder) })

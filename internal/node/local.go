@@ -30,6 +30,8 @@ type localService struct {
 type ticket struct {
 	identity func() *pb.Identity
 	announce func(*pb.Announcement)
+	publish  func(name string, address *pb.Address) (remove func(), err error)
+	find     func(ctx context.Context, query *pb.Search, tell func(*pb.Sighting) error) error
 }
 
 // serveLocal listens on path, or in a temporary folder if path is too long.

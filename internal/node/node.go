@@ -80,6 +80,7 @@ type node struct {
 	system      *link.System
 	tree        *actors.Node
 	local       *localService
+	directory   *directory
 	workspaces  *workspaces
 	blobs       *blob.Store
 	downloading *semaphore.Weighted
@@ -87,6 +88,8 @@ type node struct {
 	health      *health
 	// heads is what the last leader listed; nil until one has admitted the node.
 	heads atomic.Pointer[[]string]
+	// leader is the link to the head that the node follows, or is trying. It may be nil.
+	leader atomic.Pointer[link.Link]
 	// crash ends when the node is killed.
 	crash context.Context
 }
@@ -151,6 +154,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	}
 	n.workspaces = newWorkspaces(dir.Path("jobs"), n.Log)
 	defer n.workspaces.close()
+	n.directory = newDirectory(n.Timing.Probe)
 	if n.local, err = serveLocal(dir.Path("node.sock")); err != nil {
 		return err
 	}
@@ -187,6 +191,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 
 	server := mux.NewServer()
 	pb.RegisterLogsServer(server, logService{workspaces: n.workspaces})
+	pb.RegisterDirectoryServer(server, n.directory)
 	n.Log.Info("node is listening", zap.String("name", n.Name), zap.String("address", n.self.Address),
 		zap.Stringer("resources", placement.Resources(n.self.Resources)))
 	// The link to the leader outlasts ctx, to carry the node's last word.

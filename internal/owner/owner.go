@@ -10,6 +10,7 @@ import (
 type Owner struct {
 	mu      sync.Mutex
 	closers []func() error
+	loans   map[*func()]struct{}
 	closed  bool
 }
 
@@ -28,12 +29,38 @@ func (o *Owner) Own(closer func() error) error {
 	return nil
 }
 
+// Borrow is Own for what may end sooner, and must then leave nothing behind. Close
+// calls end before any closer, unless early has; end must bear being called twice.
+// If the actor has stopped already, Borrow calls end at once and reports false.
+func (o *Owner) Borrow(end func()) (early func(), open bool) {
+	o.mu.Lock()
+	if open = !o.closed; open {
+		if o.loans == nil {
+			o.loans = map[*func()]struct{}{}
+		}
+		o.loans[&end] = struct{}{}
+	}
+	o.mu.Unlock()
+	if !open {
+		end()
+	}
+	return func() {
+		end()
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.loans, &end)
+	}, open
+}
+
 // Close calls every closer, the latest first. It may be called again.
 func (o *Owner) Close() (err error) {
 	o.mu.Lock()
-	closers := o.closers
-	o.closers, o.closed = nil, true
+	closers, loans := o.closers, o.loans
+	o.closers, o.loans, o.closed = nil, nil, true
 	o.mu.Unlock()
+	for end := range loans {
+		(*end)()
+	}
 	for _, closer := range closers {
 		defer func() { err = errors.Join(err, closer()) }()
 	}

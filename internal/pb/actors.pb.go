@@ -685,6 +685,8 @@ type WorkerOrder struct {
 	// The resource that those are devices of, if that is not GPU.
 	Accelerator string   `protobuf:"bytes,16,opt,name=accelerator,proto3" json:"accelerator,omitempty"`
 	Nics        []string `protobuf:"bytes,17,rep,name=nics,proto3" json:"nics,omitempty"`
+	// That of its spawn, if any.
+	PublicName string `protobuf:"bytes,18,opt,name=public_name,json=publicName,proto3" json:"public_name,omitempty"`
 	// That of its group.
 	Namespace     string `protobuf:"bytes,30,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -838,6 +840,13 @@ func (x *WorkerOrder) GetNics() []string {
 		return x.Nics
 	}
 	return nil
+}
+
+func (x *WorkerOrder) GetPublicName() string {
+	if x != nil {
+		return x.PublicName
+	}
+	return ""
 }
 
 func (x *WorkerOrder) GetNamespace() string {
@@ -1290,7 +1299,7 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x04gpus\x18\x03 \x03(\rR\x04gpus\x12\x1b\n" +
 	"\tgpu_share\x18\x04 \x01(\rR\bgpuShare\x120\n" +
 	"\aworkers\x18\x05 \x03(\v2\x16.muster.v1.WorkerOrderR\aworkers\x12 \n" +
-	"\vaccelerator\x18\x06 \x01(\tR\vaccelerator\"\x82\x04\n" +
+	"\vaccelerator\x18\x06 \x01(\tR\vaccelerator\"\xa3\x04\n" +
 	"\vWorkerOrder\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x12\x19\n" +
@@ -1311,7 +1320,9 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x04gpus\x18\x0e \x03(\rR\x04gpus\x12!\n" +
 	"\fvisible_gpus\x18\x0f \x03(\rR\vvisibleGpus\x12 \n" +
 	"\vaccelerator\x18\x10 \x01(\tR\vaccelerator\x12\x12\n" +
-	"\x04nics\x18\x11 \x03(\tR\x04nics\x12\x1c\n" +
+	"\x04nics\x18\x11 \x03(\tR\x04nics\x12\x1f\n" +
+	"\vpublic_name\x18\x12 \x01(\tR\n" +
+	"publicName\x12\x1c\n" +
 	"\tnamespace\x18\x1e \x01(\tR\tnamespace\"\\\n" +
 	"\rBundleRelease\x12&\n" +
 	"\x05fence\x18\x01 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12#\n" +

@@ -1151,6 +1151,126 @@ func (x *Announcement) GetExit() *Exit {
 	return nil
 }
 
+type Publication struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Address       *Address               `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Publication) Reset() {
+	*x = Publication{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Publication) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Publication) ProtoMessage() {}
+
+func (x *Publication) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Publication.ProtoReflect.Descriptor instead.
+func (*Publication) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Publication) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *Publication) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Publication) GetAddress() *Address {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+type Search struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Peer          *Peer                  `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`
+	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Search) Reset() {
+	*x = Search{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Search) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Search) ProtoMessage() {}
+
+func (x *Search) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Search.ProtoReflect.Descriptor instead.
+func (*Search) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Search) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *Search) GetPeer() *Peer {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *Search) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type Demand_Shape struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Resources map[string]float64     `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
@@ -1165,7 +1285,7 @@ type Demand_Shape struct {
 
 func (x *Demand_Shape) Reset() {
 	*x = Demand_Shape{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1297,7 @@ func (x *Demand_Shape) String() string {
 func (*Demand_Shape) ProtoMessage() {}
 
 func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1364,7 @@ type LogPage_Line struct {
 
 func (x *LogPage_Line) Reset() {
 	*x = LogPage_Line{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1376,7 @@ func (x *LogPage_Line) String() string {
 func (*LogPage_Line) ProtoMessage() {}
 
 func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1452,7 @@ var File_muster_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/ledger.proto\x1a\x17muster/v1/records.proto\"\a\n" +
+	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\"\a\n" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
@@ -1441,7 +1561,15 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\fAnnouncement\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\rR\x04link\x12#\n" +
-	"\x04exit\x18\x03 \x01(\v2\x0f.muster.v1.ExitR\x04exit2\xf0\t\n" +
+	"\x04exit\x18\x03 \x01(\v2\x0f.muster.v1.ExitR\x04exit\"z\n" +
+	"\vPublication\x12)\n" +
+	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
+	"\aaddress\x18\x03 \x01(\v2\x12.muster.v1.AddressR\aaddress\"l\n" +
+	"\x06Search\x12)\n" +
+	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
+	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\xf0\t\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x122\n" +
@@ -1475,10 +1603,12 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x03Put\x12\x10.muster.v1.Chunk\x1a\x10.muster.v1.Empty(\x01\x12)\n" +
 	"\x03Get\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Chunk0\x0127\n" +
 	"\x04Logs\x12/\n" +
-	"\x04Read\x12\x13.muster.v1.LogQuery\x1a\x12.muster.v1.LogPage2p\n" +
+	"\x04Read\x12\x13.muster.v1.LogQuery\x1a\x12.muster.v1.LogPage2\xdb\x01\n" +
 	"\x05Local\x120\n" +
 	"\x06Attach\x12\x11.muster.v1.Ticket\x1a\x13.muster.v1.Identity\x125\n" +
-	"\bAnnounce\x12\x17.muster.v1.Announcement\x1a\x10.muster.v1.EmptyB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\bAnnounce\x12\x17.muster.v1.Announcement\x1a\x10.muster.v1.Empty\x127\n" +
+	"\aPublish\x12\x16.muster.v1.Publication\x1a\x10.muster.v1.Empty(\x010\x01\x120\n" +
+	"\x04Find\x12\x11.muster.v1.Search\x1a\x13.muster.v1.Sighting0\x01B-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_rpc_proto_rawDescOnce sync.Once
@@ -1492,7 +1622,7 @@ func file_muster_v1_rpc_proto_rawDescGZIP() []byte {
 	return file_muster_v1_rpc_proto_rawDescData
 }
 
-var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: muster.v1.Empty
 	(*Ref)(nil),               // 1: muster.v1.Ref
@@ -1513,113 +1643,126 @@ var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Ticket)(nil),            // 16: muster.v1.Ticket
 	(*Identity)(nil),          // 17: muster.v1.Identity
 	(*Announcement)(nil),      // 18: muster.v1.Announcement
-	nil,                       // 19: muster.v1.NodeStatus.AvailableEntry
-	nil,                       // 20: muster.v1.NodeStatus.AvailableGpusEntry
-	(*Demand_Shape)(nil),      // 21: muster.v1.Demand.Shape
-	nil,                       // 22: muster.v1.Demand.Shape.ResourcesEntry
-	nil,                       // 23: muster.v1.Demand.Shape.LabelsEntry
-	(*LogPage_Line)(nil),      // 24: muster.v1.LogPage.Line
-	(*Drain)(nil),             // 25: muster.v1.Drain
-	(*Node)(nil),              // 26: muster.v1.Node
-	(*Group)(nil),             // 27: muster.v1.Group
-	(*Job)(nil),               // 28: muster.v1.Job
-	(*WorkerOrder)(nil),       // 29: muster.v1.WorkerOrder
-	(*Gpu)(nil),               // 30: muster.v1.Gpu
-	(*Exit)(nil),              // 31: muster.v1.Exit
-	(*Request)(nil),           // 32: muster.v1.Request
-	(*Entry_NodeRef)(nil),     // 33: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 34: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 35: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 36: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 37: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 38: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 39: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 40: muster.v1.Entry.ScaleJob
-	(*Resize)(nil),            // 41: muster.v1.Resize
+	(*Publication)(nil),       // 19: muster.v1.Publication
+	(*Search)(nil),            // 20: muster.v1.Search
+	nil,                       // 21: muster.v1.NodeStatus.AvailableEntry
+	nil,                       // 22: muster.v1.NodeStatus.AvailableGpusEntry
+	(*Demand_Shape)(nil),      // 23: muster.v1.Demand.Shape
+	nil,                       // 24: muster.v1.Demand.Shape.ResourcesEntry
+	nil,                       // 25: muster.v1.Demand.Shape.LabelsEntry
+	(*LogPage_Line)(nil),      // 26: muster.v1.LogPage.Line
+	(*Drain)(nil),             // 27: muster.v1.Drain
+	(*Node)(nil),              // 28: muster.v1.Node
+	(*Group)(nil),             // 29: muster.v1.Group
+	(*Job)(nil),               // 30: muster.v1.Job
+	(*WorkerOrder)(nil),       // 31: muster.v1.WorkerOrder
+	(*Gpu)(nil),               // 32: muster.v1.Gpu
+	(*Exit)(nil),              // 33: muster.v1.Exit
+	(*Address)(nil),           // 34: muster.v1.Address
+	(*Peer)(nil),              // 35: muster.v1.Peer
+	(*Request)(nil),           // 36: muster.v1.Request
+	(*Entry_NodeRef)(nil),     // 37: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 38: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 39: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 40: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 41: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 42: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 43: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 44: muster.v1.Entry.ScaleJob
+	(*Resize)(nil),            // 45: muster.v1.Resize
+	(*Sighting)(nil),          // 46: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
-	25, // 0: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
-	26, // 1: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
-	19, // 2: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
-	20, // 3: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
-	25, // 4: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
+	27, // 0: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
+	28, // 1: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
+	21, // 2: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
+	22, // 3: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
+	27, // 4: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
 	7,  // 5: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
-	27, // 6: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
-	28, // 7: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
-	26, // 8: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
+	29, // 6: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
+	30, // 7: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
+	28, // 8: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
 	9,  // 9: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
 	9,  // 10: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
-	21, // 11: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
-	24, // 12: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
-	29, // 13: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
-	30, // 14: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
+	23, // 11: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
+	26, // 12: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
+	31, // 13: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
+	32, // 14: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
 	16, // 15: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
-	31, // 16: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
-	22, // 17: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
-	23, // 18: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
-	0,  // 19: muster.v1.Head.Describe:input_type -> muster.v1.Empty
-	0,  // 20: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
-	32, // 21: muster.v1.Head.Plan:input_type -> muster.v1.Request
-	0,  // 22: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	5,  // 23: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	33, // 24: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	33, // 25: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	34, // 26: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 27: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	35, // 28: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	36, // 29: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	4,  // 30: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 31: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	37, // 32: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	38, // 33: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 34: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	39, // 35: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 36: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	40, // 37: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	4,  // 38: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 39: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 40: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 41: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	1,  // 42: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	13, // 43: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 44: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	14, // 45: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	16, // 46: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	18, // 47: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	3,  // 48: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	8,  // 49: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	9,  // 50: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	11, // 51: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	0,  // 52: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 53: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	6,  // 54: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 55: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	0,  // 56: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	41, // 57: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 58: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	10, // 59: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	9,  // 60: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 61: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 62: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	38, // 63: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 64: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 65: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 66: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	10, // 67: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	9,  // 68: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	12, // 69: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 70: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	0,  // 71: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 72: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	13, // 73: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	15, // 74: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	17, // 75: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 76: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	48, // [48:77] is the sub-list for method output_type
-	19, // [19:48] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	33, // 16: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
+	16, // 17: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
+	34, // 18: muster.v1.Publication.address:type_name -> muster.v1.Address
+	16, // 19: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
+	35, // 20: muster.v1.Search.peer:type_name -> muster.v1.Peer
+	24, // 21: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
+	25, // 22: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
+	0,  // 23: muster.v1.Head.Describe:input_type -> muster.v1.Empty
+	0,  // 24: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
+	36, // 25: muster.v1.Head.Plan:input_type -> muster.v1.Request
+	0,  // 26: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
+	5,  // 27: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	37, // 28: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	37, // 29: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	38, // 30: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	1,  // 31: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	39, // 32: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	40, // 33: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	4,  // 34: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	1,  // 35: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	41, // 36: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	42, // 37: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	1,  // 38: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	43, // 39: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	1,  // 40: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	44, // 41: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	4,  // 42: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	1,  // 43: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	1,  // 44: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	1,  // 45: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	1,  // 46: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	13, // 47: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	1,  // 48: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	14, // 49: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	16, // 50: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	18, // 51: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	19, // 52: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	20, // 53: muster.v1.Local.Find:input_type -> muster.v1.Search
+	3,  // 54: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	8,  // 55: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	9,  // 56: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	11, // 57: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	0,  // 58: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	0,  // 59: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	6,  // 60: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	0,  // 61: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	0,  // 62: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	45, // 63: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	0,  // 64: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	10, // 65: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	9,  // 66: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	0,  // 67: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	0,  // 68: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	42, // 69: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	0,  // 70: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	0,  // 71: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	0,  // 72: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	10, // 73: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	9,  // 74: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	12, // 75: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	0,  // 76: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	0,  // 77: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
+	0,  // 78: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	13, // 79: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	15, // 80: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	17, // 81: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	0,  // 82: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	0,  // 83: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	46, // 84: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	54, // [54:85] is the sub-list for method output_type
+	23, // [23:54] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_rpc_proto_init() }
@@ -1629,6 +1772,7 @@ func file_muster_v1_rpc_proto_init() {
 	}
 	file_muster_v1_actors_proto_init()
 	file_muster_v1_ledger_proto_init()
+	file_muster_v1_peers_proto_init()
 	file_muster_v1_records_proto_init()
 	file_muster_v1_rpc_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
@@ -1637,7 +1781,7 @@ func file_muster_v1_rpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_rpc_proto_rawDesc), len(file_muster_v1_rpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

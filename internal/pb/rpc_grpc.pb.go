@@ -1257,6 +1257,8 @@ var Logs_ServiceDesc = grpc.ServiceDesc{
 const (
 	Local_Attach_FullMethodName   = "/muster.v1.Local/Attach"
 	Local_Announce_FullMethodName = "/muster.v1.Local/Announce"
+	Local_Publish_FullMethodName  = "/muster.v1.Local/Publish"
+	Local_Find_FullMethodName     = "/muster.v1.Local/Find"
 )
 
 // LocalClient is the client API for Local service.
@@ -1267,6 +1269,10 @@ const (
 type LocalClient interface {
 	Attach(ctx context.Context, in *Ticket, opts ...grpc.CallOption) (*Identity, error)
 	Announce(ctx context.Context, in *Announcement, opts ...grpc.CallOption) (*Empty, error)
+	// Takes one publication, and answers it. It stands for as long as the stream does.
+	Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Publication, Empty], error)
+	// Sends each new reason for waiting, and then the outcome.
+	Find(ctx context.Context, in *Search, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Sighting], error)
 }
 
 type localClient struct {
@@ -1297,6 +1303,38 @@ func (c *localClient) Announce(ctx context.Context, in *Announcement, opts ...gr
 	return out, nil
 }
 
+func (c *localClient) Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Publication, Empty], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Local_ServiceDesc.Streams[0], Local_Publish_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Publication, Empty]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Local_PublishClient = grpc.BidiStreamingClient[Publication, Empty]
+
+func (c *localClient) Find(ctx context.Context, in *Search, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Sighting], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Local_ServiceDesc.Streams[1], Local_Find_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Search, Sighting]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Local_FindClient = grpc.ServerStreamingClient[Sighting]
+
 // LocalServer is the server API for Local service.
 // All implementations must embed UnimplementedLocalServer
 // for forward compatibility.
@@ -1305,6 +1343,10 @@ func (c *localClient) Announce(ctx context.Context, in *Announcement, opts ...gr
 type LocalServer interface {
 	Attach(context.Context, *Ticket) (*Identity, error)
 	Announce(context.Context, *Announcement) (*Empty, error)
+	// Takes one publication, and answers it. It stands for as long as the stream does.
+	Publish(grpc.BidiStreamingServer[Publication, Empty]) error
+	// Sends each new reason for waiting, and then the outcome.
+	Find(*Search, grpc.ServerStreamingServer[Sighting]) error
 	mustEmbedUnimplementedLocalServer()
 }
 
@@ -1320,6 +1362,12 @@ func (UnimplementedLocalServer) Attach(context.Context, *Ticket) (*Identity, err
 }
 func (UnimplementedLocalServer) Announce(context.Context, *Announcement) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Announce not implemented")
+}
+func (UnimplementedLocalServer) Publish(grpc.BidiStreamingServer[Publication, Empty]) error {
+	return status.Error(codes.Unimplemented, "method Publish not implemented")
+}
+func (UnimplementedLocalServer) Find(*Search, grpc.ServerStreamingServer[Sighting]) error {
+	return status.Error(codes.Unimplemented, "method Find not implemented")
 }
 func (UnimplementedLocalServer) mustEmbedUnimplementedLocalServer() {}
 func (UnimplementedLocalServer) testEmbeddedByValue()               {}
@@ -1378,6 +1426,24 @@ func _Local_Announce_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Local_Publish_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LocalServer).Publish(&grpc.GenericServerStream[Publication, Empty]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Local_PublishServer = grpc.BidiStreamingServer[Publication, Empty]
+
+func _Local_Find_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Search)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LocalServer).Find(m, &grpc.GenericServerStream[Search, Sighting]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Local_FindServer = grpc.ServerStreamingServer[Sighting]
+
 // Local_ServiceDesc is the grpc.ServiceDesc for Local service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1394,6 +1460,18 @@ var Local_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Local_Announce_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Publish",
+			Handler:       _Local_Publish_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Find",
+			Handler:       _Local_Find_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "muster/v1/rpc.proto",
 }
