@@ -16,11 +16,10 @@ func TestConformance(t *testing.T) {
 	for name, encrypt := range map[string]bool{"Clear": false, "Encrypted": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			conformance.Run(t, func(o conformance.Options) (transport.Endpoint, error) {
-				return tcp.Open(transport.Config{
-					Listener: o.Listener, Advertise: o.Advertise, Name: o.Name, Key: o.Key, Timeout: o.Timeout, Encrypt: encrypt,
-				})
-			})
+			conformance.Run(t, conformance.Subject{Open: func(config transport.Config) (transport.Endpoint, error) {
+				config.Encrypt = encrypt
+				return tcp.Open(config)
+			}})
 		})
 	}
 }

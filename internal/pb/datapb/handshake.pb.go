@@ -36,7 +36,11 @@ type Hello struct {
 	// The link stays in TLS if either end sets this.
 	Encrypt bool `protobuf:"varint,6,opt,name=encrypt,proto3" json:"encrypt,omitempty"`
 	// How long the sender bears silence.
-	TimeoutNanos  int64 `protobuf:"varint,7,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	TimeoutNanos int64 `protobuf:"varint,7,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	// The back ends that the sender has, best first.
+	Backends []string `protobuf:"bytes,8,rep,name=backends,proto3" json:"backends,omitempty"`
+	// Why it lacks others, by name.
+	Absent        map[string]string `protobuf:"bytes,9,rep,name=absent,proto3" json:"absent,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,11 +124,89 @@ func (x *Hello) GetTimeoutNanos() int64 {
 	return 0
 }
 
+func (x *Hello) GetBackends() []string {
+	if x != nil {
+		return x.Backends
+	}
+	return nil
+}
+
+func (x *Hello) GetAbsent() map[string]string {
+	if x != nil {
+		return x.Absent
+	}
+	return nil
+}
+
+// Proposal is one step of trying a back end for a new link. After the hellos,
+// the two ends swap these for each back end that both have, until one works.
+type Proposal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From one end's back end to the other's.
+	Message []byte `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// The sender has finished with this back end, and failure is empty if it works there.
+	Last          bool   `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Failure       string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Proposal) Reset() {
+	*x = Proposal{}
+	mi := &file_muster_data_v1_handshake_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Proposal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Proposal) ProtoMessage() {}
+
+func (x *Proposal) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_handshake_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Proposal.ProtoReflect.Descriptor instead.
+func (*Proposal) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_handshake_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Proposal) GetMessage() []byte {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *Proposal) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Proposal) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 var File_muster_data_v1_handshake_proto protoreflect.FileDescriptor
 
 const file_muster_data_v1_handshake_proto_rawDesc = "" +
 	"\n" +
-	"\x1emuster/data/v1/handshake.proto\x12\x0emuster.data.v1\"\xda\x01\n" +
+	"\x1emuster/data/v1/handshake.proto\x12\x0emuster.data.v1\"\xec\x02\n" +
 	"\x05Hello\x12\x1b\n" +
 	"\thost_port\x18\x01 \x01(\tR\bhostPort\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
@@ -134,7 +216,16 @@ const file_muster_data_v1_handshake_proto_rawDesc = "" +
 	"\aservice\x18\x04 \x01(\tR\aservice\x12'\n" +
 	"\x0fpeer_generation\x18\x05 \x01(\x06R\x0epeerGeneration\x12\x18\n" +
 	"\aencrypt\x18\x06 \x01(\bR\aencrypt\x12#\n" +
-	"\rtimeout_nanos\x18\a \x01(\x03R\ftimeoutNanosB4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
+	"\rtimeout_nanos\x18\a \x01(\x03R\ftimeoutNanos\x12\x1a\n" +
+	"\bbackends\x18\b \x03(\tR\bbackends\x129\n" +
+	"\x06absent\x18\t \x03(\v2!.muster.data.v1.Hello.AbsentEntryR\x06absent\x1a9\n" +
+	"\vAbsentEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"R\n" +
+	"\bProposal\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\fR\amessage\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\x12\x18\n" +
+	"\afailure\x18\x03 \x01(\tR\afailureB4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
 
 var (
 	file_muster_data_v1_handshake_proto_rawDescOnce sync.Once
@@ -148,16 +239,19 @@ func file_muster_data_v1_handshake_proto_rawDescGZIP() []byte {
 	return file_muster_data_v1_handshake_proto_rawDescData
 }
 
-var file_muster_data_v1_handshake_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_muster_data_v1_handshake_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_muster_data_v1_handshake_proto_goTypes = []any{
-	(*Hello)(nil), // 0: muster.data.v1.Hello
+	(*Hello)(nil),    // 0: muster.data.v1.Hello
+	(*Proposal)(nil), // 1: muster.data.v1.Proposal
+	nil,              // 2: muster.data.v1.Hello.AbsentEntry
 }
 var file_muster_data_v1_handshake_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: muster.data.v1.Hello.absent:type_name -> muster.data.v1.Hello.AbsentEntry
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_muster_data_v1_handshake_proto_init() }
@@ -171,7 +265,7 @@ func file_muster_data_v1_handshake_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_data_v1_handshake_proto_rawDesc), len(file_muster_data_v1_handshake_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

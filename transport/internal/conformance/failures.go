@@ -3,7 +3,6 @@ package conformance
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,31 +24,31 @@ func (s *suite) ended(p pair, piece transport.Piece, cause error) {
 }
 
 func deadPeer(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near"})
-	healthy := s.link(p.near, s.open(Options{Name: "healthy"}))
-	c := s.copying(p, large)
+	p, valve := s.valvedPair(transport.Config{Name: "near"})
+	healthy := s.link(p.near, s.open(transport.Config{Name: "healthy"}))
+	c := s.copying(p, s.large)
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	s.works(healthy)
 	p.far.Close()
 	valve.open()
-	s.interrupted(p, <-result, transport.ErrPeerLost, c.to, c.from)
+	s.interrupted(p, <-result, transport.ErrPeerLost, c.to.bytes(), c.want)
 	s.ended(p, c.Piece, transport.ErrPeerLost)
 	s.works(healthy)
 }
 
 func silentPeer(s *suite) {
 	// This link is idle for longer than the other is silent, and its peer's own time-out is long.
-	idle := s.link(s.open(Options{Name: "impatient", Timeout: 3 * time.Second / 4}), s.open(Options{Name: "idle"}))
-	p, valve := s.valvedPair(Options{Name: "near", Timeout: time.Second})
-	c := s.copying(p, large)
-	s.interrupted(p, <-valve.stall(func() error { return s.read(p, c.Piece) }), transport.ErrPeerLost, c.to, c.from)
+	idle := s.link(s.open(transport.Config{Name: "impatient", Timeout: 3 * s.second / 4}), s.open(transport.Config{Name: "idle"}))
+	p, valve := s.valvedPair(transport.Config{Name: "near", Timeout: s.second})
+	c := s.copying(p, s.large)
+	s.interrupted(p, <-valve.stall(func() error { return s.read(p, c.Piece) }), transport.ErrPeerLost, c.to.bytes(), c.want)
 	valve.allowance.Store(0)
 	s.ended(p, c.Piece, transport.ErrPeerLost)
 	s.works(idle)
 }
 
 func silentListener(s *suite) {
-	near := s.open(Options{Name: "near"})
+	near := s.open(transport.Config{Name: "near"})
 	address := transport.Address{HostPort: s.listen("127.0.0.1:0").Addr().String()}
 	ctx, cancel := context.WithTimeout(s.ctx, 20*time.Millisecond)
 	defer cancel()
@@ -65,7 +64,7 @@ func restartedPeer(s *suite) {
 	s.ended(old, c.Piece, transport.ErrPeerLost)
 
 	// The old address is pointed at the new port, since another process could take the old one.
-	p := s.link(old.near, s.open(Options{Name: "far"}))
+	p := s.link(old.near, s.open(transport.Config{Name: "far"}))
 	address := old.far.Address()
 	address.HostPort = p.far.Address().HostPort
 	_, err := p.far.Serve(service, func(transport.Link) {})
@@ -83,7 +82,7 @@ func restartedPeer(s *suite) {
 }
 
 func closeWhileBusy(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near"})
+	p, valve := s.valvedPair(transport.Config{Name: "near"})
 	var ends atomic.Int32
 	_, err := p.near.OnClose(func() { ends.Add(1) })
 	s.must(err)
@@ -91,22 +90,22 @@ func closeWhileBusy(s *suite) {
 	s.must(err)
 	forget()
 
-	c := s.copying(p, large)
+	c := s.copying(p, s.large)
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	closed := inBackground(p.near.Close)
 	s.must(p.near.Close())
-	landed := slices.Clone(c.to)
+	landed := c.to.bytes()
 	if ends.Load() != 1 {
 		s.Fatalf("Close returned after %d calls of the OnClose function", ends.Load())
 	}
 	s.must(<-closed)
 
 	valve.open()
-	s.interrupted(p, <-result, transport.ErrClosed, landed, c.from)
+	s.interrupted(p, <-result, transport.ErrClosed, landed, c.want)
 	s.ended(p, c.Piece, transport.ErrClosed)
 	_, err = p.back.Receive(s.ctx)
 	s.wantFrom(p.near, err, transport.ErrPeerLost)
-	s.equal(c.to, landed)
+	s.equal(c.to.bytes(), landed)
 }
 
 func useAfterClose(s *suite) {
@@ -118,7 +117,7 @@ func useAfterClose(s *suite) {
 
 	s.must(p.near.Close())
 	p.near.Deregister(c.Local)
-	_, register := p.near.Register(transport.Memory{Host: c.to})
+	_, register := p.near.Register(c.to.Memory)
 	_, dial := p.near.Dial(s.ctx, p.far.Address(), service)
 	_, serve := p.near.Serve(service, func(transport.Link) {})
 	_, onClose := p.near.OnClose(func() {})

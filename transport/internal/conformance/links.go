@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/transport"
@@ -67,7 +68,7 @@ func unreceivedNotices(s *suite) {
 }
 
 func services(s *suite) {
-	near, far := s.open(Options{Name: "near"}), s.open(Options{Name: "far"})
+	near, far := s.open(transport.Config{Name: "near"}), s.open(transport.Config{Name: "far"})
 	stop, err := far.Serve(service, func(transport.Link) {})
 	s.must(err)
 	if _, err := far.Serve(service, func(transport.Link) {}); err == nil {
@@ -87,7 +88,7 @@ func services(s *suite) {
 }
 
 func linkToSelf(s *suite) {
-	endpoint := s.open(Options{Name: "self"})
+	endpoint := s.open(transport.Config{Name: "self"})
 	s.works(s.link(endpoint, endpoint))
 }
 
@@ -97,11 +98,76 @@ func overIPv6(s *suite) {
 		s.Skip("this machine has no IPv6 loopback:", err)
 	}
 	probe.Close()
-	s.works(s.link(s.open(Options{Name: "near"}), s.open(Options{Name: "far", Listener: s.listen("[::1]:0")})))
+	s.works(s.link(s.open(transport.Config{Name: "near"}), s.open(transport.Config{Name: "far", Listener: s.listen("[::1]:0")})))
+}
+
+func movingListener(s *suite) {
+	near := s.open(transport.Config{Name: "near"})
+	far, err := s.Open(transport.Config{Name: "far", Key: []byte(key), Timeout: time.Hour})
+	s.must(err)
+	s.Cleanup(func() { far.Close() })
+	dialling := s.link(far, near)
+	s.works(pair{near: near, far: far, link: dialling.back}) // An endpoint that only dials can be read.
+
+	s.must(far.Listen("127.0.0.1:0"))
+	first, p := far.Address(), s.link(near, far)
+	s.must(far.Listen(first.HostPort))
+	if far.Listen(near.Address().HostPort) == nil || far.Listen("no port") == nil || far.Address() != first {
+		s.Fatalf("after it was told to listen where it cannot, %v is at %v", first, far.Address())
+	}
+	s.must(far.Listen("127.0.0.1:0"))
+	second := far.Address()
+	s.works(s.link(near, far))
+	s.must(far.Listen(""))
+	if second.HostPort == first.HostPort || second.Generation != first.Generation || far.Address().HostPort != "" {
+		s.Fatalf("it moved from %#v to %#v, and then closed as %#v", first, second, far.Address())
+	}
+	_, err = far.Serve(service, func(transport.Link) { s.Error("a closed listener took a link") })
+	s.must(err)
+	for _, old := range []transport.Address{first, second} {
+		ctx, cancel := context.WithTimeout(s.ctx, s.second) // Another test may have the port by now.
+		if _, err = near.Dial(ctx, old, service); err == nil {
+			s.Errorf("%v still answers", old)
+		}
+		cancel()
+	}
+	s.works(p)
+}
+
+// A spy is a listener that tells where its connections come from.
+type spy struct {
+	net.Listener
+	from chan net.Addr
+}
+
+func (l spy) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		l.from <- conn.RemoteAddr()
+	}
+	return conn, err
+}
+
+func localAddress(s *suite) {
+	listener := spy{s.listen("127.0.0.1:0"), make(chan net.Addr, 8)}
+	near, far := s.open(transport.Config{Name: "near"}), s.open(transport.Config{Name: "far", Listener: listener})
+	_, err := far.Serve(service, func(transport.Link) {})
+	s.must(err)
+	address := far.Address()
+	address.Via = "127.0.0.7:80"
+	if _, err = near.Dial(s.ctx, address, service); err == nil || !strings.Contains(err.Error(), "bad local address") {
+		s.Fatalf("got %v", err)
+	}
+	address.Via = "127.0.0.7"
+	_, err = near.Dial(s.ctx, address, service)
+	s.must(err)
+	if from := (<-listener.from).(*net.TCPAddr); from.IP.String() != address.Via {
+		s.Fatalf("the link came from %v", from)
+	}
 }
 
 func wrongKey(s *suite) {
-	stranger, far := s.open(Options{Name: "stranger", Key: []byte("not " + key)}), s.open(Options{Name: "far"})
+	stranger, far := s.open(transport.Config{Name: "stranger", Key: []byte("not " + key)}), s.open(transport.Config{Name: "far"})
 	_, err := far.Serve(service, func(transport.Link) { s.Error("a stranger was served") })
 	s.must(err)
 	_, err = stranger.Dial(s.ctx, far.Address(), service)

@@ -1,10 +1,8 @@
 package conformance
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/muster/muster/transport"
 )
@@ -35,13 +33,63 @@ func scatteredPieces(s *suite) {
 		pieces = append(pieces, transport.Piece{
 			Local: regions[to].Local, LocalOffset: next[to], Remote: regions[from].Remote, RemoteOffset: source, Length: length,
 		})
-		copy(want[to][next[to]:], regions[from].from[source:][:length])
+		copy(want[to][next[to]:], regions[from].want[source:][:length])
 		next[to], source = next[to]+length, source+length
 	}
 	s.must(s.read(p, pieces...))
-	s.equal(regions[0].to, want[0])
-	s.equal(regions[1].to, want[1])
+	s.equal(regions[0].to.bytes(), want[0])
+	s.equal(regions[1].to.bytes(), want[1])
 	s.must(s.read(p))
+}
+
+// tinyPieces is the pattern of one head among several in token-major blocks, at either end or both.
+func tinyPieces(s *suite) {
+	const count, size = 9000, 64
+	p := s.pair()
+	for _, strides := range [][2]int64{{1, 3}, {3, 1}, {2, 3}} {
+		c := s.copying(p, 3*count*size)
+		pieces, want := make([]transport.Piece, count), make([]byte, len(c.want))
+		for i := range int64(count) {
+			to, from := i*size*strides[0], i*size*strides[1]
+			pieces[i] = transport.Piece{Local: c.Local, LocalOffset: to, Remote: c.Remote, RemoteOffset: from, Length: size}
+			copy(want[to:], c.want[from:][:size])
+		}
+		s.must(s.read(p, pieces...))
+		s.equal(c.to.bytes(), want)
+	}
+}
+
+// mixedMemory reads between the subject's kind of memory and the others, each alone and all at once.
+func mixedMemory(s *suite) {
+	p := s.pair()
+	var copies []copying
+	var pieces []transport.Piece
+	for _, other := range []Memory{Plain, Allocated} {
+		copies = append(copies, s.copyingBetween(p, 70_000, s.Memory, other), s.copyingBetween(p, 70_000, other, s.Memory))
+	}
+	for _, c := range copies {
+		s.must(s.read(p, c.Piece))
+		s.equal(c.to.bytes(), c.want)
+		c.to.clear()
+		pieces = append(pieces, c.Piece)
+	}
+	s.must(s.read(p, pieces...))
+	for _, c := range copies {
+		s.equal(c.to.bytes(), c.want)
+	}
+}
+
+// manyRegions reads from a region for each tensor of a model, of which some are empty.
+func manyRegions(s *suite) {
+	const count, size = 300, 4096
+	p := s.pair()
+	c := s.copying(p, count*size)
+	pieces := []transport.Piece{{Local: s.register(p.near, c.to.slice(0, 0)), Remote: s.register(p.far, c.from.slice(0, 0))}}
+	for offset := int64(0); offset < c.Length; offset += size {
+		pieces = append(pieces, transport.Piece{Local: c.Local, LocalOffset: offset, Remote: s.register(p.far, c.from.slice(offset, size)), Length: size})
+	}
+	s.must(s.read(p, pieces...))
+	s.equal(c.to.bytes(), c.want)
 }
 
 func concurrentReadsBothWays(s *suite) {
@@ -59,15 +107,15 @@ func concurrentReadsBothWays(s *suite) {
 	}
 	for i, c := range copies {
 		s.must(<-results[i])
-		s.equal(c.to, c.from)
+		s.equal(c.to.bytes(), c.want)
 	}
 }
 
 func pieceOutOfRange(s *suite) {
 	p := s.pair()
 	// The regions are windows on larger memory, so that a stray access would succeed.
-	from, to := random(300), make([]byte, 300)
-	local, remote := s.register(p.near, to[100:200]), s.register(p.far, from[100:200])
+	from, to := s.area(p.far, s.Memory, random(300)), s.area(p.near, s.Memory, make([]byte, 300))
+	local, remote := s.register(p.near, to.slice(100, 100)), s.register(p.far, from.slice(100, 100))
 	for _, piece := range []transport.Piece{
 		{RemoteOffset: 91, Length: 10},
 		{RemoteOffset: -1, Length: 10},
@@ -81,75 +129,26 @@ func pieceOutOfRange(s *suite) {
 		s.wantFrom(p.far, s.read(p, piece), transport.ErrOutOfRange)
 	}
 	s.works(p)
-	s.equal(to, make([]byte, 300))
+	s.equal(to.bytes(), make([]byte, 300))
 }
 
 func staleRegion(s *suite) {
 	p := s.pair()
 	c := s.copying(p, 100)
+	s.must(s.read(p, c.Piece)) // So that the near end knows the region's key or mapping.
 	p.far.Deregister(c.Remote)
 	remote := s.register(p.far, c.from)
 	s.wantFrom(p.far, s.read(p, c.Piece), transport.ErrStale)
 	p.far.Deregister(c.Remote) // It must not touch the new registration.
 
+	c.to.clear()
 	c.Remote = remote
 	p.near.Deregister(c.Local)
 	local := s.register(p.near, c.to)
 	s.wantFrom(p.far, s.read(p, c.Piece), transport.ErrStale)
-	s.equal(c.to, make([]byte, 100))
+	s.equal(c.to.bytes(), make([]byte, 100))
 
 	c.Local = local
 	s.must(s.read(p, c.Piece))
-	s.equal(c.to, c.from)
-}
-
-// interrupted checks the end of a read that was interrupted in a valve: it
-// failed with the cause, unless it had got everything already.
-func (s *suite) interrupted(p pair, err, cause error, got, want []byte) {
-	s.Helper()
-	if err == nil {
-		s.equal(got, want)
-	} else {
-		s.wantFrom(p.far, err, cause)
-	}
-}
-
-func canceledReadNeverLands(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near"})
-	c := s.copying(p, large)
-	ctx, cancel := context.WithCancel(s.ctx)
-	result := valve.stall(func() error { return p.link.Read(ctx, []transport.Piece{c.Piece}, now) })
-	cancel()
-	s.interrupted(p, <-result, context.Canceled, c.to, c.from)
-
-	clear(c.to)
-	valve.open()
-	s.works(p)
-	s.equal(c.to, make([]byte, large))
-}
-
-func deregisterDestinationInRead(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near"})
-	c := s.copying(p, large)
-	result := valve.stall(func() error { return s.read(p, c.Piece) })
-	p.near.Deregister(c.Local)
-	landed := slices.Clone(c.to)
-
-	valve.open()
-	s.interrupted(p, <-result, transport.ErrStale, landed, c.from)
-	s.works(p)
-	s.equal(c.to, landed)
-}
-
-func deregisterSourceInRead(s *suite) {
-	p, valve := s.valvedPair(Options{Name: "near"})
-	c := s.copying(p, large)
-	want := slices.Clone(c.from)
-	result := valve.stall(func() error { return s.read(p, c.Piece) })
-	p.far.Deregister(c.Remote)
-	clear(c.from)
-
-	valve.open()
-	s.interrupted(p, <-result, transport.ErrStale, c.to, want)
-	s.works(p)
+	s.equal(c.to.bytes(), c.want)
 }

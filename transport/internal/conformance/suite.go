@@ -4,7 +4,6 @@ package conformance
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
@@ -13,24 +12,24 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// Options are what the suite varies between endpoints.
-type Options struct {
-	// Listener is where links are set up. The endpoint takes it over.
-	Listener  net.Listener
-	Advertise string
-	Name      string
-	Key       []byte
-	// Timeout is how long a peer may be silent.
-	Timeout time.Duration
+// A Subject is a back end under test, and the memory to test it on.
+type Subject struct {
+	Open   func(transport.Config) (transport.Endpoint, error)
+	Memory Memory
+	// Slow shrinks sizes and stretches time-outs, for an emulator.
+	Slow bool
 }
 
-// An Opener starts an endpoint of the back end under test.
-type Opener func(Options) (transport.Endpoint, error)
-
 // Run tests a back end against the contracts of [transport.Endpoint] and [transport.Link].
-func Run(t *testing.T, open Opener) {
+func Run(t *testing.T, subject Subject) {
 	for name, test := range map[string]func(*suite){
 		"ScatteredPieces":             scatteredPieces,
+		"TinyPieces":                  tinyPieces,
+		"MixedMemory":                 mixedMemory,
+		"ManyRegions":                 manyRegions,
+		"InterruptedAtRandom":         interruptedAtRandom,
+		"MovingListener":              movingListener,
+		"LocalAddress":                localAddress,
 		"ConcurrentReadsBothWays":     concurrentReadsBothWays,
 		"PieceOutOfRange":             pieceOutOfRange,
 		"StaleRegion":                 staleRegion,
@@ -52,10 +51,20 @@ func Run(t *testing.T, open Opener) {
 		"UseAfterClose":               useAfterClose,
 	} {
 		t.Run(name, func(t *testing.T) {
+			s := &suite{T: t, Subject: subject, large: 24 << 20, second: time.Second}
+			if subject.Slow {
+				s.large, s.second = 6<<20, 4*time.Second
+			}
 			// The deadline only turns a hang into a failure.
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			ctx, cancel := context.WithTimeout(t.Context(), 60*s.second)
 			defer cancel()
-			test(&suite{T: t, ctx: ctx, opener: open})
+			s.ctx = ctx
+			t.Cleanup(func() { // After the endpoints' own.
+				for _, free := range s.frees {
+					free()
+				}
+			})
+			test(s)
 		})
 	}
 }
@@ -63,16 +72,18 @@ func Run(t *testing.T, open Opener) {
 const (
 	service = "test"
 	key     = "the key of the conformance suite, long enough"
-	// large outgrows the buffers between two endpoints.
-	large = 24 << 20
 )
 
 var now transport.After
 
 type suite struct {
 	*testing.T
-	ctx    context.Context
-	opener Opener
+	Subject
+	ctx context.Context
+	// large outgrows the buffers between two endpoints.
+	large  int
+	second time.Duration
+	frees  []func()
 }
 
 func (s *suite) must(err error) {
@@ -100,7 +111,7 @@ func (s *suite) listen(address string) net.Listener {
 }
 
 // open fills in what options leaves out.
-func (s *suite) open(options Options) transport.Endpoint {
+func (s *suite) open(options transport.Config) transport.Endpoint {
 	if options.Listener == nil {
 		options.Listener = s.listen("127.0.0.1:0")
 	}
@@ -110,7 +121,7 @@ func (s *suite) open(options Options) transport.Endpoint {
 	if options.Timeout == 0 {
 		options.Timeout = time.Hour
 	}
-	endpoint, err := s.opener(options)
+	endpoint, err := s.Open(options)
 	s.must(err)
 	s.Cleanup(func() { endpoint.Close() })
 	return endpoint
@@ -123,7 +134,7 @@ type pair struct {
 }
 
 func (s *suite) pair() pair {
-	return s.link(s.open(Options{Name: "near"}), s.open(Options{Name: "far"}))
+	return s.link(s.open(transport.Config{Name: "near"}), s.open(transport.Config{Name: "far"}))
 }
 
 func (s *suite) link(near, far transport.Endpoint) pair {
@@ -139,20 +150,26 @@ func (s *suite) link(near, far transport.Endpoint) pair {
 	return pair{near, far, link, <-accepted}
 }
 
-func (s *suite) register(endpoint transport.Endpoint, memory []byte) transport.Region {
-	region, err := endpoint.Register(transport.Memory{Host: memory})
+func (s *suite) register(endpoint transport.Endpoint, memory area) transport.Region {
+	region, err := endpoint.Register(memory.Memory)
 	s.must(err)
 	return region
 }
 
 // A copying is random bytes at the far end, room for them at the near end, and the piece that joins the two.
 type copying struct {
-	from, to []byte
+	from, to area
+	want     []byte
 	transport.Piece
 }
 
 func (s *suite) copying(p pair, size int) copying {
-	c := copying{from: random(size), to: make([]byte, size)}
+	return s.copyingBetween(p, size, s.Memory, s.Memory)
+}
+
+func (s *suite) copyingBetween(p pair, size int, from, to Memory) copying {
+	c := copying{want: random(size)}
+	c.from, c.to = s.area(p.far, from, c.want), s.area(p.near, to, make([]byte, size))
 	c.Piece = transport.Piece{Local: s.register(p.near, c.to), Remote: s.register(p.far, c.from), Length: int64(size)}
 	return c
 }
@@ -164,7 +181,7 @@ func (s *suite) works(p pair) {
 	s.Helper()
 	c := s.copying(p, 1000)
 	s.must(s.read(p, c.Piece))
-	s.equal(c.to, c.from)
+	s.equal(c.to.bytes(), c.want)
 }
 
 func (s *suite) equal(got, want []byte) {
@@ -176,19 +193,6 @@ func (s *suite) equal(got, want []byte) {
 		}
 		s.Fatalf("memory differs from byte %d of %d", i, len(want))
 	}
-}
-
-// random repeats a pattern whose length is a prime, which is quick under the race detector.
-func random(size int) []byte {
-	memory := make([]byte, size)
-	filled := min(size, 65521)
-	for i := range filled {
-		memory[i] = byte(1 + rand.N(255))
-	}
-	for filled < size {
-		filled += copy(memory[filled:], memory[:filled])
-	}
-	return memory
 }
 
 func inBackground(f func() error) <-chan error {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/muster/muster/transport"
 )
 
 // A valve is a proxy for one connection to an endpoint, which can hold back what that endpoint sends.
@@ -17,7 +19,7 @@ type valve struct {
 }
 
 // valvedPair links two endpoints through a valve in front of the far one.
-func (s *suite) valvedPair(near Options) (pair, *valve) {
+func (s *suite) valvedPair(near transport.Config) (pair, *valve) {
 	front, behind := s.listen("127.0.0.1:0"), s.listen("127.0.0.1:0")
 	v := &valve{holding: make(chan struct{}), opened: make(chan struct{})}
 	v.allowance.Store(math.MaxInt64)
@@ -32,7 +34,7 @@ func (s *suite) valvedPair(near Options) (pair, *valve) {
 		v.open()
 		running.Wait()
 	})
-	far := s.open(Options{Name: "far", Listener: behind, Advertise: front.Addr().String()})
+	far := s.open(transport.Config{Name: "far", Listener: behind, Advertise: front.Addr().String()})
 	return s.link(s.open(near), far), v
 }
 

@@ -20,6 +20,13 @@ type Choice struct {
 	Absent map[string]error
 }
 
+// Close closes the back ends, for whoever fails before an endpoint has taken them over.
+func (c Choice) Close() {
+	for _, backend := range c.Backends {
+		backend.Close()
+	}
+}
+
 // A Backend moves the bytes of reads in place of a link's connection. The core
 // keeps the rest: the handshake, notices, keepalives, regions and their bounds,
 // waiting for device work, and staging.
@@ -39,6 +46,10 @@ type Backend interface {
 	Close()
 }
 
+// ErrUnsuited marks an error of [Backend.Connect] that nobody needs to mend, as of shm
+// between two machines. It is logged as information, and any other as a warning.
+var ErrUnsuited = errors.New("it does not suit this link")
+
 // An Exchange sends a message of up to 32 KiB to the other end's Connect, and
 // returns that end's. Both must call it equally often, unless one fails; the
 // other then gets that failure from its next call, and must return it.
@@ -46,11 +57,16 @@ type Exchange func(mine []byte) (theirs []byte, err error)
 
 // A Registration is a back end's hold on local memory.
 type Registration interface {
-	// Descriptor is what a peer's [Path.Import] needs to reach the memory.
+	// Descriptor is what a peer's [Path.Import] needs to reach the memory, in up to 4 KiB.
 	Descriptor() []byte
 	// Close is called once no call of a local path uses the memory. It must not
 	// wait for a peer. Whatever a peer reads from then on is thrown away.
 	Close()
+}
+
+// An Allocator is a [Backend] that moves some kind of host memory faster than the rest.
+type Allocator interface {
+	Alloc(size int64) (*transport.Buffer, error)
 }
 
 // A Peer is what a path may ask of its link.

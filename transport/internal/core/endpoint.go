@@ -18,16 +18,11 @@ import (
 )
 
 const (
-	backend        = "tcp"
 	defaultTimeout = 5 * time.Second
 	minTimeout     = 10 * time.Millisecond
 )
 
-var (
-	errEndpointClosed = fmt.Errorf("the endpoint is %w", transport.ErrClosed)
-	errDevice         = fmt.Errorf("%w: the tcp back end moves host memory only; copy device memory to the host first",
-		errors.ErrUnsupported)
-)
+var errEndpointClosed = fmt.Errorf("the endpoint is %w", transport.ErrClosed)
 
 type endpoint struct {
 	name       string
@@ -37,6 +32,8 @@ type endpoint struct {
 	timeout    time.Duration
 	log        *zap.Logger
 	regions    *registry
+	choice     Choice
+	slots      chan *slot // The idle ones.
 
 	life      context.Context // Ends when Close begins.
 	end       context.CancelFunc
@@ -47,22 +44,25 @@ type endpoint struct {
 	port      port
 	services  map[string]func(transport.Link)
 	onClose   map[*func()]struct{}
+	links     map[*link]struct{}
+	logged    []string   // Notes.
 	strangers []net.Conn // Accepted but not yet authenticated, oldest first.
 }
 
 // Open starts an endpoint.
-func Open(config transport.Config, _ Choice) (transport.Endpoint, error) {
-	e, err := newEndpoint(&config)
+func Open(config transport.Config, choice Choice) (transport.Endpoint, error) {
+	e, err := newEndpoint(&config, choice)
 	if err != nil {
 		if config.Listener != nil {
 			config.Listener.Close()
 		}
+		choice.Close()
 		return nil, fmt.Errorf("open endpoint: %w", err)
 	}
 	return e, nil
 }
 
-func newEndpoint(config *transport.Config) (*endpoint, error) {
+func newEndpoint(config *transport.Config, choice Choice) (*endpoint, error) {
 	if config.Listener != nil && config.Listen != "" {
 		return nil, errors.New("set either Listener or Listen")
 	}
@@ -85,7 +85,10 @@ func newEndpoint(config *transport.Config) (*endpoint, error) {
 		encrypt:    config.Encrypt,
 		timeout:    config.Timeout,
 		log:        config.Logger,
-		regions:    newRegistry(),
+		regions:    newRegistry(choice.Backends),
+		choice:     choice,
+		slots:      make(chan *slot, maxIdleSlots),
+		links:      map[*link]struct{}{},
 		services:   map[string]func(transport.Link){},
 		onClose:    map[*func()]struct{}{},
 	}
@@ -93,18 +96,45 @@ func newEndpoint(config *transport.Config) (*endpoint, error) {
 	return e, e.openPort(config)
 }
 
-func (e *endpoint) Backends() []string { return []string{backend} }
-
-func (e *endpoint) Alloc(size int64) (*transport.Buffer, error) { return transport.Alloc(size) }
-
-func (e *endpoint) Register(memory transport.Memory) (transport.Region, error) {
-	if memory.Device != nil {
-		return 0, fmt.Errorf("register memory of GPU %d: %w", memory.Device.Ordinal, errDevice)
+func (e *endpoint) Backends() (names []string) {
+	for _, backend := range e.choice.Backends {
+		names = append(names, backend.Name())
 	}
-	return e.regions.add(memory.Host)
+	if e.choice.TCP {
+		names = append(names, TCP)
+	}
+	return names
 }
 
-func (e *endpoint) Deregister(region transport.Region) { e.regions.remove(region) }
+func (e *endpoint) Alloc(size int64) (*transport.Buffer, error) {
+	for _, backend := range e.choice.Backends {
+		if allocator, ok := backend.(Allocator); ok {
+			return allocator.Alloc(size)
+		}
+	}
+	return transport.Alloc(size)
+}
+
+func (e *endpoint) Register(memory transport.Memory) (transport.Region, error) {
+	if !e.enter() {
+		return 0, errEndpointClosed
+	}
+	defer e.running.Done()
+	region, err := e.regions.add(memory, false)
+	if err != nil {
+		return 0, fmt.Errorf("register %d bytes: %w", memory.Size(), err)
+	}
+	return region, nil
+}
+
+func (e *endpoint) Deregister(region transport.Region) {
+	e.regions.remove(region)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for l := range e.links {
+		l.revoke(region)
+	}
+}
 
 func (e *endpoint) Serve(service string, handle func(transport.Link)) (func(), error) {
 	e.mu.Lock()
@@ -148,7 +178,11 @@ func (e *endpoint) Close() error {
 		e.mu.Unlock()
 
 		e.running.Wait()
+		for len(e.slots) > 0 {
+			e.freeSlot(<-e.slots)
+		}
 		e.regions.close()
+		e.choice.Close()
 		for _, end := range ends {
 			(*end)()
 		}
@@ -156,13 +190,13 @@ func (e *endpoint) Close() error {
 	return nil
 }
 
-// spawn runs f in a goroutine that Close waits for, unless Close has begun.
-func (e *endpoint) spawn(f func()) bool {
+// enter has Close wait for a call of e.running.Done, unless Close has begun.
+func (e *endpoint) enter() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.life.Err() != nil {
 		return false
 	}
-	e.running.Go(f)
+	e.running.Add(1)
 	return true
 }

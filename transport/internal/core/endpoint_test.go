@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
 )
 
@@ -61,13 +62,13 @@ func TestOpenPicksNoAddressOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestDeviceMemoryIsRefused(t *testing.T) {
+func TestADeviceThatIsNotThereIsRefused(t *testing.T) {
 	e := serving(t, transport.Config{})
 	l := must(e.Dial(t.Context(), e.Address(), "test"))
-	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{Pointer: 1 << 40, Size: 1}})
-	after := transport.After{Event: 1}
+	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{Ordinal: 999, Pointer: 1 << 40, Size: 1}})
+	after := transport.After{Ordinal: 999, Event: 1}
 	for _, err := range []error{register, l.Read(t.Context(), nil, after), l.Send(t.Context(), nil, after)} {
-		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "host memory only") {
+		if err == nil || !strings.Contains(err.Error(), "GPU 999") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -124,8 +125,8 @@ func TestListenerChecksTheKeyAndVersionItself(t *testing.T) {
 	withoutKey.Certificates = nil
 	for name, config := range map[string]*tls.Config{"no key": withoutKey, "another version": e.keys.ClientTLS("muster-data/0")} {
 		conn := tls.Client(must(net.Dial("tcp", e.Address().HostPort)), config)
-		_ = writeHello(conn, e.hello("test")) // The refusal may come before or after this.
-		if _, err := readHello(conn); err == nil {
+		_ = writeMessage(conn, e.hello("test")) // The refusal may come before or after this.
+		if err := readMessage(conn, new(datapb.Hello)); err == nil {
 			t.Errorf("a dialler with %s was answered", name)
 		}
 		conn.Close()
@@ -156,7 +157,9 @@ func TestReadAllocatesNothingForAPiece(t *testing.T) {
 		pieces[i] = transport.Piece{Local: local, LocalOffset: int64(2 * i), Remote: remote, Length: 1}
 	}
 	read := func() { must(0, l.Read(t.Context(), pieces, transport.After{})) }
-	read()
+	for range 2 * requestWindow { // Until every batch has grown.
+		read()
+	}
 	if allocations := testing.AllocsPerRun(10, read); allocations > 20 {
 		t.Errorf("%v allocations for a read of %d pieces", allocations, len(pieces))
 	}

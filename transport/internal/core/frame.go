@@ -7,19 +7,25 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// A frame is a header, which holds a kind and a little-endian uint32, and a body.
-// Both are padded to frameAlignment. Each request is answered in order, by a data
-// frame and a verdict, or by a refusal.
+// A frame is a header and a body, each padded to frameAlignment.
+//
+// A request is answered, under its tag and in any order, by a verdict: intact,
+// refusal or failure. Unless the request names a staging slot for the back end to
+// write, a data frame comes first, or else the verdict is not intact.
 type frameKind byte
 
 const (
 	framePing    frameKind = iota + 1 // No body.
 	frameNotice                       // The number is the length of the body.
 	frameCredit                       // The number counts notices that were received. No body.
-	frameRequest                      // The number counts the spans in the body.
+	frameRequest                      // The number counts the spans in the body. The region is a slot, or 0.
 	frameData                         // The number is the length of the body: the bytes of those spans.
-	frameIntact                       // The verdict that the data is good. No body.
-	frameRefusal                      // The body is a fault. As a verdict, it says that the data was filler.
+	frameIntact                       // The data is good. No body.
+	frameRefusal                      // The body is a fault. Any data was filler.
+	frameFailure                      // The number is the length of the body, which says what went wrong.
+	frameCall                         // The number is the length of the body, a LinkCall.
+	frameReply                        // The number is the length of the body, a LinkReply.
+	frameRevoke                       // The region was described to the peer, and is no longer registered. No body.
 )
 
 const (
@@ -31,16 +37,22 @@ const (
 	headerSize = frameAlignment
 	spanSize   = 24
 	faultSize  = spanSize + 8
+	maxBody    = transport.MaxNotice
 
-	// maxSpans keeps a batch and its framing within one readv or writev (IOV_MAX is 1,024).
-	maxSpans = 1020
-	// maxBatch bounds the bytes of one request, and so the wait of a notice behind data.
-	maxBatch = 4 << 20
 	// Each end keeps to these windows, so the other's queues are bounded and its
 	// inbound loop never has to wait for anything but the socket.
 	requestWindow = 8
 	noticeWindow  = 64
+	callWindow    = 32
 )
+
+type header struct {
+	kind frameKind
+	// tag pairs an answer with its request, or a reply with its call.
+	tag    uint8
+	number int64 // Of 32 bits.
+	region transport.Region
+}
 
 // padding returns how many bytes follow a header or body of this size.
 func padding(size int) int { return -size & (frameAlignment - 1) }
@@ -51,24 +63,26 @@ func appendPadding(b []byte) []byte {
 	return append(b, zeros[:padding(len(b))]...)
 }
 
-func appendHeader(b []byte, kind frameKind, number int) []byte {
-	return appendPadding(binary.LittleEndian.AppendUint32(append(b, byte(kind)), uint32(number)))
+func appendHeader(b []byte, h header) []byte {
+	b = binary.LittleEndian.AppendUint32(append(b, byte(h.kind), h.tag), uint32(h.number))
+	return appendPadding(binary.LittleEndian.AppendUint64(b, uint64(h.region)))
 }
 
-func appendNotice(b, notice []byte) []byte {
-	return appendPadding(append(appendHeader(b, frameNotice, len(notice)), notice...))
+func parseHeader(b []byte) header {
+	return header{frameKind(b[0]), b[1], int64(binary.LittleEndian.Uint32(b[2:])), transport.Region(binary.LittleEndian.Uint64(b[6:]))}
 }
 
-func appendRequest(b []byte, spans []span) []byte {
-	b = appendHeader(b, frameRequest, len(spans))
+// appendFrame adds a frame whose number is the length of its body.
+func appendFrame(b []byte, kind frameKind, tag uint8, body []byte) []byte {
+	return appendPadding(append(appendHeader(b, header{kind: kind, tag: tag, number: int64(len(body))}), body...))
+}
+
+func appendRequest(b []byte, tag uint8, spans []span, into transport.Region) []byte {
+	b = appendHeader(b, header{frameRequest, tag, int64(len(spans)), into})
 	for _, s := range spans {
 		b = encodeSpan(b, s)
 	}
 	return appendPadding(b)
-}
-
-func parseHeader(b []byte) (frameKind, int64) {
-	return frameKind(b[0]), int64(binary.LittleEndian.Uint32(b[1:]))
 }
 
 func encodeSpan(b []byte, s span) []byte {
@@ -85,37 +99,13 @@ func decodeSpan(b []byte) span {
 	}
 }
 
-func appendRefusal(b []byte, f *fault) []byte {
-	b = encodeSpan(appendHeader(b, frameRefusal, 0), f.span)
+func appendRefusal(b []byte, tag uint8, f *fault) []byte {
+	b = encodeSpan(appendHeader(b, header{kind: frameRefusal, tag: tag}), f.span)
 	return appendPadding(binary.LittleEndian.AppendUint64(b, uint64(f.size)))
 }
 
 func decodeFault(b []byte) *fault {
 	return &fault{decodeSpan(b), int64(binary.LittleEndian.Uint64(b[spanSize:]))}
-}
-
-// A batch is the spans of one request, at one end.
-type batch struct {
-	spans []span // In this end's memory.
-	bytes int64
-
-	// Only at the end that asks.
-	remote []span
-	read   *read
-}
-
-// decode fills the batch from the body of a request.
-func (b *batch) decode(body []byte) error {
-	b.spans, b.bytes = b.spans[:0], 0
-	for ; len(body) >= spanSize; body = body[spanSize:] {
-		s := decodeSpan(body)
-		if s.length <= 0 || s.length > maxBatch-b.bytes {
-			return violation("a request with a span of %d bytes after %d others", s.length, b.bytes)
-		}
-		b.spans = append(b.spans, s)
-		b.bytes += s.length
-	}
-	return nil
 }
 
 func violation(format string, args ...any) error {

@@ -15,10 +15,11 @@ import (
 // replay feeds a link the frames of a peer that reads nothing, and returns why the link ended.
 func replay(e *endpoint, frames []byte) error {
 	ours, theirs := net.Pipe()
-	l := must(e.startLink(ours, struct {
+	l := e.newLink(ours, e.hello("test"), false)
+	must(0, l.start(struct {
 		io.Reader
 		writeOnly
-	}{bytes.NewReader(frames), writeOnly{ours}}, e.hello("test")))
+	}{bytes.NewReader(frames), writeOnly{ours}}))
 	<-l.stopped
 	theirs.Close()
 	return l.Err()
@@ -28,17 +29,25 @@ func replay(e *endpoint, frames []byte) error {
 type writeOnly struct{ net.Conn }
 
 func badFrames() map[string][]byte {
-	request := func(s span) []byte { return appendRequest(nil, []span{s}) }
+	request := func(s span) []byte { return appendRequest(nil, 0, []span{s}, 0) }
+	bare := func(kind frameKind, number int64) []byte {
+		return appendHeader(nil, header{kind: kind, number: number})
+	}
 	return map[string][]byte{
-		"a frame of kind 99":           appendHeader(nil, 99, 0),
-		"a notice of 2147483647 bytes": appendHeader(nil, frameNotice, math.MaxInt32),
-		"notices in flight":            bytes.Repeat(appendHeader(nil, frameNotice, 0), noticeWindow+1),
-		"credit for a notice":          appendHeader(nil, frameCredit, 1),
-		"a request of 2147483647":      appendHeader(nil, frameRequest, math.MaxInt32),
+		"a frame of kind 99":           bare(99, 0),
+		"a notice of 2147483647 bytes": bare(frameNotice, math.MaxInt32),
+		"notices in flight":            bytes.Repeat(bare(frameNotice, 0), noticeWindow+1),
+		"credit for a notice":          bare(frameCredit, 1),
+		"a request of 2147483647":      bare(frameRequest, math.MaxInt32),
+		"for slot 0x7 over tcp":        appendRequest(nil, 0, []span{{length: 1}}, 7),
 		"a span of -1 bytes":           request(span{length: -1}),
 		"a span of 1099511627776":      request(span{length: 1 << 40}),
 		"requests in flight":           bytes.Repeat(request(span{length: 1}), requestWindow+2),
-		"an answer to no request":      appendHeader(nil, frameData, 1),
+		"an answer to no request":      bare(frameData, 1),
+		"a body of 2147483647 bytes":   bare(frameCall, math.MaxInt32),
+		"a malformed call":             appendFrame(nil, frameCall, 0, []byte{255}),
+		"0 regions over tcp":           bare(frameCall, 0),
+		"a reply to no call":           bare(frameReply, 0),
 	}
 }
 
@@ -53,7 +62,7 @@ func TestBadFramesEndTheLink(t *testing.T) {
 
 func TestFramesKeepTheStreamAligned(t *testing.T) {
 	for size := range 2 * frameAlignment {
-		for _, frame := range [][]byte{appendNotice(nil, make([]byte, size)), appendRequest(nil, make([]span, size))} {
+		for _, frame := range [][]byte{appendFrame(nil, frameNotice, 0, make([]byte, size)), appendRequest(nil, 0, make([]span, size), 0)} {
 			if len(frame)%frameAlignment != 0 {
 				t.Fatalf("a frame of kind %d has %d bytes", frame[0], len(frame))
 			}
@@ -104,9 +113,9 @@ func TestStreamStaysInStepAfterAFence(t *testing.T) {
 	const data = "abcdefgh"
 	for _, fenceSource := range []bool{true, false} {
 		for at := range 2*headerSize + len(data) + padding(len(data)) {
-			e := &endpoint{regions: newRegistry()}
+			e := &endpoint{regions: newRegistry(nil)}
 			got := make([]byte, len(data))
-			from, to := must(e.regions.add([]byte(data))), must(e.regions.add(got))
+			from, to := must(e.regions.add(transport.Memory{Host: []byte(data)}, false)), must(e.regions.add(transport.Memory{Host: got}, false))
 			var stream bytes.Buffer
 			writer := &trickle{stream: &stream, at: -1, fence: func() { e.regions.remove(from) }}
 			reader := &trickle{stream: &stream, at: -1, fence: func() { e.regions.remove(to) }, reads: true}
@@ -115,9 +124,9 @@ func TestStreamStaysInStepAfterAFence(t *testing.T) {
 			} else {
 				reader.at = at
 			}
-			l := &link{endpoint: e, idle: make(chan *batch, 1), asked: make(chan *batch, 1)}
+			l := &link{endpoint: e, idle: make(chan *batch, 1)}
 			r := &read{unanswered: int64(len(data)), done: make(chan struct{})}
-			l.asked <- &batch{spans: []span{{to, 0, 8}}, bytes: 8, read: r}
+			l.asked[0].Store(&batch{spans: []span{{to, 0, 8}}, bytes: 8, read: r})
 
 			must(0, newOutbound(l, writer).answer(&batch{spans: []span{{from, 0, 3}, {from, 3, 5}}, bytes: 8}))
 			if stream.Len()%frameAlignment != 0 {

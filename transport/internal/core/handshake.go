@@ -28,6 +28,8 @@ const protocol = "muster-data/1"
 //	dialler                          listener
 //	mutual TLS, then Hello    ─────►
 //	                          ◄───── Hello
+//	Proposal                  ─────►              as often as it takes
+//	                          ◄───── Proposal     to choose a back end
 //	one byte, on the link     ─────►
 //
 // The listener writes no frame before that byte.
@@ -35,6 +37,10 @@ const protocol = "muster-data/1"
 func (e *endpoint) handshakeTimeout() time.Duration { return max(e.timeout, defaultTimeout) }
 
 func (e *endpoint) Dial(ctx context.Context, peer transport.Address, service string) (transport.Link, error) {
+	if !e.enter() {
+		return nil, &transport.PeerError{Peer: peer, Err: fmt.Errorf("link: %w", errEndpointClosed)}
+	}
+	defer e.running.Done()
 	bounded, cancel := context.WithTimeout(ctx, e.handshakeTimeout())
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
@@ -53,7 +59,7 @@ func (e *endpoint) Dial(ctx context.Context, peer transport.Address, service str
 	return nil, &transport.PeerError{Peer: peer, Err: fmt.Errorf("link: %w", err)}
 }
 
-func (e *endpoint) dial(ctx context.Context, peer transport.Address, service string) (l *link, err error) {
+func (e *endpoint) dial(ctx context.Context, peer transport.Address, service string) (_ *link, err error) {
 	if _, _, err := net.SplitHostPort(peer.HostPort); err != nil {
 		return nil, fmt.Errorf("bad address %q: want host:port, or [host]:port for IPv6", peer.HostPort)
 	}
@@ -89,11 +95,11 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	}
 	mine := e.hello(service)
 	mine.PeerGeneration = peer.Generation
-	if err := writeHello(secure, mine); err != nil {
+	if err := writeMessage(secure, mine); err != nil {
 		return nil, lost(err)
 	}
-	theirs, err := readHello(secure)
-	switch {
+	theirs := new(datapb.Hello)
+	switch err := readMessage(secure, theirs); {
 	case err != nil:
 		return nil, lost(err)
 	case peer.Generation != 0 && peer.Generation != theirs.Generation:
@@ -102,14 +108,7 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	case theirs.Service == "":
 		return nil, fmt.Errorf("%w: it does not serve %q", transport.ErrNoService, service)
 	}
-	stream := e.streamFor(secure, theirs)
-	if _, err := stream.Write([]byte{0}); err != nil {
-		return nil, lost(err)
-	}
-	if !disarm() {
-		return nil, ctx.Err()
-	}
-	return e.startLink(conn, stream, theirs)
+	return e.establish(ctx, secure, mine, theirs, true, disarm)
 }
 
 // answer is the listener's half. The caller closes conn after an error.
@@ -118,8 +117,8 @@ func (e *endpoint) answer(ctx context.Context, conn net.Conn) (*link, func(trans
 	defer disarm()
 
 	secure := tls.Server(conn, e.keys.ServerTLS(protocol))
-	theirs, err := readHello(secure)
-	if err != nil {
+	theirs := new(datapb.Hello)
+	if err := readMessage(secure, theirs); err != nil {
 		return nil, nil, err
 	}
 	e.mu.Lock()
@@ -127,31 +126,52 @@ func (e *endpoint) answer(ctx context.Context, conn net.Conn) (*link, func(trans
 	e.mu.Unlock()
 	if handle == nil || theirs.PeerGeneration != 0 && theirs.PeerGeneration != e.generation {
 		refusal := fmt.Errorf("%s wants service %q of generation %d", addressOf(theirs), theirs.Service, theirs.PeerGeneration)
-		return nil, nil, errors.Join(refusal, writeHello(secure, e.hello("")))
+		return nil, nil, errors.Join(refusal, writeMessage(secure, e.hello("")))
 	}
-	if err := writeHello(secure, e.hello(theirs.Service)); err != nil {
+	mine := e.hello(theirs.Service)
+	if err := writeMessage(secure, mine); err != nil {
 		return nil, nil, err
 	}
-	stream := e.streamFor(secure, theirs)
-	if _, err := io.ReadFull(stream, make([]byte, 1)); err != nil {
-		return nil, nil, err
-	}
-	if !disarm() {
-		return nil, nil, ctx.Err()
-	}
-	l, err := e.startLink(conn, stream, theirs)
+	l, err := e.establish(ctx, secure, mine, theirs, false, disarm)
 	return l, handle, err
 }
 
-func (e *endpoint) streamFor(secure *tls.Conn, theirs *datapb.Hello) net.Conn {
-	if e.encrypt || theirs.Encrypt {
-		return secure
+// establish is the rest of the handshake, at either end. Disarm keeps ctx from closing the connection.
+func (e *endpoint) establish(
+	ctx context.Context, secure *tls.Conn, mine, theirs *datapb.Hello, dialled bool, disarm func() bool,
+) (_ *link, err error) {
+	stream := secure.NetConn()
+	l := e.newLink(stream, theirs, dialled)
+	defer func() {
+		if err != nil {
+			l.abandon(err)
+		}
+	}()
+	if err := l.negotiate(ctx, secure, mine, theirs); err != nil {
+		return nil, err
 	}
-	return secure.NetConn()
+	if l.encrypted {
+		stream = secure
+	}
+	if dialled {
+		_, err = stream.Write([]byte{0})
+	} else {
+		_, err = io.ReadFull(stream, make([]byte, 1))
+	}
+	if err != nil {
+		return nil, lost(err)
+	}
+	if !disarm() {
+		return nil, ctx.Err()
+	}
+	return l, l.start(stream)
 }
 
 func (e *endpoint) hello(service string) *datapb.Hello {
-	address := e.Address()
+	address, absent := e.Address(), map[string]string{}
+	for name, why := range e.choice.Absent {
+		absent[name] = textOf(why)
+	}
 	return &datapb.Hello{
 		HostPort:     address.HostPort,
 		Name:         address.Name,
@@ -159,6 +179,8 @@ func (e *endpoint) hello(service string) *datapb.Hello {
 		Service:      service,
 		Encrypt:      e.encrypt,
 		TimeoutNanos: int64(e.timeout),
+		Backends:     e.Backends(),
+		Absent:       absent,
 	}
 }
 
@@ -166,28 +188,27 @@ func addressOf(hello *datapb.Hello) transport.Address {
 	return transport.Address{HostPort: hello.HostPort, Name: hello.Name, Generation: hello.Generation}
 }
 
-func writeHello(w io.Writer, hello *datapb.Hello) error {
-	message, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 2), hello)
+func writeMessage(w io.Writer, message proto.Message) error {
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 2), message)
 	if err != nil {
 		return err
 	}
-	if len(message)-2 > math.MaxUint16 {
-		return errors.New("the names of the endpoint and the service exceed 64 KiB")
+	if len(encoded)-2 > math.MaxUint16 {
+		return errors.New("a message of the handshake exceeds 64 KiB; are the names of the endpoint and the service so long?")
 	}
-	binary.LittleEndian.PutUint16(message, uint16(len(message)-2))
-	_, err = w.Write(message)
+	binary.LittleEndian.PutUint16(encoded, uint16(len(encoded)-2))
+	_, err = w.Write(encoded)
 	return err
 }
 
-func readHello(r io.Reader) (*datapb.Hello, error) {
+func readMessage(r io.Reader, message proto.Message) error {
 	var size uint16
 	if err := binary.Read(r, binary.LittleEndian, &size); err != nil {
-		return nil, err
+		return err
 	}
-	message := make([]byte, size)
-	if _, err := io.ReadFull(r, message); err != nil {
-		return nil, err
+	encoded := make([]byte, size)
+	if _, err := io.ReadFull(r, encoded); err != nil {
+		return err
 	}
-	hello := new(datapb.Hello)
-	return hello, proto.Unmarshal(message, hello)
+	return proto.Unmarshal(encoded, message)
 }

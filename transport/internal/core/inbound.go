@@ -51,31 +51,48 @@ func (in *inbound) run() error {
 		if err := in.fill(in.header[:]); err != nil {
 			return err
 		}
-		var err error
-		switch kind, number := parseHeader(in.header[:]); kind {
-		case framePing:
-		case frameNotice:
-			err = in.takeNotice(number)
-		case frameCredit:
-			err = in.takeCredit(number)
-		case frameRequest:
-			err = in.takeRequest(number)
-		case frameData, frameRefusal:
-			err = in.takeAnswer(kind, number)
-		default:
-			err = violation("a frame of kind %d", kind)
-		}
-		if err != nil {
+		if err := in.take(parseHeader(in.header[:])); err != nil {
 			return err
 		}
 	}
 }
 
+func (in *inbound) take(h header) error {
+	switch h.kind {
+	case framePing:
+		return nil
+	case frameNotice:
+		return in.takeNotice(h.number)
+	case frameCredit:
+		return in.takeCredit(h.number)
+	case frameRequest:
+		return in.takeRequest(h)
+	case frameData, frameIntact, frameRefusal, frameFailure:
+		return in.takeAnswer(h)
+	case frameRevoke:
+		in.takeRevocation(h.region)
+		return nil
+	case frameCall, frameReply:
+		body, err := in.readBody(h.number)
+		if err != nil {
+			return err
+		}
+		if h.kind == frameCall {
+			return in.takeCall(h.tag, body)
+		}
+		return in.takeReply(h.tag, body)
+	}
+	return violation("a frame of kind %d", h.kind)
+}
+
 func (in *inbound) fill(buffer []byte) error { return moveBytes(in.socket, &in.single, buffer) }
 
 // readBody returns a body of n bytes, which are valid until the next call.
-func (in *inbound) readBody(n int) ([]byte, error) {
-	padded := n + padding(n)
+func (in *inbound) readBody(n int64) ([]byte, error) {
+	if n > maxBody {
+		return nil, violation("a body of %d bytes", n)
+	}
+	padded := int(n) + padding(int(n))
 	in.body = slices.Grow(in.body[:0], padded)[:padded]
 	return in.body[:n], in.fill(in.body)
 }
@@ -107,64 +124,94 @@ func (in *inbound) takeCredit(notices int64) error {
 	return nil
 }
 
-func (in *inbound) takeRequest(spans int64) error {
-	if spans == 0 || spans > maxSpans {
-		return violation("a request of %d spans", spans)
+func (in *inbound) takeRequest(h header) error {
+	if h.number == 0 || h.number > maxSpans || h.region != 0 && in.path == nil {
+		return violation("a request of %d spans, for slot %#x over %s", h.number, h.region, in.Backend())
 	}
-	body, err := in.readBody(int(spans) * spanSize)
+	body, err := in.readBody(h.number * spanSize)
 	if err != nil {
 		return err
 	}
+	var b *batch
 	select {
-	case b := <-in.spare:
-		if err := b.decode(body); err != nil {
-			return err
-		}
-		in.owed <- b
-		return nil
+	case b = <-in.spare:
 	default:
 		return violation("more than %d requests in flight", requestWindow)
 	}
+	if err := b.decode(h, body); err != nil {
+		return err
+	}
+	if b.into != 0 || len(b.spans) > maxVector || in.endpoint.regions.onGPU(b.spans) {
+		in.users.Go(func() { in.stage(b) })
+	} else {
+		in.owed <- b
+	}
+	return nil
 }
 
-// takeAnswer settles the oldest request.
-func (in *inbound) takeAnswer(kind frameKind, size int64) error {
-	var b *batch
-	select {
-	case b = <-in.asked:
-	default:
-		return violation("an answer to no request")
-	}
+// takeAnswer settles a request.
+func (in *inbound) takeAnswer(h header) error {
+	b := in.asked[h.tag%requestWindow].Swap(nil)
 	var failure error
-	if kind == frameData {
-		if size != b.bytes {
-			return violation("%d bytes in answer to a request for %d", size, b.bytes)
+	switch {
+	case b == nil:
+		return violation("an answer to no request")
+	case h.kind == frameIntact && b.into == 0:
+		return violation("a verdict on no data")
+	case h.kind != frameData:
+	case h.number != b.bytes:
+		return violation("%d bytes in answer to a request for %d", h.number, b.bytes)
+	case b.slot != nil:
+		if _, err := in.socket.move(in.withVerdict(append(in.buffers[:0], b.slot.Bytes()[:b.bytes]), b), unguarded{}); err != nil {
+			return err
 		}
+		h = parseHeader(in.header[:])
+	default:
 		if err := in.land(b); err != nil {
 			return err
 		}
 		if f := in.landing.view.fault; f != nil {
 			failure = f.describe("local")
 		}
-		kind, _ = parseHeader(in.header[:])
+		h = parseHeader(in.header[:])
 	}
-	switch kind {
+	return in.takeVerdict(h, b, failure)
+}
+
+func (in *inbound) takeVerdict(h header, b *batch, failure error) error {
+	switch h.kind {
 	case frameIntact:
+		if b.slot != nil {
+			in.users.Go(func() { in.unstage(b) })
+			return nil
+		}
 	case frameRefusal:
 		body, err := in.readBody(faultSize)
 		if err != nil {
 			return err
 		}
 		failure = decodeFault(body).describe("its")
+	case frameFailure:
+		body, err := in.readBody(h.number)
+		if err != nil {
+			return err
+		}
+		failure = fmt.Errorf("%w: it could not send: %s", transport.ErrPeerLost, body)
+		in.endpoint.discardSlot(b) // Some of its write may yet land.
 	default:
-		return violation("a verdict of kind %d", kind)
+		return violation("a verdict of kind %d", h.kind)
 	}
-	if failure != nil {
-		failure = in.blame(fmt.Errorf("read: %w", failure))
-	}
-	b.read.settle(b.bytes, failure)
-	in.idle <- b
+	in.finish(b, failure)
 	return nil
+}
+
+// withVerdict ends the buffers for a data frame's body with its padding and the next header.
+func (in *inbound) withVerdict(buffers [][]byte, b *batch) vector {
+	if pad := padding(int(b.bytes)); pad > 0 {
+		buffers = append(buffers, in.padding[:pad])
+	}
+	in.buffers = append(buffers, in.header[:]) //nolint:gocritic // It keeps the grown array for the next batch.
+	return in.buffers
 }
 
 // land reads a data frame's body into the batch's memory, or drops what may no
@@ -172,16 +219,12 @@ func (in *inbound) takeAnswer(kind frameKind, size int64) error {
 func (in *inbound) land(b *batch) error {
 	in.landing.read = b.read
 	buffers, ok := in.landing.view.open(b.spans, in.buffers[:0])
-	pad := padding(int(b.bytes))
-	if pad > 0 {
-		buffers = append(buffers, in.padding[:pad])
-	}
-	in.buffers = append(buffers, in.header[:]) //nolint:gocritic // It keeps the grown array for the next batch.
-	defer clear(in.buffers)
+	frame := in.withVerdict(buffers, b)
+	defer clear(frame)
 
-	unread := int(b.bytes) + pad + headerSize
+	unread := int(b.bytes) + padding(int(b.bytes)) + headerSize
 	if ok {
-		left, err := in.socket.move(in.buffers, &in.landing)
+		left, err := in.socket.move(frame, &in.landing)
 		if !errors.Is(err, errFenced) {
 			return err
 		}

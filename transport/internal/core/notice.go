@@ -11,24 +11,26 @@ import (
 const creditEvery = noticeWindow / 4
 
 func (l *link) Send(ctx context.Context, notice []byte, after transport.After) error {
-	if err := l.ready(ctx, "send", after); err != nil {
-		return err
-	}
+	return l.explain("send", l.send(ctx, notice, after))
+}
+
+func (l *link) send(ctx context.Context, notice []byte, after transport.After) error {
 	if len(notice) > transport.MaxNotice {
-		return l.blame(fmt.Errorf("send: %w: a notice of %d bytes exceeds the limit of %d; register the data and let the peer read it",
-			transport.ErrOutOfRange, len(notice), transport.MaxNotice))
+		return fmt.Errorf("%w: a notice of %d bytes exceeds the limit of %d; register the data and let the peer read it",
+			transport.ErrOutOfRange, len(notice), transport.MaxNotice)
+	}
+	if err := l.await(ctx, after); err != nil {
+		return err
 	}
 	select {
 	case l.unreceived <- struct{}{}:
+		l.post(frameNotice, 0, notice)
+		return nil
 	case <-l.life.Done():
 		return l.Err()
 	case <-ctx.Done():
-		return l.blame(fmt.Errorf("send: it has yet to receive earlier notices: %w", ctx.Err()))
+		return fmt.Errorf("it has yet to receive earlier notices: %w", ctx.Err())
 	}
-	l.mu.Lock()
-	l.outbox = appendNotice(l.outbox, notice)
-	l.unlockAndFlush()
-	return nil
 }
 
 func (l *link) Receive(ctx context.Context) ([]byte, error) {
@@ -37,8 +39,8 @@ func (l *link) Receive(ctx context.Context) ([]byte, error) {
 		l.credit()
 		return notice, nil
 	case <-ctx.Done():
-		return nil, l.blame(fmt.Errorf("wait for a notice: %w", ctx.Err()))
-	case <-l.stopped:
+		return nil, l.explain("wait for a notice", ctx.Err())
+	case <-l.drained:
 	}
 	select {
 	case notice := <-l.notices:
@@ -54,7 +56,7 @@ func (l *link) credit() {
 		l.mu.Unlock()
 		return
 	}
-	l.outbox = appendHeader(l.outbox, frameCredit, l.received)
+	l.outbox = appendHeader(l.outbox, header{kind: frameCredit, number: l.received})
 	l.received = 0
 	l.unlockAndFlush()
 }

@@ -9,14 +9,13 @@ type outbound struct {
 	view    view
 	frames  []byte
 	header  [headerSize]byte
-	intact  []byte // Zeros for any body's padding, then the verdict.
+	intact  [frameAlignment + headerSize]byte // Zeros for any body's padding, then the verdict.
 	buffers [][]byte
 	single  [1][]byte
 }
 
 func newOutbound(l *link, socket mover) *outbound {
-	intact := appendHeader(make([]byte, frameAlignment), frameIntact, 0)
-	return &outbound{link: l, socket: socket, view: view{registry: l.endpoint.regions}, intact: intact}
+	return &outbound{link: l, socket: socket, view: view{registry: l.endpoint.regions}}
 }
 
 func (out *outbound) run() error {
@@ -45,11 +44,21 @@ func (out *outbound) run() error {
 
 func (out *outbound) write(frames []byte) error { return moveBytes(out.socket, &out.single, frames) }
 
-// answer sends a batch straight from registered memory. If some of that is
-// deregistered on the way, filler completes the frame and a refusal follows it.
+// answer sends a batch from its slot, or straight from registered memory. If some of
+// that is deregistered on the way, filler completes the frame and a refusal follows it.
 func (out *outbound) answer(b *batch) error {
+	if len(b.verdict) > 0 {
+		return out.write(b.verdict)
+	}
 	size, pad := int(b.bytes), padding(int(b.bytes))
-	header, trailer := appendHeader(out.header[:0], frameData, size), out.intact[frameAlignment-pad:]
+	trailer := appendHeader(out.intact[:frameAlignment], header{kind: frameIntact, tag: b.tag})[frameAlignment-pad:]
+	header := appendHeader(out.header[:0], header{kind: frameData, tag: b.tag, number: b.bytes})
+	if b.slot != nil {
+		out.buffers = append(out.buffers[:0], header, b.slot.Bytes()[:size], trailer)
+		_, err := out.socket.move(out.buffers, unguarded{})
+		out.endpoint.returnSlot(b)
+		return err
+	}
 	buffers, ok := out.view.open(b.spans, append(out.buffers[:0], header))
 	out.buffers = append(buffers, trailer) //nolint:gocritic // It keeps the grown array for the next batch.
 	defer clear(out.buffers)
@@ -72,5 +81,5 @@ func (out *outbound) answer(b *batch) error {
 			return err
 		}
 	}
-	return out.write(appendRefusal(nil, out.view.fault))
+	return out.write(appendRefusal(nil, b.tag, out.view.fault))
 }

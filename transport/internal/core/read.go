@@ -2,15 +2,40 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/muster/muster/transport"
 )
 
-// A read is one call of Read, which is asked for in batches. Inbound holds mu
-// whenever it writes to the caller's memory, so once the read is over nothing
-// more lands, and the answers still to come are dropped.
+func (l *link) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
+	if !l.enter() {
+		return l.Err()
+	}
+	defer l.users.Done()
+	return l.explain("read", l.read(ctx, pieces, after))
+}
+
+func (l *link) read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
+	if err := l.await(ctx, after); err != nil {
+		return err
+	}
+	bytes, onGPU, err := l.endpoint.regions.checkLocal(pieces)
+	if err != nil || bytes == 0 {
+		return err
+	}
+	if l.path != nil {
+		if err := l.readDirectly(ctx, pieces); !errors.Is(err, ErrStage) {
+			return err
+		}
+	}
+	return l.request(ctx, pieces, bytes, onGPU)
+}
+
+// A read is one call of Read, which is asked for in batches. Whoever writes to
+// the caller's memory holds mu, so once the read is over nothing more lands, and
+// the answers still to come are dropped.
 type read struct {
 	mu         sync.Mutex
 	unanswered int64 // Bytes.
@@ -30,20 +55,9 @@ func (r *read) settle(bytes int64, err error) {
 	}
 }
 
-func (l *link) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
-	if err := l.ready(ctx, "read", after); err != nil {
-		return err
-	}
-	if err := l.endpoint.regions.checkLocal(pieces); err != nil {
-		return l.blame(fmt.Errorf("read: %w", err))
-	}
-	r := &read{done: make(chan struct{})}
-	for _, p := range pieces {
-		r.unanswered += p.Length
-	}
-	unasked := r.unanswered
-	r.settle(0, nil)
-
+// request has the peer send the pieces: over the connection, or through slots if the link has a path.
+func (l *link) request(ctx context.Context, pieces []transport.Piece, unasked int64, onGPU bool) error {
+	r := &read{unanswered: unasked, done: make(chan struct{})}
 	next := cursor{pieces: pieces}
 	for {
 		idle := l.idle
@@ -52,10 +66,14 @@ func (l *link) Read(ctx context.Context, pieces []transport.Piece, after transpo
 		}
 		select {
 		case b := <-idle:
-			b.read = r
-			unasked -= l.ask(b, &next)
+			next.fill(b)
+			b.read, unasked = r, unasked-b.bytes
+			if err := l.ask(b, onGPU); err != nil {
+				l.finish(b, err)
+				return r.err
+			}
 		case <-ctx.Done():
-			r.settle(0, l.blame(fmt.Errorf("read: %w", ctx.Err())))
+			r.settle(0, ctx.Err())
 			return r.err
 		case <-l.life.Done():
 			r.settle(0, l.Err())
@@ -66,37 +84,43 @@ func (l *link) Read(ctx context.Context, pieces []transport.Piece, after transpo
 	}
 }
 
-// ask requests the next batch of pieces, and returns its size.
-func (l *link) ask(b *batch, next *cursor) int64 {
-	next.fill(b)
-	bytes := b.bytes
-	l.mu.Lock()
-	l.outbox = appendRequest(l.outbox, b.remote)
-	l.asked <- b // Under mu, to keep the order of the requests.
-	l.unlockAndFlush()
-	return bytes
-}
-
-// A cursor cuts a list of pieces into batches.
-type cursor struct {
-	pieces []transport.Piece
-	taken  int64 // Bytes of the first piece that earlier batches hold.
-}
-
-// fill puts the next pieces in b. Each side's neighbours are merged whether or
-// not the other's are, as the stream between them has no seams.
-func (c *cursor) fill(b *batch) {
-	b.spans, b.remote, b.bytes = b.spans[:0], b.remote[:0], 0
-	for len(c.pieces) > 0 && b.bytes < maxBatch && len(b.spans) < maxSpans && len(b.remote) < maxSpans {
-		p := &c.pieces[0]
-		if n := min(p.Length-c.taken, maxBatch-b.bytes); n > 0 {
-			b.spans = appendSpan(b.spans, span{p.Local, p.LocalOffset + c.taken, n})
-			b.remote = appendSpan(b.remote, span{p.Remote, p.RemoteOffset + c.taken, n})
-			b.bytes += n
-			c.taken += n
-		}
-		if c.taken == p.Length {
-			c.pieces, c.taken = c.pieces[1:], 0
+func (l *link) ask(b *batch, onGPU bool) (err error) {
+	if l.path != nil || onGPU || len(b.spans) > maxVector {
+		if b.slot, err = l.endpoint.takeSlot(); err != nil {
+			return err
 		}
 	}
+	if l.path != nil {
+		b.into = b.slot.region
+	}
+	l.mu.Lock()
+	l.outbox = appendRequest(l.outbox, b.tag, b.remote, b.into)
+	l.asked[b.tag].Store(b)
+	l.unlockAndFlush()
+	return nil
+}
+
+// unstage moves a batch from its slot to its place, while the next ones arrive.
+func (l *link) unstage(b *batch) {
+	var f *fault
+	var err error
+	b.read.mu.Lock()
+	if !b.read.over {
+		f, err = l.endpoint.regions.shuttle(b, scatter)
+	}
+	b.read.mu.Unlock()
+	if f != nil {
+		err = f.describe("local")
+	} else if err != nil {
+		err = fmt.Errorf("copy from a staging slot: %w", err)
+	}
+	l.finish(b, err)
+}
+
+// finish settles a batch, which the peer is done with.
+func (l *link) finish(b *batch, err error) {
+	l.endpoint.returnSlot(b)
+	b.read.settle(b.bytes, err)
+	b.read = nil
+	l.idle <- b
 }

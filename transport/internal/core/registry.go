@@ -1,147 +1,199 @@
 package core
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
 )
 
-// A registry holds an endpoint's registered memory. Links touch that memory
-// only under the read lock, and hold it only for one call that cannot block, so
-// taking the write lock fences them all without waiting for a peer.
+// A registry holds an endpoint's registered memory, and fences it without waiting
+// for a peer. The core touches that memory only under the read lock, which it holds
+// for one system call or one batch of copies. A path touches it only under a claim.
 type registry struct {
+	backends []Backend
+	// removing makes a second removal of a region wait for the first one's fence.
+	removing sync.Mutex
+
 	mu       sync.RWMutex
-	memory   map[transport.Region][]byte // Nil once closed.
+	entries  map[transport.Region]*entry
 	last     transport.Region
 	removals uint64
+
+	claiming sync.Mutex // Taken under mu, or alone.
+	claims   map[*claim]struct{}
 }
 
-func newRegistry() *registry {
-	// A random start keeps a restarted endpoint from honouring its predecessor's regions.
-	return &registry{memory: map[transport.Region][]byte{}, last: transport.Region(rand.Uint64() >> 1)}
+// An entry is one region. It does not change.
+type entry struct {
+	transport.Memory
+	size          int64
+	gpu           *cuda.Device   // Nil for host memory.
+	registrations []Registration // One for each back end.
 }
 
-func (r *registry) add(memory []byte) (transport.Region, error) {
+// A claim is a path's use of some regions. Removing one of them cancels it, and waits for its release.
+type claim struct {
+	entries  map[transport.Region]*entry
+	cancel   context.CancelCauseFunc
+	released chan struct{}
+}
+
+func newRegistry(backends []Backend) *registry {
+	return &registry{
+		backends: backends, entries: map[transport.Region]*entry{}, claims: map[*claim]struct{}{},
+		// A random start keeps a restarted endpoint from honouring its predecessor's regions.
+		last: transport.Region(rand.Uint64() >> 1),
+	}
+}
+
+func (r *registry) add(memory transport.Memory, writable bool) (_ transport.Region, err error) {
+	e := &entry{Memory: memory, size: memory.Size()}
+	if memory.Device != nil {
+		if memory.Host != nil {
+			return 0, errors.New("set either Host or Device")
+		}
+		device := *memory.Device // The caller may use its own again.
+		e.Device = &device
+		if e.gpu, err = cuda.Open(device.Ordinal); err != nil {
+			return 0, err
+		}
+		if err := e.gpu.Check(device); err != nil {
+			return 0, err
+		}
+	}
+	for _, backend := range r.backends {
+		registration, err := backend.Register(e.Memory, writable)
+		if err != nil {
+			e.close()
+			return 0, fmt.Errorf("%s: %w", backend.Name(), err)
+		}
+		e.registrations = append(e.registrations, registration)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.memory == nil {
-		return 0, errEndpointClosed
-	}
 	r.last++
-	r.memory[r.last] = memory
+	r.entries[r.last] = e
 	return r.last, nil
 }
 
+func (e *entry) close() {
+	for _, registration := range e.registrations {
+		registration.Close()
+	}
+}
+
 func (r *registry) remove(region transport.Region) {
+	r.removing.Lock()
+	defer r.removing.Unlock()
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.memory, region)
+	e := r.entries[region]
+	delete(r.entries, region)
 	r.removals++
-}
-
-func (r *registry) close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.memory = nil
-	r.removals++
-}
-
-// A span is a run of bytes in one region.
-type span struct {
-	region         transport.Region
-	offset, length int64
-}
-
-// appendSpan adds s to spans, or lengthens the last one if s follows on from it.
-func appendSpan(spans []span, s span) []span {
-	if n := len(spans); n > 0 {
-		if last := &spans[n-1]; last.region == s.region && last.offset+last.length == s.offset {
-			last.length += s.length
-			return spans
+	r.mu.Unlock()
+	if e == nil {
+		return
+	}
+	var cancelled []*claim
+	r.claiming.Lock()
+	for c := range r.claims {
+		if c.entries[region] != nil {
+			c.cancel(stale("local", region))
+			cancelled = append(cancelled, c)
 		}
 	}
-	return append(spans, s)
-}
-
-// A fault is why a span cannot be reached. It travels in refusals.
-type fault struct {
-	span
-	size int64 // Of the region, or unregistered.
-}
-
-const unregistered = -1
-
-func (f *fault) describe(whose string) error {
-	if f.size == unregistered {
-		return fmt.Errorf("%w: %s region %#x is not registered", transport.ErrStale, whose, f.region)
+	r.claiming.Unlock()
+	for _, c := range cancelled {
+		<-c.released
 	}
-	return fmt.Errorf("%w: %d bytes at offset %d of %s region %#x, which has %d",
-		transport.ErrOutOfRange, f.length, f.offset, whose, f.region, f.size)
+	e.close()
 }
 
-// resolve returns the bytes of a span. The caller holds the read lock.
-func (r *registry) resolve(s span) ([]byte, *fault) {
-	memory, ok := r.memory[s.region]
-	if !ok {
-		return nil, &fault{s, unregistered}
+// close needs that nothing is added any more.
+func (r *registry) close() {
+	r.mu.RLock()
+	regions := slices.Collect(maps.Keys(r.entries))
+	r.mu.RUnlock()
+	// Region 0 is none, and stands for a removal that another goroutine is still making.
+	for _, region := range append(regions, 0) {
+		r.remove(region)
 	}
-	if size := int64(len(memory)); s.offset < 0 || s.length < 0 || s.length > size-s.offset {
-		return nil, &fault{s, size}
-	}
-	return memory[s.offset : s.offset+s.length], nil
 }
 
-// checkLocal finds the first piece that has nowhere to land.
-func (r *registry) checkLocal(pieces []transport.Piece) error {
+// claim fills in the entries of the regions that c names, and holds them until release.
+func (r *registry) claim(c *claim) error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for i, p := range pieces {
-		if _, f := r.resolve(span{p.Local, p.LocalOffset, p.Length}); f != nil {
-			return fmt.Errorf("piece %d: %w", i, f.describe("local"))
+	for region := range c.entries {
+		if c.entries[region] = r.entries[region]; c.entries[region] == nil {
+			return stale("local", region)
 		}
 	}
+	c.released = make(chan struct{})
+	r.claiming.Lock()
+	defer r.claiming.Unlock()
+	r.claims[c] = struct{}{}
 	return nil
 }
 
-// A view is a list of spans in use by one goroutine. As a [guard], it admits
-// that goroutine for as long as all of them stay registered.
-type view struct {
+func (r *registry) release(c *claim) {
+	r.claiming.Lock()
+	defer r.claiming.Unlock()
+	delete(r.claims, c)
+	close(c.released)
+}
+
+// A finder finds the entries of spans, which mostly come in runs of one region.
+// It is good for one holding of the read lock.
+type finder struct {
 	registry *registry
-	spans    []span
-	removals uint64 // The registry's count when the spans were last found.
-	fault    *fault // Why entry was refused.
+	region   transport.Region
+	entry    *entry
 }
 
-// open points the view at spans, and appends their bytes to buffers.
-func (v *view) open(spans []span, buffers [][]byte) ([][]byte, bool) {
-	v.registry.mu.RLock()
-	defer v.registry.mu.RUnlock()
-	v.spans, v.removals, v.fault = spans, v.registry.removals, nil
-	for _, s := range spans {
-		var memory []byte
-		if memory, v.fault = v.registry.resolve(s); v.fault != nil {
-			return buffers, false
+func (f *finder) find(s span) (*entry, *fault) {
+	if s.region != f.region {
+		f.region, f.entry = s.region, f.registry.entries[s.region]
+	}
+	if f.entry == nil {
+		return nil, &fault{s, unregistered}
+	}
+	if !s.within(f.entry.size) {
+		return nil, &fault{s, f.entry.size}
+	}
+	return f.entry, nil
+}
+
+// checkLocal finds the first piece that has nowhere to land. It also sums their
+// lengths, and says whether any of them lands on a GPU.
+func (r *registry) checkLocal(pieces []transport.Piece) (bytes int64, onGPU bool, err error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	regions := finder{registry: r}
+	for i := range pieces {
+		p := &pieces[i]
+		e, f := regions.find(span{p.Local, p.LocalOffset, p.Length})
+		if f != nil {
+			return 0, false, fmt.Errorf("piece %d: %w", i, f.describe("local"))
 		}
-		buffers = append(buffers, memory)
+		bytes, onGPU = bytes+p.Length, onGPU || e.gpu != nil
 	}
-	return buffers, true
+	return bytes, onGPU, nil
 }
 
-func (v *view) enter() bool {
-	v.registry.mu.RLock()
-	if v.removals == v.registry.removals {
-		return true
-	}
-	for _, s := range v.spans {
-		if _, v.fault = v.registry.resolve(s); v.fault != nil {
-			v.registry.mu.RUnlock()
-			return false
-		}
-	}
-	v.removals = v.registry.removals
-	return true
+// onGPU reports whether any of the spans is in device memory.
+func (r *registry) onGPU(spans []span) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	regions := finder{registry: r}
+	return slices.ContainsFunc(spans, func(s span) bool {
+		e, _ := regions.find(s)
+		return e != nil && e.gpu != nil
+	})
 }
-
-func (v *view) leave() { v.registry.mu.RUnlock() }
