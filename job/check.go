@@ -84,7 +84,7 @@ func (r Role) checkEnv() error {
 			problem = "is not a variable's name; use letters, digits and _, and no digit first"
 		case slices.Contains(rankVariables, name):
 			problem = "is set by Muster for each worker; remove it"
-		case strings.HasPrefix(name, "MUSTER_"):
+		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable:
 			problem = "starts with MUSTER_, like the variables that Muster sets; choose another name"
 		case selectsDevices(name) && r.VisibleDevices != Unchanged:
 			problem = "is set by Muster to the reserved devices; remove it, or set visible_devices: unchanged"

@@ -97,6 +97,10 @@ const (
 	Unchanged Visibility = "unchanged"
 )
 
+// BackendsVariable lists, with commas, the back ends that workers' endpoints may use. It is the
+// one MUSTER_ variable that a role may set, and that workers inherit from their node.
+const BackendsVariable = "MUSTER_BACKENDS"
+
 // PortVariable returns the environment variable in which a worker finds the
 // port of the given name: MUSTER_PORT_HTTP for "http", and MUSTER_PORT_KV_LINK
 // for "kv-link".

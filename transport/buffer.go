@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/transport/internal/memfile"
 )
 
 const hugePage = 2 << 20
@@ -15,6 +17,7 @@ const hugePage = 2 << 20
 // be called concurrently with Free.
 type Buffer struct {
 	mapping []byte
+	file    *memfile.File // In place of a mapping, for shared memory.
 	bytes   []byte
 }
 
@@ -38,6 +41,23 @@ func Alloc(size int64) (*Buffer, error) {
 	return b, nil
 }
 
+// AllocShared is Alloc for memory that peers over shm can map, and so read with
+// one plain copy. It may take up all of its size at once. [Endpoint.Alloc] picks
+// between the two.
+func AllocShared(size int64) (*Buffer, error) {
+	// The system never refuses a memory file for its size, but it does refuse private memory.
+	b, err := Alloc(size)
+	if err != nil || size == 0 {
+		return b, err
+	}
+	b.Free()
+	if b.file, err = memfile.Create(size); err != nil {
+		return nil, fmt.Errorf("allocate %d bytes of shared memory: %w", size, err)
+	}
+	b.bytes = b.file.Bytes
+	return b, nil
+}
+
 // Bytes returns the memory, which is valid until Free.
 func (b *Buffer) Bytes() []byte { return b.bytes }
 
@@ -47,6 +67,9 @@ func (b *Buffer) Discard() {
 	if b.mapping != nil {
 		_ = unix.Madvise(b.mapping, unix.MADV_DONTNEED) // Locked pages stay, until Free.
 	}
+	if b.file != nil {
+		b.file.Discard()
+	}
 }
 
 // Free unmaps the memory: touching it afterwards crashes the process.
@@ -54,6 +77,9 @@ func (b *Buffer) Discard() {
 func (b *Buffer) Free() {
 	if b.mapping != nil {
 		_ = unix.Munmap(b.mapping) // Fails only for a range that is not a mapping.
-		*b = Buffer{}
 	}
+	if b.file != nil {
+		b.file.Close()
+	}
+	*b = Buffer{}
 }

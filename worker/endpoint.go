@@ -1,39 +1,69 @@
 package worker
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"strconv"
 
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/tcp"
+	"github.com/muster/muster/transport/auto"
+	"github.com/muster/muster/transport/rdma"
+	"github.com/muster/muster/transport/shm"
 )
 
 // An EndpointOption configures [Worker.OpenEndpoint].
 type EndpointOption func(*endpointOptions)
 
-type endpointOptions struct{ encrypt bool }
+type endpointOptions struct {
+	auto.Options
+	encrypt bool
+}
 
-// Encrypted encrypts the bulk data on the endpoint's links. Without it, they are only authenticated.
+// WithBackends names the back ends that the endpoint may use, out of "shm", "rdma"
+// and "tcp". One that the node lacks is then an error. It overrides MUSTER_BACKENDS.
+func WithBackends(names ...string) EndpointOption {
+	return func(o *endpointOptions) { o.Backends = names }
+}
+
+// WithRDMA configures the rdma back end. Unless they are set, Nearest and
+// ComputeCapability are what the node found for the worker's GPUs.
+func WithRDMA(options rdma.Options) EndpointOption {
+	return func(o *endpointOptions) { o.RDMA = options }
+}
+
+// WithSHM configures the shm back end.
+func WithSHM(options shm.Options) EndpointOption { return func(o *endpointOptions) { o.SHM = options } }
+
+// Encrypted encrypts the bulk data on the endpoint's links. Without it, they are only
+// authenticated. It rules out rdma, but not shm, whose bytes never leave the machine.
 func Encrypted() EndpointOption { return func(o *endpointOptions) { o.encrypt = true } }
 
 // OpenEndpoint opens an endpoint on the node's data interface, for the weights
-// and kvcache engines. Any worker of the cluster can link to it. The worker owns
-// it: it closes, with its engines, when the worker stops.
+// and kvcache engines. Any worker of the cluster can link to it, over the best back
+// end that both have. The worker owns it: it closes, with its engines, when the worker stops.
 func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error) {
 	var o endpointOptions
 	for _, opt := range opts {
 		opt(&o)
 	}
+	if len(o.RDMA.Nearest) == 0 {
+		o.RDMA.Nearest = w.NICs()
+	}
+	for _, gpu := range w.identity.Gpus {
+		if !gpu.Simulated {
+			o.RDMA.ComputeCapability = cmp.Or(o.RDMA.ComputeCapability, gpu.ComputeCapability)
+		}
+	}
 	listener, err := ports.Listen(w.identity.DataListenHost, w.ports())
 	if err != nil {
 		return nil, fmt.Errorf("open an endpoint: %w", err)
 	}
-	endpoint, err := tcp.Open(transport.Config{
+	endpoint, err := auto.Open(transport.Config{
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
-		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt,
-	})
+		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
+	}, o.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,8 @@ func (l *launch) environment(inherited []string, dir string, reach *pb.Reach) []
 	for _, variable := range inherited {
 		// The token is given out only against a ticket. NODE_RANK is the machine's place
 		// in the cluster, which a launcher would take for its place in the job.
-		if !strings.HasPrefix(variable, "MUSTER_") && !strings.HasPrefix(variable, "NODE_RANK=") {
+		name, _, _ := strings.Cut(variable, "=")
+		if name == job.BackendsVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
 			env = append(env, variable)
 		}
 	}

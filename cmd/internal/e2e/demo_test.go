@@ -37,7 +37,7 @@ func (m *machine) isTidy() {
 func TestDemo(t *testing.T) {
 	m := newMachine(t)
 	out := m.start("demo -bin", bin, "-model", filepath.Base(m.model())).
-		exits(0, `bundle 2: node c, GPU 0 \(simulated\)`, `weights to decode.* over tcp.*GB/s`, `KV cache to decode.* over tcp.*GB/s`, "released the group").output()
+		exits(0, `bundle 2: node c, GPU 0 \(simulated\)`, `weights to decode.* over shm.*GB/s`, `KV cache to decode.* over shm.*GB/s`, "released the group").output()
 	if n := strings.Count(out, fmt.Sprintf("weights sha256=%x\n", sha256.Sum256([]byte("1st second")))); n != 3 {
 		t.Errorf("%d receivers printed the right digest", n)
 	}

@@ -20,8 +20,7 @@ type Choice struct {
 	Absent map[string]error
 }
 
-// Close closes the back ends, for whoever fails before an endpoint has taken them over.
-func (c Choice) Close() {
+func (c Choice) close() {
 	for _, backend := range c.Backends {
 		backend.Close()
 	}

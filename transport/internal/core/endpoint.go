@@ -53,13 +53,18 @@ type endpoint struct {
 func Open(config transport.Config, choice Choice) (transport.Endpoint, error) {
 	e, err := newEndpoint(&config, choice)
 	if err != nil {
-		if config.Listener != nil {
-			config.Listener.Close()
-		}
-		choice.Close()
-		return nil, fmt.Errorf("open endpoint: %w", err)
+		return nil, Refuse(config, choice, err)
 	}
 	return e, nil
+}
+
+// Refuse is the failure to open an endpoint: it closes what that would have taken over.
+func Refuse(config transport.Config, choice Choice, cause error) error {
+	if config.Listener != nil {
+		config.Listener.Close()
+	}
+	choice.close()
+	return fmt.Errorf("open endpoint: %w", cause)
 }
 
 func newEndpoint(config *transport.Config, choice Choice) (*endpoint, error) {
@@ -182,7 +187,7 @@ func (e *endpoint) Close() error {
 			e.freeSlot(<-e.slots)
 		}
 		e.regions.close()
-		e.choice.Close()
+		e.choice.close()
 		for _, end := range ends {
 			(*end)()
 		}
