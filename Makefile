@@ -55,3 +55,5 @@ linter:
 
 generators:
 	for tool in $(GENERATORS); do GOBIN="$(TOOLS)" go install $$tool || exit; done
+
+include test/*.mk

@@ -111,7 +111,7 @@ func (i *imports) acquire(c driver.Context, allocation driver.IPCHandle) (*impor
 	}
 	base, err := c.OpenIPC(allocation)
 	if err != nil {
-		return nil, fmt.Errorf("%w; the exporter must be another process that still holds it, on a GPU that this one sees, and containers must share their IPC and PID namespaces", err)
+		return nil, fmt.Errorf("%w; the exporter must be another process that still holds it, on a GPU that this one can reach, and containers must share their IPC and PID namespaces", err)
 	}
 	place, err := c.Locate(base)
 	if err != nil {

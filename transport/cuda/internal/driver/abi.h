@@ -97,7 +97,7 @@ enum { MU_CONSTANTS(MU_ENUMERATE) };
 	X(cuDeviceGetCount, "", int *) \
 	X(cuDeviceGet, "", int *, int) \
 	X(cuDeviceGetName, "", char *, int, int) \
-	X(cuDeviceGetUuid, "_v2", mu_uuid *, int) \
+	X(cuDeviceGetUuid_v2, "", mu_uuid *, int) \
 	X(cuDeviceGetPCIBusId, "", char *, int, int) \
 	X(cuDeviceGetAttribute, "", int *, unsigned, int) \
 	X(cuDevicePrimaryCtxRetain, "", mu_context *, int) \

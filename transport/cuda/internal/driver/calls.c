@@ -61,7 +61,7 @@ static mu_result describe(mu_device *d, int ordinal) {
 	TRY(cuDeviceGet(&device, ordinal));
 	TRY(cuDeviceGetName(d->name, sizeof d->name - 1, device));
 	TRY(cuDeviceGetPCIBusId(d->bus, sizeof d->bus - 1, device));
-	TRY(cuDeviceGetUuid(&d->uuid, device));
+	TRY(cuDeviceGetUuid_v2(&d->uuid, device));
 	TRY(cuDeviceGetAttribute(&d->major, MU_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
 	TRY(cuDeviceGetAttribute(&d->minor, MU_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
 	TRY(cuDeviceGetAttribute(&d->max_pitch, MU_CU_DEVICE_ATTRIBUTE_MAX_PITCH, device));
