@@ -1,162 +1,192 @@
 package kvcache
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/muster/muster/kvcache/internal/holds"
+	"github.com/muster/muster/kvcache/internal/plan"
+	"github.com/muster/muster/kvcache/internal/spans"
 	"github.com/muster/muster/transport"
 )
-
-// A Layer is the memory of one layer's K and V tensors, each from the start of
-// its block 0. The two may interleave within one allocation.
-type Layer struct {
-	K, V transport.Memory
-}
 
 // A Cache is a pool of blocks, each with a K and a V part in every layer. The
 // application decides which blocks a request uses.
 type Cache struct {
-	engine  *Engine
-	layout  layout
-	tensors []transport.Memory // K, then V, for each layer.
-	regions []transport.Region // Of the tensors.
-	owned   *transport.Buffer  // Nil for the caller's memory.
+	engine *Engine
+	id     int
+	layout layout
+	memory *memory
 
 	// Guarded by the engine's mutex.
-	holds []int32 // For each block, the pushes that read it, or filling.
-	held  int
+	places       []plan.Place // Of the tensors. Transfers share it, so it is replaced and never changed.
+	holds        *holds.Table
+	transfers    map[*holds.Hold]*transfer
+	unregistered bool
 }
 
-// filling marks a block that an arrival writes.
-const filling = -1
+// Register makes a cache of the caller's memory, on the host or on a GPU, which
+// must stay valid until the cache is unregistered or the engine is closed. The
+// tensors are in the order of [Layout.TensorSizes], and may share allocations.
+// The keys are as for [Cache.AddKey].
+func (e *Engine) Register(description Layout, tensors []transport.Memory, keys ...string) (*Cache, error) {
+	return e.addCache("register", description, keys, func(l layout) (*memory, error) { return callersMemory(l, tensors) })
+}
 
-// Allocate makes a cache of zeroed host memory, in the order [block, head, token,
-// dim]. It lasts until the engine is closed.
-func (e *Engine) Allocate(geometry Geometry, blocks int) (*Cache, error) {
-	l, err := checkLayout(Layout{Geometry: geometry, Blocks: blocks})
+// Allocate makes a cache of zeros on the engine's device, or in host memory if it
+// has none. It lasts until it is unregistered or the engine is closed.
+func (e *Engine) Allocate(description Layout, keys ...string) (*Cache, error) {
+	return e.addCache("allocate", description, keys, func(l layout) (*memory, error) { return e.allocate(l, e.device != nil) })
+}
+
+// AllocateHost is Allocate in host memory, also for an engine that has a device.
+func (e *Engine) AllocateHost(description Layout, keys ...string) (*Cache, error) {
+	return e.addCache("allocate", description, keys, func(l layout) (*memory, error) { return e.allocate(l, false) })
+}
+
+func (e *Engine) addCache(verb string, description Layout, keys []string, obtain func(layout) (*memory, error)) (_ *Cache, err error) {
+	e.control.Lock()
+	defer e.control.Unlock()
+	c := &Cache{engine: e, transfers: map[*holds.Hold]*transfer{}}
+	c.layout, err = checkLayout(description)
+	if err = cmp.Or(e.check(), err); err == nil {
+		c.memory, err = obtain(c.layout)
+	}
+	if err == nil {
+		if err = c.enter(keys); err != nil {
+			err = errors.Join(err, c.memory.release(e, (*transport.Buffer).Free))
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("allocate cache: %w", err)
-	}
-	c := &Cache{engine: e, layout: l}
-	if c.owned, err = transport.Alloc(2 * int64(geometry.Layers) * l.tensorSize); err != nil {
-		return nil, fmt.Errorf("allocate cache: %w", err)
-	}
-	for rest := c.owned.Bytes(); len(rest) > 0; rest = rest[l.tensorSize:] {
-		c.tensors = append(c.tensors, transport.Memory{Host: rest[:l.tensorSize]})
-	}
-	if err := e.add(c); err != nil {
-		c.owned.Free()
-		return nil, fmt.Errorf("allocate cache: %w", err)
+		return nil, fmt.Errorf("%s cache: %w", verb, err)
 	}
 	return c, nil
 }
 
-// Register makes a cache of the caller's memory, which must stay valid until the engine is closed.
-func (e *Engine) Register(description Layout, layers []Layer) (*Cache, error) {
-	l, err := checkLayout(description)
-	if err != nil {
-		return nil, fmt.Errorf("register cache: %w", err)
+// enter registers the cache's memory, and gives it its id and keys.
+func (c *Cache) enter(keys []string) error {
+	e := c.engine
+	if err := c.memory.register(e.endpoint); err != nil {
+		return err
 	}
-	if len(layers) != l.Geometry.Layers {
-		return nil, fmt.Errorf("register cache: the geometry has %d layers, but memory was given for %d", l.Geometry.Layers, len(layers))
-	}
-	c := &Cache{engine: e, layout: l}
-	for i, layer := range layers {
-		if min(layer.K.Size(), layer.V.Size()) < l.tensorSize {
-			return nil, fmt.Errorf("register cache: layer %d: %d blocks need %d bytes, but K has %d and V has %d",
-				i, l.Blocks, l.tensorSize, layer.K.Size(), layer.V.Size())
-		}
-		c.tensors = append(c.tensors, layer.K, layer.V)
-	}
-	if err := e.add(c); err != nil {
-		return nil, fmt.Errorf("register cache: %w", err)
-	}
-	return c, nil
-}
-
-func (e *Engine) add(c *Cache) error {
-	c.holds = make([]int32, c.layout.Blocks)
-	for _, tensor := range c.tensors {
-		region, err := e.endpoint.Register(tensor)
-		if err != nil {
-			c.deregister()
-			return err
-		}
-		c.regions = append(c.regions, region)
-	}
+	c.places, c.holds = c.memory.places(), holds.New(c.layout.Blocks)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		c.deregister()
-		return errEngineClosed
+	for _, key := range keys {
+		if err := c.addKey(key); err != nil {
+			c.removeKeys()
+			return err
+		}
 	}
-	e.caches = append(e.caches, c)
+	e.lastCache++
+	c.id, e.caches[e.lastCache] = e.lastCache, c
 	return nil
 }
 
-func (c *Cache) deregister() {
-	for _, region := range c.regions {
-		c.engine.endpoint.Deregister(region)
+// Unregister cancels the cache's transfers, without waiting for any peer, and
+// frees its memory if the engine allocated it. When it returns, nothing touches
+// the memory any more. It may be called again.
+func (c *Cache) Unregister() error {
+	e := c.engine
+	e.control.Lock()
+	defer e.control.Unlock()
+	e.mu.Lock()
+	c.unregistered = true
+	c.removeKeys()
+	ending := c.abortTransfers(fmt.Errorf("%w: %s has unregistered the cache", ErrCanceled, e.id))
+	delete(e.caches, c.id)
+	e.mu.Unlock()
+	for _, t := range ending {
+		<-t.done
 	}
+	return c.memory.release(e, (*transport.Buffer).Free)
 }
 
-// Layout describes the cache, with its strides filled in.
+// abortTransfers needs the engine's mutex. Those that it returns end once their reads have.
+func (c *Cache) abortTransfers(cause error) (ending []*transfer) {
+	for _, t := range c.transfers {
+		t.abort(cause)
+		ending = append(ending, t)
+	}
+	return ending
+}
+
+// usable needs the engine's mutex.
+func (c *Cache) usable() error {
+	if c.unregistered {
+		return errUnregistered
+	}
+	return c.engine.usable()
+}
+
+// ID returns the cache's number in its engine. They start at 1, and none is used twice.
+func (c *Cache) ID() int { return c.id }
+
+// Layout describes the cache, with its defaults filled in.
 func (c *Cache) Layout() Layout { return c.layout.Layout }
 
-// Block returns the memory of a block in one layer, which is valid until the
-// engine is closed. It returns nil for device memory, and for a layer or block
-// that the cache does not have.
+// Tensors returns the cache's memory, in the order of [Layout.TensorSizes]. What
+// the engine allocated is valid until Unregister or Close; then there is none.
+func (c *Cache) Tensors() (tensors []transport.Memory) {
+	if !c.stands() {
+		return nil
+	}
+	for _, tensor := range c.memory.tensors {
+		tensors = append(tensors, spans.Slice(tensor, 0, tensor.Size()))
+	}
+	return tensors
+}
+
+func (c *Cache) stands() bool {
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	return c.usable() == nil
+}
+
+// Block returns the memory of a block in one layer, which is valid as that of
+// [Cache.Tensors] is. It returns nil for device memory, for a layer, block or V
+// that the cache does not have, and if a block's K is not one run of bytes.
 func (c *Cache) Block(layer, block int) (k, v []byte) {
-	l := &c.layout
-	if layer < 0 || layer >= l.Geometry.Layers || block < 0 || block >= l.Blocks {
+	grid := &c.layout.grids[0]
+	size, dense := grid.DenseBlock()
+	if !dense || layer < 0 || layer >= grid.Layers || block < 0 || block >= grid.Blocks || c.memory.tensors[0].Device != nil || !c.stands() {
 		return nil, nil
 	}
-	in := func(tensor transport.Memory) []byte {
-		if tensor.Device != nil {
-			return nil
-		}
-		return tensor.Host[l.offset(block):][:l.blockSize:l.blockSize]
+	var parts [2][]byte
+	for kv := range grid.KV {
+		tensor, offset := grid.Locate(layer, kv)
+		parts[kv] = spans.Slice(c.memory.tensors[tensor], offset+int64(block)*grid.Strides.Block, size).Host
 	}
-	return in(c.tensors[2*layer]), in(c.tensors[2*layer+1])
+	return parts[0], parts[1]
 }
 
 // Held returns how many blocks unfinished transfers hold.
 func (c *Cache) Held() int {
 	c.engine.mu.Lock()
 	defer c.engine.mu.Unlock()
-	return c.held
+	return c.holds.Held()
 }
 
-// hold takes all the blocks or none. Pushes may share a block, as requests share
-// a prefix; an arrival needs its blocks alone.
-func (c *Cache) hold(blocks []int, toFill bool) error {
-	for i, block := range blocks {
-		if c.holds[block] == filling || toFill && c.holds[block] > 0 {
-			c.release(blocks[:i])
-			return fmt.Errorf("block %d is %w: it is listed twice, or another transfer holds it", block, ErrBusy)
-		}
-		if c.holds[block] == 0 {
-			c.held++
-		}
-		if c.holds[block]++; toFill {
-			c.holds[block] = filling
-		}
+// Reclaim takes blocks back from every transfer that holds one, the pulls that
+// peers make by key included. Those fail rather than deliver what is written to
+// the blocks afterwards. It waits for no peer.
+func (c *Cache) Reclaim(blocks ...int) error {
+	narrowed, err := narrow(blocks)
+	if err = cmp.Or(err, c.layout.checkBlocks(narrowed)); err != nil {
+		return fmt.Errorf("reclaim blocks: %w", err)
 	}
-	return nil
-}
-
-func (c *Cache) release(blocks []int) {
-	for _, block := range blocks {
-		if c.holds[block] = max(0, c.holds[block]-1); c.holds[block] == 0 {
-			c.held--
-		}
+	var ending []*transfer
+	c.engine.mu.Lock()
+	for hold := range c.holds.Touching(narrowed) {
+		ending = append(ending, c.transfers[hold])
 	}
-}
-
-// checkAfter keeps an event that a back end for host memory would refuse from ending the link.
-func (c *Cache) checkAfter(after transport.After) error {
-	if after != (transport.After{}) && c.tensors[0].Device == nil {
-		return fmt.Errorf("%w: a cache in host memory cannot wait for device work", errors.ErrUnsupported)
+	for _, t := range ending {
+		t.abort(fmt.Errorf("%w: %s has taken its blocks back", ErrCanceled, c.engine.id))
+	}
+	c.engine.mu.Unlock()
+	for _, t := range ending {
+		<-t.done
 	}
 	return nil
 }

@@ -1,22 +1,27 @@
 // Package kvcache moves the KV cache of requests from prefill workers to decode
-// workers. Each worker starts an engine on its endpoint, and gives it a cache:
+// workers. Each tensor-parallel rank starts an engine, and gives it a cache:
 //
-//	engine, err := kvcache.NewEngine(endpoint, kvcache.Decode)
-//	cache, err := engine.Allocate(geometry, 1024)
+//	engine, err := kvcache.New(kvcache.Config{Role: kvcache.Decode, ID: "decode-0", Endpoint: endpoint})
+//	err = engine.Start()
+//	cache, err := engine.Allocate(kvcache.FastDeploy(geometry, 1024))
 //
-// Decode says which of its blocks a request goes to, and waits for it:
+// Decode says which of its blocks a request goes to, and waits for it. Peers are
+// the other end's ranks, in order:
 //
-//	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peer: prefill, Blocks: []int{7, 2, 9}})
+//	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peers: prefill, Blocks: []int{7, 2, 9}})
 //	result, err := arrival.Wait(ctx)
 //
-// Once Expect has returned, prefill pushes its own blocks, each layer as soon as
-// it is computed:
+// Prefill pushes its own blocks, each layer as soon as it is computed:
 //
-//	push, err := cache.Push(ctx, kvcache.Request{ID: "r1", Peer: decode, Blocks: []int{0, 5, 1}})
+//	departure, err := cache.Push(ctx, kvcache.Request{ID: "r1", Peers: decode, Blocks: []int{0, 5, 1}})
 //	for layer := range geometry.Layers {
-//		err = push.Write(layer) // Does not block.
+//		err = departure.Write(layer) // Does not block.
 //	}
-//	result, err := push.Wait(ctx)
+//	result, err := departure.Wait(ctx)
+//
+// [Cache.Offer] and [Cache.Pull] are the same pair for a prefill that does not know
+// its decode yet, and [Cache.PullFrom] reads a peer's cache by its key. The two ends
+// may differ in tensor-parallel size, layout and block size.
 //
 // At both ends, the blocks are the application's again once Wait or Cancel has
 // returned, whatever the outcome. No late write can land in them, because a

@@ -1,102 +1,190 @@
 package kvcache
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/kvcache/internal/plan"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
 )
 
 const service = "kvcache"
 
-// A Role says which way an engine moves blocks.
-type Role string
-
-// The roles of an engine.
-const (
-	Prefill Role = "prefill" // Pushes blocks.
-	Decode  Role = "decode"  // Expects blocks.
-	Mixed   Role = "mixed"   // Does both.
-)
-
-// An Engine moves the blocks of its caches to and from the engines of peers. It
-// and all that it returns are safe for concurrent use.
+// An Engine moves the blocks of one rank's caches to and from the engines of
+// peers. It and all that it returns are safe for concurrent use.
 type Engine struct {
-	endpoint transport.Endpoint
-	role     Role
-	running  sync.WaitGroup
-	closing  sync.Mutex
+	config     Config
+	id         string
+	generation uint64
+	life       context.Context // Ends when the engine closes.
+	end        context.CancelFunc
+	running    sync.WaitGroup
 
-	// mu guards the state of the engine, and of its caches, peers and transfers.
-	// It is never held while waiting for a peer.
-	mu       sync.Mutex
+	// Set by Start.
+	endpoint transport.Endpoint
+	device   *cuda.Device
 	detach   []func()
-	closed   bool
-	caches   []*Cache
-	peers    []*peer
-	dials    map[transport.Address]*dial
-	expected map[string]*Arrival
-	lastPush uint64
+
+	// control is held, before mu, by the calls that register or free memory, or start or close the engine.
+	control sync.Mutex
+
+	// mu guards the state of the engine, and of its caches, links and transfers.
+	// It is never held while waiting for a peer or a GPU.
+	mu        sync.Mutex
+	started   bool
+	role      Role
+	caches    map[int]*Cache
+	keys      map[string]*Cache
+	lastCache int
+	links     map[string][]*link // By the peer's id, oldest first.
+	known     map[string]Peer    // From Link, until Unlink.
+	dials     map[string]*dial
+	expected  map[string]*Arrival
+	offered   map[string]*Departure
+	lastLeg   uint64
+	chunks    []*plan.Chunk // Spare ones.
 }
 
-// NewEngine starts an engine, which peers reach at the endpoint's address. An
-// endpoint carries at most one. The engine ends with its endpoint, and then
-// gives the memory that it allocated back to the system.
-func NewEngine(endpoint transport.Endpoint, role Role) (*Engine, error) {
-	if role != Prefill && role != Decode && role != Mixed {
-		return nil, fmt.Errorf("start kvcache engine: %w %q: want %s, %s or %s", ErrRole, role, Prefill, Decode, Mixed)
+// New checks a configuration, and returns an engine that has yet to be started.
+func New(config Config) (*Engine, error) {
+	if err := config.check(); err != nil {
+		return nil, fmt.Errorf("new kvcache engine: %w", err)
 	}
-	e := &Engine{endpoint: endpoint, role: role, dials: map[transport.Address]*dial{}, expected: map[string]*Arrival{}}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	// The application may not know yet, so its slices must not crash it.
-	forget, err := endpoint.OnClose(func() { e.shut((*transport.Buffer).Discard) })
-	if err != nil {
-		return nil, fmt.Errorf("start kvcache engine: %w", err)
+	if config.Key = slices.Clone(config.Key); config.Device != nil {
+		config.Device = new(*config.Device)
 	}
-	stop, err := endpoint.Serve(service, func(link transport.Link) {
-		if p, err := e.addPeer(link); err == nil {
-			<-p.gone
-		}
-	})
-	if err != nil {
-		forget()
-		return nil, fmt.Errorf("start kvcache engine: %w", err)
+	e := &Engine{
+		config: config, id: config.ID, role: config.Role, generation: rand.Uint64(),
+		caches: map[int]*Cache{}, keys: map[string]*Cache{},
+		links: map[string][]*link{}, known: map[string]Peer{}, dials: map[string]*dial{},
+		expected: map[string]*Arrival{}, offered: map[string]*Departure{},
 	}
-	e.detach = []func(){stop, forget}
+	e.life, e.end = context.WithCancel(context.Background())
 	return e, nil
 }
 
-// Address is what peers name this engine by.
-func (e *Engine) Address() transport.Address { return e.endpoint.Address() }
-
-// Close ends every transfer and link, and frees the caches that the engine
-// allocated. It leaves the endpoint open, and may be called again.
-func (e *Engine) Close() error {
-	e.shut((*transport.Buffer).Free)
+// Start opens the engine's device, endpoint and listener. It may be tried again
+// after an error, and does nothing for an engine that is running.
+func (e *Engine) Start() error {
+	e.control.Lock()
+	defer e.control.Unlock()
+	err := e.check()
+	if errors.Is(err, ErrNotStarted) {
+		err = e.start()
+	}
+	if err != nil {
+		return fmt.Errorf("start kvcache engine %s: %w", e.id, err)
+	}
 	return nil
 }
 
-func (e *Engine) shut(release func(*transport.Buffer)) {
-	e.closing.Lock()
-	defer e.closing.Unlock()
-	e.mu.Lock()
-	e.closed = true
-	peers := slices.Clone(e.peers)
-	for _, detach := range e.detach {
+func (e *Engine) start() (err error) {
+	if e.config.Device != nil {
+		if e.device, err = cuda.Open(*e.config.Device); err != nil {
+			return err
+		}
+	}
+	endpoint := e.config.Endpoint
+	if endpoint == nil {
+		if endpoint, err = e.config.openEndpoint(); err != nil {
+			return err
+		}
+		e.detach = append(e.detach, func() { endpoint.Close() })
+	}
+	e.mu.Lock() // A peer that dials at once waits for this.
+	if err = e.attach(endpoint); err == nil {
+		e.endpoint, e.started = endpoint, true
+	}
+	e.mu.Unlock()
+	if err != nil {
+		e.leaveEndpoint()
+	}
+	return err
+}
+
+func (e *Engine) attach(endpoint transport.Endpoint) error {
+	stop, err := endpoint.Serve(service, e.accept)
+	if err != nil {
+		return err
+	}
+	e.detach = append(e.detach, stop)
+	if e.config.Endpoint == nil {
+		return nil
+	}
+	// The application may not know yet, so its slices must not crash it.
+	forget, err := endpoint.OnClose(func() { _ = e.shut((*transport.Buffer).Discard) }) // Nobody is there to be told.
+	if err != nil {
+		return err
+	}
+	if e.detach = append(e.detach, forget); e.config.Listen == "" {
+		return nil
+	}
+	return endpoint.Listen(e.config.Listen)
+}
+
+func (e *Engine) leaveEndpoint() {
+	for _, detach := range slices.Backward(e.detach) {
 		detach()
+	}
+	e.detach = nil
+}
+
+// usable needs the engine's mutex, and check takes it.
+func (e *Engine) usable() error {
+	switch {
+	case e.life.Err() != nil:
+		return errEngineClosed
+	case !e.started:
+		return fmt.Errorf("the engine is %w: call Start first", ErrNotStarted)
+	}
+	return nil
+}
+
+func (e *Engine) check() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.usable()
+}
+
+// Self is what peers name this engine by. It has no address while the engine has no listener.
+func (e *Engine) Self() Peer {
+	self := Peer{ID: e.id}
+	if e.check() == nil {
+		if address := e.endpoint.Address(); address.HostPort != "" {
+			self.Addresses = []transport.Address{address}
+		}
+	}
+	return self
+}
+
+// Close ends every transfer and link, frees the caches that the engine allocated,
+// and closes the endpoint if the engine opened it. It waits for no peer, and may
+// be called again. An engine also ends with a [Config.Endpoint]; slices of host
+// memory that it allocated then lose their contents, but stay valid until Close.
+func (e *Engine) Close() error { return e.shut((*transport.Buffer).Free) }
+
+func (e *Engine) shut(release func(*transport.Buffer)) (err error) {
+	e.control.Lock()
+	defer e.control.Unlock()
+	e.mu.Lock()
+	e.end()
+	for id := range e.links {
+		e.dropLinks(id, errEngineClosed)
+	}
+	for _, c := range e.caches {
+		c.abortTransfers(errEngineClosed)
 	}
 	e.mu.Unlock()
 
-	for _, p := range peers {
-		p.link.Close()
-	}
 	e.running.Wait()
 	for _, c := range e.caches {
-		c.deregister()
-		if c.owned != nil {
-			release(c.owned)
-		}
+		err = errors.Join(err, c.memory.release(e, release))
 	}
+	e.leaveEndpoint()
+	return err
 }

@@ -4,132 +4,157 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/muster/muster/internal/pb/datapb"
-	"github.com/muster/muster/transport"
+	"github.com/muster/muster/kvcache/internal/plan"
 )
 
 const (
 	maxLayers = 4096
 	maxBlocks = 1 << 28
-	// maxTensor bounds strides and tensors, which keeps all sums of offsets from overflowing.
-	maxTensor = 1 << 48
+	// maxCount bounds heads and the tokens of a block, so that no product of two counts overflows.
+	maxCount = 1 << 28
 )
 
-// Geometry is the shape of a model's cache on one rank. Both ends of a transfer need the same.
-type Geometry struct {
-	Layers int
-	// Heads counts this rank's KV heads, each of HeadDim elements for a token.
-	Heads, HeadDim int
-	// BlockTokens is the number of tokens in a block.
-	BlockTokens int
-	DType       transport.DType
-}
-
-// String returns the geometry as errors show it.
-func (g Geometry) String() string {
-	return fmt.Sprintf("%d layers, %d heads of %d %s, %d tokens a block", g.Layers, g.Heads, g.HeadDim, g.DType, g.BlockTokens)
-}
-
-// Strides are the distances, in bytes, between neighbours along each axis of a
-// layer's K or V tensor. The elements of one head and token are adjacent. A
-// block is dense, in either order of heads and tokens, but blocks may lie apart.
-// The zero value is the dense order [block, head, token, dim].
+// Strides are the distances, in bytes, between neighbours along each axis. The
+// elements of one head and token are adjacent. The axes may nest in any order,
+// with any padding. The zero value is the dense order [block, head, token, dim].
 type Strides struct {
+	// Layer is zero where each layer has tensors of its own.
+	Layer int64
+	// KV leads from K to V. It is zero where they are separate tensors.
+	KV int64
+	// Head counts this rank's heads.
 	Block, Head, Token int64
 }
 
-// A Layout describes the memory of a cache.
+// A Layout describes the memory of a cache. [FastDeploy], [SGLang], [VLLM] and [MLA] return the usual ones.
 type Layout struct {
 	Geometry Geometry
-	// Blocks is how many blocks each tensor has.
-	Blocks  int
-	Strides Strides
+	// Blocks is how many blocks the cache has.
+	Blocks int
+	// Strides place K and V, and ScaleStrides their scales, if they have any.
+	Strides, ScaleStrides Strides
 }
 
-// layout is a Layout that has been checked, with its strides filled in.
+// layout is a Layout that has been checked, with its defaults filled in.
 type layout struct {
 	Layout
-	blockSize  int64 // Of K or V, in one layer.
-	tensorSize int64
-	tokenMajor bool // False where the two orders are the same bytes.
+	grids []plan.Grid // K and V, and then any scales.
 }
 
 func checkLayout(given Layout) (layout, error) {
-	l, g := layout{Layout: given}, given.Geometry
+	l := layout{Layout: given}
+	g := &l.Geometry
 	switch {
 	case min(g.Layers, g.Heads, g.HeadDim, g.BlockTokens, l.Blocks) <= 0:
 		return l, fmt.Errorf("every count must be above zero, in %d blocks of %s", l.Blocks, g)
 	case g.Layers > maxLayers || l.Blocks > maxBlocks:
 		return l, fmt.Errorf("%d layers and %d blocks exceed the limits of %d and %d", g.Layers, l.Blocks, maxLayers, maxBlocks)
+	case g.Scales.DType == "" && (g.Scales != Scales{} || l.ScaleStrides != Strides{}):
+		return l, errors.New("scales need a DType")
 	}
-	heads, tokens := int64(g.Heads), int64(g.BlockTokens)
-	row, err := g.DType.Size(int64(g.HeadDim))
+	shard := g.shard()
+	if err := shard.Check(); err != nil {
+		return l, err
+	}
+	g.TPSize = shard.Size
+	if _, err := g.DType.Size(int64(shard.Count()), int64(g.BlockTokens), int64(g.HeadDim)); err != nil {
+		return l, err
+	}
+	if max(g.Heads, g.BlockTokens) > maxCount {
+		return l, fmt.Errorf("%d heads or %d tokens a block exceed the limit of %d", g.Heads, g.BlockTokens, maxCount)
+	}
+	data, err := g.dataGrid()
+	if err == nil {
+		err = l.addGrid(data, &l.Strides)
+	}
+	if err != nil || g.Scales.DType == "" {
+		return l, err
+	}
+	scales, err := g.scaleGrid()
+	if err == nil {
+		err = l.addGrid(scales, &l.ScaleStrides)
+	}
 	if err != nil {
-		return l, err
+		return l, fmt.Errorf("scales: %w", err)
 	}
-	if l.blockSize, err = g.DType.Size(heads, tokens, int64(g.HeadDim)); err != nil {
-		return l, err
-	}
-	if l.Strides == (Strides{}) {
-		l.Strides = Strides{Block: l.blockSize, Head: tokens * row, Token: row}
-	}
-	// The stride of an axis of length 1 is never used, so frameworks put anything there.
-	denseAs := func(head, token int64) bool {
-		return (heads == 1 || l.Strides.Head == head) && (tokens == 1 || l.Strides.Token == token)
-	}
-	l.tokenMajor = !denseAs(tokens*row, row)
-	switch {
-	case l.tokenMajor && !denseAs(row, heads*row):
-		return l, fmt.Errorf("%w: strides %+v do not make a dense block; Head and Token must be %d and %d, or %d and %d",
-			errors.ErrUnsupported, l.Strides, tokens*row, row, row, heads*row)
-	case l.Strides.Block < l.blockSize:
-		return l, fmt.Errorf("blocks of %d bytes overlap at a Block stride of %d; strides are in bytes", l.blockSize, l.Strides.Block)
-	case l.Strides.Block > maxTensor/int64(l.Blocks):
-		return l, fmt.Errorf("%d blocks at a stride of %d bytes exceed the limit of 256 TiB", l.Blocks, l.Strides.Block)
-	}
-	l.tensorSize = l.offset(l.Blocks-1) + l.blockSize
 	return l, nil
 }
 
-func (l layout) offset(block int) int64 { return int64(block) * l.Strides.Block }
-
-// sameBlocks reports whether a block of one layout is, byte for byte, a block of the other.
-func (l layout) sameBlocks(other layout) bool {
-	return l.Geometry == other.Geometry && l.tokenMajor == other.tokenMajor
-}
-
-func (l layout) String() string {
-	if l.tokenMajor {
-		return l.Geometry.String() + ", token-major"
+func (l *layout) addGrid(grid plan.Grid, strides *Strides) error {
+	grid.Blocks = l.Blocks
+	if *strides == (Strides{}) {
+		*strides = denseStrides(grid, "BHN")
 	}
-	return l.Geometry.String() + ", head-major"
+	grid.Strides = plan.Strides(*strides)
+	l.grids = append(l.grids, grid)
+	return grid.Check()
 }
 
-func (l layout) checkBlocks(blocks []int) error {
-	for _, block := range blocks {
-		if block < 0 || block >= l.Blocks {
-			return fmt.Errorf("block %d is %w: the cache has blocks 0 to %d", block, transport.ErrOutOfRange, l.Blocks-1)
+// dataGrid and scaleGrid leave out blocks and strides.
+func (g Geometry) dataGrid() (grid plan.Grid, err error) {
+	grid = plan.Grid{Layers: g.Layers, KV: 2, Tokens: g.BlockTokens}
+	if _, grid.Heads = g.LocalHeads(); g.Latent {
+		grid.KV = 1
+	}
+	grid.Row, err = g.DType.Size(int64(g.HeadDim))
+	return grid, err
+}
+
+func (g Geometry) scaleGrid() (plan.Grid, error) {
+	g.DType, g.HeadDim = g.Scales.DType, 1
+	grid, err := g.dataGrid()
+	if !g.Scales.PerHead {
+		grid.Heads = 1
+	}
+	if !g.Scales.PerToken {
+		grid.Tokens = 1
+	}
+	return grid, err
+}
+
+// denseStrides lays axes out with no gaps, from the outermost in. They are
+// spelt as by vLLM: L, B, H, N for tokens; and 2 for K and V.
+func denseStrides(grid plan.Grid, order string) (s Strides) {
+	size := grid.Row
+	step := func(stride *int64, count int) { *stride, size = size, size*int64(count) }
+	for i := len(order) - 1; i >= 0; i-- {
+		switch order[i] {
+		case 'L':
+			step(&s.Layer, grid.Layers)
+		case '2':
+			step(&s.KV, grid.KV)
+		case 'B':
+			step(&s.Block, grid.Blocks)
+		case 'H':
+			step(&s.Head, grid.Heads)
+		case 'N':
+			step(&s.Token, grid.Tokens)
 		}
 	}
-	return nil
+	return s
 }
 
-func (l layout) encode() *datapb.CacheDescription {
-	g := l.Geometry
-	return &datapb.CacheDescription{
-		Layers: int64(g.Layers), Heads: int64(g.Heads), HeadDim: int64(g.HeadDim), BlockTokens: int64(g.BlockTokens),
-		Dtype: string(g.DType), Blocks: int64(l.Blocks),
-		BlockStride: l.Strides.Block, HeadStride: l.Strides.Head, TokenStride: l.Strides.Token,
+// tensorGrids returns the grid of each of the cache's tensors.
+func (l layout) tensorGrids() (grids []*plan.Grid) {
+	for i := range l.grids {
+		for range l.grids[i].Tensors() {
+			grids = append(grids, &l.grids[i])
+		}
 	}
+	return grids
 }
 
-func decodeLayout(d *datapb.CacheDescription) (layout, error) {
-	return checkLayout(Layout{
-		Geometry: Geometry{
-			Layers: int(d.GetLayers()), Heads: int(d.GetHeads()), HeadDim: int(d.GetHeadDim()),
-			BlockTokens: int(d.GetBlockTokens()), DType: transport.DType(d.GetDtype()),
-		},
-		Blocks:  int(d.GetBlocks()),
-		Strides: Strides{Block: d.GetBlockStride(), Head: d.GetHeadStride(), Token: d.GetTokenStride()},
-	})
+// TensorSizes returns the bytes in each tensor of the layout, or why the layout
+// cannot be. The order is that of [Engine.Register]: by layer, K before V, as far
+// as they are separate tensors; and then the scales, in the same way.
+func (l Layout) TensorSizes() ([]int64, error) {
+	checked, err := checkLayout(l)
+	if err != nil {
+		return nil, err
+	}
+	var sizes []int64
+	for _, grid := range checked.tensorGrids() {
+		sizes = append(sizes, grid.Size())
+	}
+	return sizes, nil
 }

@@ -14,14 +14,14 @@ import (
 // register gives the rank a cache of the test's memory, with each block's V behind its K, and returns that memory.
 func (r *rank) register(layout kvcache.Layout) ([][]byte, error) {
 	var memory [][]byte
-	var layers []kvcache.Layer
+	var tensors []transport.Memory
 	for range layout.Geometry.Layers {
 		both := make([]byte, blocks*3*blockSize)
 		memory = append(memory, both)
-		layers = append(layers, kvcache.Layer{K: transport.Memory{Host: both}, V: transport.Memory{Host: both[blockSize:]}})
+		tensors = append(tensors, transport.Memory{Host: both}, transport.Memory{Host: both[blockSize:]})
 	}
 	var err error
-	r.cache, err = r.engine.Register(layout, layers)
+	r.cache, err = r.engine.Register(layout, tensors)
 	return memory, err
 }
 
@@ -51,17 +51,17 @@ func TestMismatchMovesNothingAndNamesBothSides(t *testing.T) {
 		"2 layers":         with(func(l *kvcache.Layout) { l.Geometry.Layers = 2 }),
 		"of 4 BF16":        with(func(l *kvcache.Layout) { l.Geometry.DType = transport.BF16 }),
 		"4 heads of 2":     with(func(l *kvcache.Layout) { l.Geometry.Heads, l.Geometry.HeadDim = 4, 2 }),
-		"4 tokens a block": with(func(l *kvcache.Layout) { l.Geometry.BlockTokens = 4 }),
-		"token-major":      with(func(l *kvcache.Layout) { l.Strides = kvcache.Strides{Block: blockSize, Head: 8, Token: 16} }),
-		"pushes 2 blocks":  with(func(*kvcache.Layout) {}),
+		"with no V":        with(func(l *kvcache.Layout) { l.Geometry.Latent = true }),
+		"F32 scales":       with(func(l *kvcache.Layout) { l.Geometry.Scales.DType = transport.F32 }),
+		"expects 8 tokens": with(func(l *kvcache.Layout) { l.Geometry.BlockTokens = 4 }),
 	} {
 		prefill, decode := newPair(t)
 		decode.aroundRead = func(context.Context, func(context.Context) error) error {
 			t.Error("bytes moved")
 			return nil
 		}
-		must(decode.register(layout))
-		arrival := must(decode.tryExpect("r", prefill, 1))
+		decode.allocate(layout)
+		arrival := must(decode.tryExpect("r", prefill, 1, 2))
 		for _, err := range []error{errorOf(prefill.tryPush("r", decode, 1, 2)), errorOf(arrival.Wait(t.Context()))} {
 			wantError(t, err, kvcache.ErrMismatch, says, "prefill-0", "decode-0")
 		}
@@ -78,15 +78,16 @@ func TestBadCaches(t *testing.T) {
 	huge, untyped := geometry, geometry
 	huge.Heads, untyped.DType = math.MaxInt, ""
 	for says, err := range map[string]error{
-		"above zero":             errorOf(r.engine.Allocate(geometry, 0)),
-		"exceed the limits":      errorOf(r.engine.Allocate(geometry, math.MaxInt)),
-		"overflows":              errorOf(r.engine.Allocate(huge, 1)),
-		"unknown dtype":          errorOf(r.engine.Allocate(untyped, 1)),
-		"memory was given for 0": errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
-		"not make a dense block": strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
-		"overlap":                strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
-		"256 TiB":                strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
-		"layer 0: 64 blocks":     strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
+		"above zero":              errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, 0))),
+		"exceed the limits":       errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, math.MaxInt))),
+		"overflows":               errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
+		"unknown dtype":           errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
+		"memory was given for 0":  errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
+		"a Token stride of 4":     strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
+		"a Block stride of 64":    strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
+		"256 TiB":                 strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
+		"tensors 0 and 1 overlap": strided(kvcache.Strides{}),
+		"tensor 0: 64 blocks":     strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
 	} {
 		wantError(t, err, nil, says)
 	}
@@ -95,9 +96,9 @@ func TestBadCaches(t *testing.T) {
 func TestHostCacheRefusesDeviceWork(t *testing.T) {
 	prefill, decode := newPair(t)
 	after := transport.After{Event: 1}
-	request := kvcache.Request{ID: "r", Peer: prefill.Address()}
-	wantError(t, errorOf(decode.cache.ExpectAfter(t.Context(), request, after)), errors.ErrUnsupported)
-	must(decode.cache.Expect(t.Context(), request))
+	request := kvcache.Request{ID: "r", Peers: peers(prefill), After: after}
+	wantError(t, errorOf(decode.cache.Expect(t.Context(), request)), errors.ErrUnsupported)
+	must(decode.tryExpect("r", prefill))
 	push := must(prefill.tryPush("r", decode))
 	wantError(t, push.WriteAfter(0, after), errors.ErrUnsupported)
 	must(writeAll(push).Wait(t.Context()))

@@ -2,81 +2,229 @@ package kvcache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
 )
 
-// A dial is a link that is being made. Callers that want the same peer wait for
-// it, or a burst of first requests would leave a link behind for each.
-type dial struct {
-	done chan struct{}
-	err  error
+const (
+	// maxOwed bounds the bytes of answers that wait to be sent to one peer, each
+	// counted with noticeOverhead. A peer that asks for more than it takes is cut off.
+	maxOwed        = 64 << 20
+	noticeOverhead = 64
+)
+
+// The end that starts a leg gives it its number, of one of two kinds, so that the two ends' never clash.
+const (
+	pushed = 0
+	pulled = 1
+)
+
+// A link joins the engine to a peer's, and has the legs that end with it. It has
+// its own goroutines and queue, so a slow peer holds up no other.
+type link struct {
+	transport.Link
+	engine     *Engine
+	peer       string
+	generation uint64          // Of the peer's engine.
+	life       context.Context // Its cause is why the link was dropped.
+	end        context.CancelCauseFunc
+	posted     chan struct{}
+	closed     chan struct{}
+
+	// Guarded by the engine's mutex.
+	outbox       [][]byte
+	queued, owed int // Bytes in the outbox: all, and those that the peer's notices caused.
+	load         int // See maxLoad.
+	outbound     map[uint64]*outbound
+	inbound      map[uint64]*inbound
+	early        map[uint64]*early
+	finds        map[uint64]chan<- *datapb.CacheFound
 }
 
-// Link links the engine to a peer's, unless they are linked already. Transfers
-// link by themselves; calling it first takes the handshake off the first request.
-func (e *Engine) Link(ctx context.Context, address transport.Address) error {
-	_, err := e.peerAt(ctx, address)
-	return err
+func newLink(e *Engine, carrier transport.Link, theirs *datapb.CacheHello) *link {
+	l := &link{
+		Link: carrier, engine: e, peer: theirs.Id, generation: theirs.Generation,
+		posted: make(chan struct{}, 1), closed: make(chan struct{}),
+		outbound: map[uint64]*outbound{}, inbound: map[uint64]*inbound{}, early: map[uint64]*early{},
+		finds: map[uint64]chan<- *datapb.CacheFound{},
+	}
+	l.life, l.end = context.WithCancelCause(context.Background())
+	e.running.Go(func() {
+		defer close(l.closed)
+		defer carrier.Close()
+		l.fail(l.receiveLoop())
+	})
+	e.running.Go(func() {
+		// If the link has ended, the notices that came before its end must be handled first.
+		if err := l.sendLoop(); err != nil && carrier.Err() == nil {
+			l.fail(err)
+		}
+	})
+	return l
 }
 
-func (e *Engine) peerAt(ctx context.Context, address transport.Address) (*peer, error) {
+// address is the peer's, under a name that has its id in it.
+func (l *link) address() transport.Address {
+	address := l.Peer()
+	if address.Name == "" || address.Name == l.peer {
+		address.Name = l.peer
+	} else {
+		address.Name = l.peer + " in " + address.Name
+	}
+	return address
+}
+
+func (l *link) name() string { return l.address().String() }
+
+func (l *link) blame(err error) error {
+	if blamed, ok := err.(*transport.PeerError); ok { //nolint:errorlint // Only the link's own name is replaced.
+		err = blamed.Err
+	}
+	return &transport.PeerError{Peer: l.address(), Err: err}
+}
+
+func (l *link) sendLoop() error {
+	var queue [][]byte
 	for {
-		e.mu.Lock()
-		p, d, closed := e.findPeer(address), e.dials[address], e.closed
-		first := !closed && p == nil && d == nil
-		if first {
-			d = &dial{done: make(chan struct{})}
-			e.dials[address] = d
-		}
-		e.mu.Unlock()
-		switch {
-		case closed:
-			return nil, errEngineClosed
-		case p != nil:
-			return p, nil
-		case first:
-			return e.runDial(ctx, address, d)
-		}
 		select {
-		case <-d.done:
-		case <-ctx.Done():
-			return nil, &transport.PeerError{Peer: address, Err: fmt.Errorf("link: %w", ctx.Err())}
+		case <-l.posted:
+		case <-l.life.Done():
+			return nil
 		}
-		// Only a lost peer takes long to find out again. Another error may be the first caller's own.
-		if errors.Is(d.err, transport.ErrPeerLost) {
-			return nil, d.err
+		l.engine.mu.Lock()
+		queue, l.outbox, l.queued, l.owed = l.outbox, queue[:0], 0, 0
+		l.engine.mu.Unlock()
+		for _, notice := range queue {
+			if err := l.Send(l.life, notice, transport.After{}); err != nil {
+				return err
+			}
+		}
+		clear(queue)
+	}
+}
+
+func (l *link) receiveLoop() error {
+	for {
+		encoded, err := l.Receive(l.life)
+		if err != nil {
+			return err
+		}
+		notice := &datapb.CacheNotice{}
+		if err := proto.Unmarshal(encoded, notice); err != nil {
+			return fmt.Errorf("%w: it sent a malformed notice: %w", transport.ErrPeerLost, err)
+		}
+		if err := l.take(notice, len(encoded)); err != nil {
+			return err
 		}
 	}
 }
 
-// runDial makes a link. Two engines that dial each other at once get two, and both work.
-func (e *Engine) runDial(ctx context.Context, address transport.Address, d *dial) (p *peer, err error) {
-	link, err := e.endpoint.Dial(ctx, address, service)
-	if err == nil {
-		if p, err = e.addPeer(link); err != nil {
-			link.Close()
-		}
+func (l *link) take(notice *datapb.CacheNotice, size int) error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	if err := l.life.Err(); err != nil {
+		return err
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err == nil {
-		p.dialled = address
+	before := l.queued
+	if err := l.dispatch(notice, size); err != nil {
+		return fmt.Errorf("%w: %w", transport.ErrPeerLost, err)
 	}
-	d.err = err
-	delete(e.dials, address)
-	close(d.done)
-	return p, err
+	if l.owed += l.queued - before; l.owed > maxOwed {
+		return fmt.Errorf("%w: it goes on asking, and has left %d MiB of answers untaken", transport.ErrPeerLost, maxOwed>>20)
+	}
+	return nil
 }
 
-func (e *Engine) findPeer(address transport.Address) *peer {
-	for _, p := range slices.Backward(e.peers) {
-		if p.link.Err() == nil && p.answersTo(address) {
-			return p
+func (l *link) fail(cause error) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.drop(l.blame(cause))
+}
+
+// The functions below need the engine's mutex.
+
+func (e *Engine) nextLeg(kind uint64) uint64 {
+	e.lastLeg += 2
+	return e.lastLeg + kind
+}
+
+// post queues a notice without blocking.
+func (l *link) post(notice *datapb.CacheNotice) { l.enqueue(mustMarshal(notice)) }
+
+func mustMarshal(message proto.Message) []byte {
+	encoded, err := proto.Marshal(message)
+	if err != nil {
+		panic(err) // Only text that is not UTF-8 fails, and all of it has been checked.
+	}
+	return encoded
+}
+
+func (l *link) enqueue(notice []byte) {
+	if l.life.Err() != nil {
+		return
+	}
+	l.outbox = append(l.outbox, notice)
+	l.queued += len(notice) + noticeOverhead
+	select {
+	case l.posted <- struct{}{}:
+	default:
+	}
+}
+
+// dispatch ignores notices about legs that have ended here: they crossed the abort.
+func (l *link) dispatch(notice *datapb.CacheNotice, size int) error {
+	number := notice.Leg
+	switch step := notice.Step.(type) {
+	case *datapb.CacheNotice_Begin, *datapb.CacheNotice_Ask:
+		if notice.GetAsk() != nil || number%2 == pushed {
+			return l.open(notice, size)
+		}
+		l.toDestination(notice)
+	case *datapb.CacheNotice_Layers, *datapb.CacheNotice_Held, *datapb.CacheNotice_SourceAbort:
+		l.toDestination(notice)
+	case *datapb.CacheNotice_Accepted, *datapb.CacheNotice_Arrived, *datapb.CacheNotice_Finished, *datapb.CacheNotice_DestinationAbort:
+		if out := l.outbound[number]; out != nil {
+			out.handle(notice)
+		} else if number%2 == pulled && notice.GetDestinationAbort() != nil {
+			l.forgetEarly(number)
+		}
+	case *datapb.CacheNotice_Find:
+		l.answerFind(number, step.Find)
+	case *datapb.CacheNotice_Found:
+		if answer := l.finds[number]; answer != nil {
+			answer <- step.Found
+			delete(l.finds, number)
 		}
 	}
 	return nil
+}
+
+func (l *link) toDestination(notice *datapb.CacheNotice) {
+	if in := l.inbound[notice.Leg]; in != nil {
+		in.handle(notice)
+	} else if notice.Leg%2 == pushed && notice.GetSourceAbort() != nil {
+		l.forgetEarly(notice.Leg)
+	}
+}
+
+// drop ends the link and all that depends on it. The first cause stands.
+func (l *link) drop(cause error) {
+	if l.life.Err() != nil {
+		return
+	}
+	l.end(cause)
+	e := l.engine
+	if e.links[l.peer] = slices.DeleteFunc(e.links[l.peer], func(other *link) bool { return other == l }); len(e.links[l.peer]) == 0 {
+		delete(e.links, l.peer)
+	}
+	for _, c := range e.caches {
+		for _, t := range c.transfers {
+			t.lose(l, cause)
+		}
+	}
 }

@@ -27,7 +27,9 @@ func (r *rank) linkBehind(to *rank, calls int) <-chan error {
 	var waiting sync.WaitGroup
 	waiting.Add(calls)
 	for range calls {
-		go func() { results <- r.engine.Link(watched{r.t.Context(), sync.OnceFunc(waiting.Done)}, to.Address()) }()
+		go func() {
+			results <- errorOf(r.engine.Link(watched{r.t.Context(), sync.OnceFunc(waiting.Done)}, to.engine.Self()))
+		}()
 	}
 	waiting.Wait()
 	return results
@@ -44,7 +46,7 @@ func (r *rank) stallFirstDial(ctx context.Context, to *rank, outcome <-chan erro
 		close(dialling)
 		return <-outcome
 	}
-	go func() { linked <- r.engine.Link(ctx, to.Address()) }()
+	go func() { linked <- errorOf(r.engine.Link(ctx, to.engine.Self())) }()
 	<-dialling
 	return linked, dials
 }
@@ -74,7 +76,7 @@ func TestCallersOfASharedDialKeepTheirOwnContexts(t *testing.T) {
 	first, _ := prefill.stallFirstDial(ctx, decode, outcome)
 	patient := prefill.linkBehind(decode, 1)
 	cancel()
-	wantError(t, prefill.engine.Link(ctx, decode.Address()), context.Canceled, "decode-0")
+	wantError(t, errorOf(prefill.engine.Link(ctx, decode.engine.Self())), context.Canceled, "decode-0")
 	outcome <- ctx.Err()
 	wantError(t, <-first, context.Canceled)
 	check(<-patient)

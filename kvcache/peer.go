@@ -1,155 +1,154 @@
 package kvcache
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
 )
 
-// A peer is one link and the transfers that end with it. It has its own
-// goroutines and queue, so a slow peer holds up no other.
-type peer struct {
-	engine *Engine
-	link   transport.Link
-	posted chan struct{}
-	gone   chan struct{}
-
-	// Guarded by the engine's mutex.
-	dialled  transport.Address
-	lost     error
-	outbox   []outgoing
-	pushes   map[uint64]*Push
-	arrivals map[uint64]*Arrival // Those whose push has begun.
+// A Peer names another engine, or this one. It is plain data, to be passed in messages.
+type Peer struct {
+	// ID is the peer's [Config.ID]. An engine that answers with another is refused.
+	ID string
+	// Addresses are tried in order, with the next started before a slow one has failed.
+	// None is needed for a peer that is linked, whichever end dialled, for one
+	// that was given to [Engine.Link], or for one that [Config.Resolve] finds.
+	Addresses []transport.Address
 }
 
-type outgoing struct {
-	notice *datapb.CacheNotice
-	after  transport.After
+// A LinkStatus is how things stand with one peer.
+type LinkStatus struct {
+	ID string
+	// Err says why the peer could not be linked or unlinked.
+	Err error
+	// Address, Backend and Notes are those of the [transport.Link], if there is one.
+	Address transport.Address
+	Backend string
+	Notes   []string
 }
 
-func (e *Engine) addPeer(link transport.Link) (*peer, error) {
+func (l *link) status() LinkStatus {
+	return LinkStatus{ID: l.peer, Address: l.Peer(), Backend: l.Backend(), Notes: l.Notes()}
+}
+
+// Link links the engine to all the peers at once, unless it is linked already.
+// It returns a status for each, in order, and their errors joined. Those that
+// succeed stay linked, whatever becomes of the others and of the context.
+//
+// Transfers link by themselves. Calling Link first takes the handshake off the
+// first request, and lets requests at both ends name the other by its id alone.
+func (e *Engine) Link(ctx context.Context, peers ...Peer) ([]LinkStatus, error) {
+	links, errs := e.linkAll(ctx, peers)
+	statuses := make([]LinkStatus, len(peers))
+	for i, peer := range peers {
+		if statuses[i] = (LinkStatus{ID: peer.ID, Err: errs[i]}); errs[i] == nil {
+			statuses[i] = links[i].status()
+			e.remember(peer)
+		}
+	}
+	return statuses, cmp.Or(errors.Join(errs...), e.check())
+}
+
+func (e *Engine) remember(peer Peer) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return nil, errEngineClosed
+	if len(peer.Addresses) > 0 {
+		e.known[peer.ID] = Peer{ID: peer.ID, Addresses: slices.Clone(peer.Addresses)}
 	}
-	p := &peer{
-		engine: e, link: link, posted: make(chan struct{}, 1), gone: make(chan struct{}),
-		dialled: link.Peer(), pushes: map[uint64]*Push{}, arrivals: map[uint64]*Arrival{},
-	}
-	e.peers = append(e.peers, p)
-	e.running.Go(func() { p.drop(p.receiveLoop()) })
-	e.running.Go(func() {
-		// If the link has ended, the notices that came before its end must be handled first.
-		if err := p.sendLoop(); err != nil && link.Err() == nil {
-			p.drop(err)
+}
+
+func (e *Engine) linkAll(ctx context.Context, peers []Peer) ([]*link, []error) {
+	links, errs := make([]*link, len(peers)), make([]error, len(peers))
+	var dials sync.WaitGroup
+	for i, peer := range peers {
+		e.mu.Lock()
+		links[i] = e.findLink(peer)
+		e.mu.Unlock()
+		if links[i] == nil {
+			dials.Go(func() { links[i], errs[i] = e.linkTo(ctx, peer) })
 		}
-	})
-	return p, nil
+	}
+	dials.Wait()
+	return links, errs
 }
 
-func (p *peer) answersTo(address transport.Address) bool {
-	if address.Generation != 0 {
-		return address.Generation == p.link.Peer().Generation
+// Unlink ends the links with the peers that have these ids, whichever end
+// dialled, and forgets their addresses. Transfers with them fail. It needs nothing
+// of a peer, and succeeds for one that is not linked. It returns a status for each,
+// in order, and their errors joined. The context bounds only the wait for the
+// links' resources to be freed.
+func (e *Engine) Unlink(ctx context.Context, ids ...string) ([]LinkStatus, error) {
+	e.mu.Lock()
+	unusable, ending := e.usable(), make([][]*link, len(ids))
+	for i, id := range ids {
+		delete(e.known, id)
+		ending[i] = e.dropLinks(id, fmt.Errorf("%w: %s has unlinked %s", ErrNotLinked, e.id, id))
 	}
-	return address.HostPort == p.link.Peer().HostPort || address.HostPort == p.dialled.HostPort
+	e.mu.Unlock()
+	statuses, errs := make([]LinkStatus, len(ids)), make([]error, len(ids))
+	for i, id := range ids {
+		if err := cmp.Or(unusable, checkName("a peer's ID", id), awaitClosed(ctx, ending[i])); err != nil {
+			errs[i] = fmt.Errorf("unlink %.253s: %w", id, err)
+		}
+		statuses[i] = LinkStatus{ID: id, Err: errs[i]}
+	}
+	return statuses, cmp.Or(errors.Join(errs...), unusable)
 }
 
-// post queues a notice without blocking. The caller holds the engine's mutex.
-func (p *peer) post(notice *datapb.CacheNotice, after transport.After) {
-	if p.lost != nil {
-		return
-	}
-	p.outbox = append(p.outbox, outgoing{notice, after})
-	select {
-	case p.posted <- struct{}{}:
-	default:
-	}
-}
-
-func (p *peer) sendLoop() (err error) {
-	var queue []outgoing
-	var encoded []byte
-	for {
+func awaitClosed(ctx context.Context, links []*link) error {
+	for _, l := range links {
 		select {
-		case <-p.posted:
-		case <-p.gone:
-			return nil
-		}
-		p.engine.mu.Lock()
-		queue, p.outbox = p.outbox, queue[:0]
-		p.engine.mu.Unlock()
-		for _, next := range queue {
-			if encoded, err = (proto.MarshalOptions{}).MarshalAppend(encoded[:0], next.notice); err != nil {
-				return err
-			}
-			if err := p.link.Send(context.Background(), encoded, next.after); err != nil {
-				return err
-			}
-		}
-		clear(queue)
-	}
-}
-
-func (p *peer) receiveLoop() error {
-	for {
-		encoded, err := p.link.Receive(context.Background())
-		if err != nil {
-			return err
-		}
-		var notice datapb.CacheNotice
-		if err := proto.Unmarshal(encoded, &notice); err != nil {
-			return p.blame(fmt.Errorf("it sent a malformed notice: %w", err))
-		}
-		p.dispatch(&notice)
-	}
-}
-
-// dispatch ignores notices about transfers that have ended here: they crossed the abort.
-func (p *peer) dispatch(notice *datapb.CacheNotice) {
-	p.engine.mu.Lock()
-	defer p.engine.mu.Unlock()
-	switch step := notice.Step.(type) {
-	case *datapb.CacheNotice_Begin:
-		p.begin(notice.Push, step.Begin)
-	case *datapb.CacheNotice_Layer, *datapb.CacheNotice_Held, *datapb.CacheNotice_SourceAbort:
-		if a := p.arrivals[notice.Push]; a != nil {
-			a.handle(notice)
-		}
-	default:
-		if push := p.pushes[notice.Push]; push != nil {
-			push.handle(notice)
+		case <-l.closed:
+		case <-ctx.Done():
+			return fmt.Errorf("the link has ended, but is still closing: %w", ctx.Err())
 		}
 	}
+	return nil
 }
 
-// drop ends the link and all that depends on it.
-func (p *peer) drop(cause error) {
-	defer p.link.Close()
-	e := p.engine
+// Linked reports whether the engine has a link with the peer that has an id, whichever end dialled.
+func (e *Engine) Linked(id string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if p.lost != nil {
-		return
-	}
-	if p.lost = cause; e.closed {
-		p.lost = errEngineClosed
-	}
-	e.peers = slices.DeleteFunc(e.peers, func(other *peer) bool { return other == p })
-	for _, push := range p.pushes {
-		push.peerLost()
-	}
-	for _, a := range e.expected {
-		if a.peer == p {
-			a.abort(p.lost)
-		}
-	}
-	close(p.gone)
+	return e.findLink(Peer{ID: id}) != nil
 }
 
-func (p *peer) blame(err error) error { return &transport.PeerError{Peer: p.link.Peer(), Err: err} }
+// Links returns the status of every linked peer, in the order of their ids.
+func (e *Engine) Links() (statuses []LinkStatus) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(e.links)) {
+		if l := e.findLink(Peer{ID: id}); l != nil {
+			statuses = append(statuses, l.status())
+		}
+	}
+	return statuses
+}
+
+// The methods below need the engine's mutex.
+
+// findLink passes over a link to another generation than the addresses name:
+// the peer has restarted, and the link has yet to notice.
+func (e *Engine) findLink(peer Peer) *link {
+	for _, l := range slices.Backward(e.links[peer.ID]) {
+		reaches := func(a transport.Address) bool { return a.Generation == 0 || a.Generation == l.Peer().Generation }
+		if l.Err() == nil && (len(peer.Addresses) == 0 || slices.ContainsFunc(peer.Addresses, reaches)) {
+			return l
+		}
+	}
+	return nil
+}
+
+func (e *Engine) dropLinks(id string, cause error) []*link {
+	links := slices.Clone(e.links[id])
+	for _, l := range links {
+		l.drop(cause)
+	}
+	return links
+}

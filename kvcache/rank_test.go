@@ -2,23 +2,38 @@ package kvcache_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/auto"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var geometry = kvcache.Geometry{Layers: 3, Heads: 2, HeadDim: 4, BlockTokens: 8, DType: transport.F16}
 
+// backend is the one that MUSTER_TEST_BACKEND names, or tcp.
+func backend() auto.Options {
+	return auto.Options{Backends: []string{cmp.Or(os.Getenv("MUSTER_TEST_BACKEND"), "tcp")}}
+}
+
 const (
+	loopback = "127.0.0.1:0"
+	// patience is long enough for an emulator, and for a machine under load.
+	patience = time.Minute
+
 	blocks    = 64
 	blockSize = 2 * 4 * 8 * 2
 )
@@ -36,18 +51,85 @@ type rank struct {
 }
 
 func newRank(t *testing.T, name string, role kvcache.Role) *rank {
-	r := &rank{Endpoint: open(name), t: t}
-	t.Cleanup(func() { r.Close() })
-	r.engine = must(kvcache.NewEngine(r, role))
-	r.cache = must(r.engine.Allocate(geometry, blocks))
-	for layer := range geometry.Layers {
-		for block := range blocks {
-			k, v := r.cache.Block(layer, block)
-			rand.Read(k)
-			rand.Read(v)
+	return newRankWith(t, kvcache.Config{ID: name, Role: role}, transport.Config{Listen: loopback})
+}
+
+func newRankWith(t *testing.T, config kvcache.Config, endpoint transport.Config) *rank {
+	endpoint.Name, endpoint.Key = config.ID, key
+	if endpoint.Timeout == 0 {
+		endpoint.Timeout = patience
+	}
+	r := &rank{Endpoint: must(auto.Open(endpoint, backend())), t: t}
+	config.Endpoint = r
+	r.engine = start(config)
+	t.Cleanup(func() {
+		r.Close()
+		check(r.engine.Close())
+	})
+	r.allocate(kvcache.FastDeploy(geometry, blocks))
+	return r
+}
+
+// allocate gives the rank another cache of random bytes, in place of its last.
+func (r *rank) allocate(layout kvcache.Layout, keys ...string) {
+	r.cache = must(r.engine.AllocateHost(layout, keys...))
+	for _, tensor := range r.cache.Tensors() {
+		rand.Read(tensor.Host)
+	}
+}
+
+// reshape gives the rank a cache of a geometry that differs from the usual one.
+func (r *rank) reshape(change func(*kvcache.Geometry)) *rank {
+	g := geometry
+	change(&g)
+	r.allocate(kvcache.FastDeploy(g, blocks))
+	return r
+}
+
+// newInstance returns the ranks of a tensor-parallel instance.
+func newInstance(t *testing.T, role kvcache.Role, size int) (ranks []*rank) {
+	for i := range size {
+		r := newRank(t, fmt.Sprint(role, "-", i), role)
+		ranks = append(ranks, r.reshape(func(g *kvcache.Geometry) { g.TPSize, g.TPRank = size, i }))
+	}
+	return ranks
+}
+
+func peers(ranks ...*rank) (all []kvcache.Peer) {
+	for _, r := range ranks {
+		all = append(all, r.engine.Self())
+	}
+	return all
+}
+
+// byID names a rank with no address.
+func byID(r *rank) []kvcache.Peer { return []kvcache.Peer{{ID: r.engine.Self().ID}} }
+
+func request(id string, with []kvcache.Peer, blocks ...int) kvcache.Request {
+	return kvcache.Request{ID: id, Peers: with, Blocks: blocks}
+}
+
+// ended is a context that has ended.
+func ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until", what)
 		}
 	}
-	return r
+}
+
+// inBackground starts a call, and returns a function that waits for its outcome.
+func inBackground[T any](call func() (T, error)) func() (T, error) {
+	outcome := sync.OnceValues(call)
+	go outcome() //nolint:errcheck // The second call returns it.
+	return outcome
 }
 
 func newPair(t *testing.T) (prefill, decode *rank) {
@@ -82,17 +164,15 @@ func (l steppedLink) Read(ctx context.Context, pieces []transport.Piece, after t
 }
 
 func (r *rank) tryExpect(id string, from *rank, blocks ...int) (*kvcache.Arrival, error) {
-	return r.cache.Expect(r.t.Context(), kvcache.Request{ID: id, Peer: from.Address(), Blocks: blocks})
+	return r.cache.Expect(r.t.Context(), request(id, peers(from), blocks...))
 }
 
-func (r *rank) tryPush(id string, to *rank, blocks ...int) (*kvcache.Push, error) {
-	return r.cache.Push(r.t.Context(), kvcache.Request{ID: id, Peer: to.Address(), Blocks: blocks})
+func (r *rank) tryPush(id string, to *rank, blocks ...int) (*kvcache.Departure, error) {
+	return r.cache.Push(r.t.Context(), request(id, peers(to), blocks...))
 }
 
-func writeAll(push *kvcache.Push) *kvcache.Push {
-	for layer := range geometry.Layers {
-		check(push.Write(layer))
-	}
+func writeAll(push *kvcache.Departure) *kvcache.Departure {
+	check(push.WriteAll())
 	return push
 }
 

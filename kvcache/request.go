@@ -1,9 +1,8 @@
 package kvcache
 
 import (
-	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -11,136 +10,108 @@ import (
 )
 
 const (
-	maxRequestID = 253
-	// maxRequestBlocks keeps a request's block ids, of up to 4 bytes each, within a notice.
-	maxRequestBlocks = 1 << 17
+	maxName = 253
+	// maxListedBlocks keeps a request's block ids, of up to 4 bytes each, within a notice.
+	maxListedBlocks = 1 << 17
 )
 
-// A Request is one end's view of a transfer. It is plain data, to be passed in messages.
+// A Request is one rank's view of a transfer. It is plain data, to be passed in messages.
 type Request struct {
-	// ID is the same at both ends, and unique among the requests that the destination expects.
+	// ID is the same at both ends. An engine expects or pulls, and offers, one request of an ID at a time.
 	ID string
-	// Peer is the other end.
-	Peer transport.Address
-	// Blocks are this end's, in any order. The source's i-th goes to the destination's i-th.
+	// Peers are the ranks of the other end in order, as many as its TP size. The
+	// engine picks those that it needs; the others may be left empty.
+	Peers []Peer
+	// Blocks are this end's, and hold the request's tokens in this order.
 	Blocks []int
+	// Whole stands for every block of the cache, in place of Blocks.
+	Whole bool
+	// Tokens is how many tokens move, from the first. Zero stands for all that the
+	// blocks hold. Both ends must come to the same number, except that a
+	// destination with Whole and no Tokens takes as many as the source has, if they fit.
+	Tokens int
+	// Layers are this end's. The other end needs as many, and they move in order.
+	Layers Layers
+	// After is device work that must be done before the blocks are read or written.
+	// It is captured by the call, so its event may then be recorded again.
+	After transport.After
+	// Timeout, if above zero, cancels a transfer that takes longer, even if nobody waits for it.
+	Timeout time.Duration
 }
 
-// transfer is what a push and an arrival share. The engine's mutex guards it
-// until done is closed.
-type transfer struct {
-	cache   *Cache
-	peer    *peer
-	verb    string // For errors.
-	request Request
-	start   time.Time // Of the first layer.
-	done    chan struct{}
-	result  transport.Result
-	err     error
+// Layers is a range of a cache's layers. The zero value stands for all of them.
+type Layers struct {
+	First, Count int
 }
 
-// newTransfer checks a request for an engine that must have the role or be mixed, and links to its peer.
-func (c *Cache) newTransfer(ctx context.Context, verb string, role Role, request Request) (transfer, error) {
-	t := transfer{cache: c, verb: verb, request: request, done: make(chan struct{})}
-	t.request.Blocks = slices.Clone(request.Blocks)
-	var err error
-	switch {
-	case c.engine.role != role && c.engine.role != Mixed:
-		err = fmt.Errorf("%w: this is a %s engine; it must be %s or %s", ErrRole, c.engine.role, role, Mixed)
-	case request.ID == "" || len(request.ID) > maxRequestID || !utf8.ValidString(request.ID):
-		err = fmt.Errorf("an ID must be 1 to %d bytes of UTF-8", maxRequestID)
-	case len(request.Blocks) > maxRequestBlocks:
-		err = fmt.Errorf("%d blocks exceed the limit of %d for a request", len(request.Blocks), maxRequestBlocks)
-	default:
-		err = c.layout.checkBlocks(request.Blocks)
-	}
-	if err == nil {
-		t.peer, err = c.engine.peerAt(ctx, request.Peer)
-	}
-	if err != nil {
-		return t, t.explain(err)
-	}
-	return t, nil
+// A selection is a part of a cache.
+type selection struct {
+	blocks []uint32
+	whole  bool
+	tokens int64
+	layers Layers
 }
 
-func (t *transfer) explain(err error) error {
-	return fmt.Errorf("%s request %.253q: %w", t.verb, t.request.ID, err)
-}
-
-// hold takes the request's blocks, unless nothing would be left to release them.
-func (t *transfer) hold(toFill bool) error {
-	if t.cache.engine.closed {
-		return errEngineClosed
+func checkName(what, name string) error {
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
+		return fmt.Errorf("%s must be 1 to %d bytes of UTF-8", what, maxName)
 	}
-	if t.peer.lost != nil {
-		return t.peer.lost
-	}
-	return t.cache.hold(t.request.Blocks, toFill)
-}
-
-// finish releases the blocks, which nothing may touch any more, and wakes the waiters.
-func (t *transfer) finish(err error) {
-	if err != nil {
-		t.err = t.explain(err)
-	} else {
-		t.result = transport.Result{
-			Backend:  t.peer.link.Backend(),
-			Bytes:    int64(len(t.request.Blocks)*len(t.cache.tensors)) * t.cache.layout.blockSize,
-			Duration: time.Since(t.start),
-		}
-	}
-	t.cache.release(t.request.Blocks)
-	close(t.done)
-}
-
-func (t *transfer) finished() bool {
-	select {
-	case <-t.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// wait returns the outcome. If the context ends first, it calls giveUp under the engine's mutex.
-func (t *transfer) wait(ctx context.Context, giveUp func()) (transport.Result, error) {
-	select {
-	case <-t.done:
-	case <-ctx.Done():
-		t.cancel(giveUp)
-	}
-	return t.result, t.err
-}
-
-func (t *transfer) cancel(giveUp func()) {
-	t.cache.engine.mu.Lock()
-	giveUp()
-	t.cache.engine.mu.Unlock()
-	<-t.done
-}
-
-// layerSet records which layers have been written.
-type layerSet struct {
-	has   []bool
-	count int
-}
-
-func newLayerSet(layers int) layerSet { return layerSet{has: make([]bool, layers)} }
-
-func (s *layerSet) add(layer int) error {
-	if layer < 0 || layer >= len(s.has) {
-		return fmt.Errorf("layer %d is %w: the cache has layers 0 to %d", layer, transport.ErrOutOfRange, len(s.has)-1)
-	}
-	if s.has[layer] {
-		return fmt.Errorf("layer %d was written twice", layer)
-	}
-	s.has[layer] = true
-	s.count++
 	return nil
 }
 
-func (s *layerSet) whole() bool { return s.count == len(s.has) }
+func narrow(blocks []int) ([]uint32, error) {
+	narrowed := make([]uint32, len(blocks))
+	for i, block := range blocks {
+		if block < 0 || block >= maxBlocks {
+			return nil, fmt.Errorf("block %d is %w", block, transport.ErrOutOfRange)
+		}
+		narrowed[i] = uint32(block)
+	}
+	return narrowed, nil
+}
 
-func (s *layerSet) String() string {
-	return fmt.Sprintf("%d of %d layers written", s.count, len(s.has))
+func newSelection(blocks []int, whole bool, tokens int, layers Layers) (s selection, err error) {
+	if len(blocks) > maxListedBlocks {
+		return s, fmt.Errorf("%d blocks exceed the limit of %d for a request; split it, or move the Whole cache", len(blocks), maxListedBlocks)
+	}
+	s = selection{whole: whole, tokens: int64(tokens), layers: layers}
+	s.blocks, err = narrow(blocks)
+	return s, err
+}
+
+// within checks the selection against a cache, and fills in its layers.
+func (s selection) within(l layout) (selection, error) {
+	layers := l.Geometry.Layers
+	if s.layers == (Layers{}) {
+		s.layers.Count = layers
+	}
+	switch {
+	case s.whole && len(s.blocks) > 0:
+		return s, errors.New("set either Blocks or Whole")
+	case !s.layers.within(layers):
+		return s, fmt.Errorf("%d layers from layer %d are %w: the cache has layers 0 to %d", s.layers.Count, s.layers.First, transport.ErrOutOfRange, layers-1)
+	case s.tokens < 0 || s.tokens > s.capacity(l):
+		return s, fmt.Errorf("%d tokens are %w: the blocks hold %d", s.tokens, transport.ErrOutOfRange, s.capacity(l))
+	}
+	return s, l.checkBlocks(s.blocks)
+}
+
+func (l Layers) within(layers int) bool {
+	return l.First >= 0 && l.Count > 0 && l.First < layers && l.Count <= layers-l.First
+}
+
+func (s selection) capacity(l layout) int64 {
+	if s.whole {
+		return int64(l.Blocks) * int64(l.Geometry.BlockTokens)
+	}
+	return int64(len(s.blocks)) * int64(l.Geometry.BlockTokens)
+}
+
+func (l layout) checkBlocks(blocks []uint32) error {
+	for _, block := range blocks {
+		if int(block) >= l.Blocks {
+			return fmt.Errorf("block %d is %w: the cache has blocks 0 to %d", block, transport.ErrOutOfRange, l.Blocks-1)
+		}
+	}
+	return nil
 }

@@ -2,10 +2,8 @@ package kvcache_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"testing"
 
@@ -142,18 +140,15 @@ func TestDeadDestinationFreesTheBlocks(t *testing.T) {
 
 func TestNewEngineOnTheSameEndpointIsLinkedAgain(t *testing.T) {
 	prefill, decode := newPair(t)
-	check(prefill.engine.Link(t.Context(), decode.Address()))
+	must(prefill.engine.Link(t.Context(), decode.engine.Self()))
 	must(decode.tryExpect("r", prefill, 1))
 	push := must(prefill.tryPush("r", decode, 1))
 	check(decode.engine.Close())
 	<-push.Done()
-	wantError(t, errorOf(decode.engine.Allocate(geometry, 1)), transport.ErrClosed)
+	wantError(t, errorOf(decode.engine.Allocate(kvcache.FastDeploy(geometry, 1))), transport.ErrClosed)
 
-	decode.cache = must(must(kvcache.NewEngine(decode, kvcache.Decode)).Allocate(geometry, blocks))
-	// If the two had dialled each other, prefill may yet have to see the second link end.
-	for errors.Is(errorOf(prefill.tryPush("probe", decode)), transport.ErrPeerLost) {
-		runtime.Gosched()
-	}
+	decode.engine = start(kvcache.Config{Role: kvcache.Decode, ID: "decode-0", Endpoint: decode})
+	decode.allocate(kvcache.FastDeploy(geometry, blocks))
 	prefill.send(decode, "r", []int{1}, []int{2})
 }
 
@@ -165,10 +160,10 @@ func TestRefusedRequests(t *testing.T) {
 		err, want error
 		says      string
 	}{
-		{errorOf(decode.tryPush("r", prefill, 1)), kvcache.ErrRole, "this is a decode engine"},
-		{errorOf(prefill.tryExpect("r", decode, 1)), kvcache.ErrRole, "this is a prefill engine"},
+		{errorOf(decode.tryPush("r", prefill, 1)), kvcache.ErrRole, "decode-0 is a decode engine"},
+		{errorOf(prefill.tryExpect("r", decode, 1)), kvcache.ErrRole, "prefill-0 is a prefill engine"},
 		{errorOf(prefill.tryPush("r", stranger, 1)), kvcache.ErrRole, "prefill-1"},
-		{errorOf(prefill.tryPush("other", decode, 1)), kvcache.ErrNotExpected, "decode-0"},
+		{errorOf(prefill.cache.Push(ended(), request("other", peers(decode), 1))), kvcache.ErrCanceled, ") to expect it"},
 		{errorOf(stranger.tryPush("r", decode, 1, 2)), kvcache.ErrNotExpected, "but from prefill-0"},
 		{errorOf(prefill.tryPush("r", decode, 1, blocks)), transport.ErrOutOfRange, "block 64"},
 		{errorOf(decode.tryExpect("s", prefill, -1)), transport.ErrOutOfRange, "block -1"},
@@ -176,8 +171,6 @@ func TestRefusedRequests(t *testing.T) {
 		{errorOf(decode.tryExpect("s", prefill, 3, 3)), kvcache.ErrBusy, "block 3"},
 		{errorOf(decode.tryExpect("r", prefill, 3)), kvcache.ErrBusy, "its ID"},
 		{errorOf(decode.tryExpect("", prefill, 3)), nil, "an ID must be"},
-		{errorOf(kvcache.NewEngine(decode, "prompt")), kvcache.ErrRole, "want prefill, decode or mixed"},
-		{errorOf(kvcache.NewEngine(decode, kvcache.Decode)), nil, "already serves"},
 	} {
 		wantError(t, test.err, test.want, test.says)
 	}

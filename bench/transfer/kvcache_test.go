@@ -29,17 +29,25 @@ func hashBlocks(cache *kvcache.Cache, blocks []int) uint64 {
 	return hash.Sum64()
 }
 
+// startEngine names an engine for its role.
+func startEngine(endpoint transport.Endpoint, role kvcache.Role) (*kvcache.Engine, error) {
+	engine, err := kvcache.New(kvcache.Config{Role: role, ID: string(role), Endpoint: endpoint})
+	if err != nil {
+		return nil, err
+	}
+	return engine, engine.Start()
+}
+
 // cacheOver makes a cache of the working set, so that every stream sends the same memory.
 func (r *rig) cacheOver() *kvcache.Cache {
 	tensorSize := len(r.memory) / (2 * llama.Layers)
-	layers := make([]kvcache.Layer, llama.Layers)
-	for i := range layers {
-		layers[i].K.Host = r.memory[2*i*tensorSize:][:tensorSize]
-		layers[i].V.Host = r.memory[(2*i+1)*tensorSize:][:tensorSize]
+	tensors := make([]transport.Memory, 2*llama.Layers)
+	for i := range tensors {
+		tensors[i].Host = r.memory[i*tensorSize:][:tensorSize]
 	}
-	engine, err := kvcache.NewEngine(r.endpoint, kvcache.Prefill)
+	engine, err := startEngine(r.endpoint, kvcache.Prefill)
 	must(r.b, err)
-	cache, err := engine.Register(kvcache.Layout{Geometry: llama, Blocks: tensorSize / blockSize}, layers)
+	cache, err := engine.Register(kvcache.FastDeploy(llama, tensorSize/blockSize), tensors)
 	must(r.b, err)
 	return cache
 }
@@ -48,12 +56,13 @@ func BenchmarkKVCache(b *testing.B) {
 	r := newRig(b)
 	cache := r.cacheOver()
 	blocks := cache.Layout().Blocks
-	var decode transport.Address
+	prefill := kvcache.Peer{ID: string(kvcache.Prefill), Addresses: []transport.Address{r.endpoint.Address()}}
+	var decode kvcache.Peer
 	r.receiver.call("Allocate", blocks, &decode)
 
 	send := func(from, to []int) {
-		r.receiver.call("Expect", kvcache.Request{ID: "request", Peer: r.endpoint.Address(), Blocks: to}, nil)
-		push, err := cache.Push(b.Context(), kvcache.Request{ID: "request", Peer: decode, Blocks: from})
+		r.receiver.call("Expect", kvcache.Request{ID: "request", Peers: []kvcache.Peer{prefill}, Blocks: to}, nil)
+		push, err := cache.Push(b.Context(), kvcache.Request{ID: "request", Peers: []kvcache.Peer{decode}, Blocks: from})
 		must(b, err)
 		for layer := range llama.Layers {
 			must(b, push.Write(layer))

@@ -123,13 +123,13 @@ func (r *Receiver) Load(offer weights.Offer, _ *None) error {
 	return err
 }
 
-func (r *Receiver) Allocate(blocks int, address *transport.Address) error {
-	engine, err := kvcache.NewEngine(r.endpoint, kvcache.Decode)
+func (r *Receiver) Allocate(blocks int, self *kvcache.Peer) error {
+	engine, err := startEngine(r.endpoint, kvcache.Decode)
 	if err != nil {
 		return err
 	}
-	*address = engine.Address()
-	r.cache, err = engine.Allocate(llama, blocks)
+	*self = engine.Self()
+	r.cache, err = engine.Allocate(kvcache.FastDeploy(llama, blocks))
 	return err
 }
 

@@ -15,17 +15,17 @@ import (
 type (
 	// Publish has the source offer a checkpoint.
 	Publish struct{ Path string }
-	// Locate asks for an actor's endpoint.
+	// Locate asks for an actor's engine.
 	Locate struct{}
 	// Expect has decode set blocks aside for a request.
 	Expect struct {
 		ID   string
-		From transport.Address
+		From kvcache.Peer
 	}
 	// Prefill has prefill compute a request, and stream its cache.
 	Prefill struct {
 		ID string
-		To transport.Address
+		To kvcache.Peer
 	}
 	// Decode has decode wait for a request's cache, and check it.
 	Decode struct{ ID string }
@@ -47,14 +47,14 @@ func newSource(_ context.Context, w *worker.Worker) error {
 }
 
 func newPrefill(_ context.Context, w *worker.Worker) error {
-	endpoint, cache, err := newServer(w, kvcache.Prefill)
+	engine, cache, err := newServer(w, kvcache.Prefill)
 	if err != nil {
 		return err
 	}
-	worker.Handle(w, func(context.Context, Locate) (transport.Address, error) { return endpoint.Address(), nil })
+	worker.Handle(w, func(context.Context, Locate) (kvcache.Peer, error) { return engine.Self(), nil })
 	worker.Handle(w, func(ctx context.Context, r Prefill) (transport.Result, error) {
 		blocks := rand.Perm(cacheBlocks)[:requestBlocks]
-		push, err := cache.Push(ctx, kvcache.Request{ID: r.ID, Peer: r.To, Blocks: blocks})
+		push, err := cache.Push(ctx, kvcache.Request{ID: r.ID, Peers: []kvcache.Peer{r.To}, Blocks: blocks})
 		if err != nil {
 			return transport.Result{}, err
 		}
@@ -76,16 +76,16 @@ func newPrefill(_ context.Context, w *worker.Worker) error {
 }
 
 func newDecode(_ context.Context, w *worker.Worker) error {
-	endpoint, cache, err := newServer(w, kvcache.Decode)
+	engine, cache, err := newServer(w, kvcache.Decode)
 	if err != nil {
 		return err
 	}
 	var blocks []int
 	var arrival *kvcache.Arrival
-	worker.Handle(w, func(ctx context.Context, r Expect) (_ transport.Address, err error) {
+	worker.Handle(w, func(ctx context.Context, r Expect) (_ kvcache.Peer, err error) {
 		blocks = rand.Perm(cacheBlocks)[:requestBlocks]
-		arrival, err = cache.Expect(ctx, kvcache.Request{ID: r.ID, Peer: r.From, Blocks: blocks})
-		return endpoint.Address(), err
+		arrival, err = cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: []kvcache.Peer{r.From}, Blocks: blocks})
+		return engine.Self(), err
 	})
 	worker.Handle(w, func(ctx context.Context, r Decode) (transport.Result, error) {
 		moved, err := arrival.Wait(ctx)
@@ -101,7 +101,7 @@ func newDecode(_ context.Context, w *worker.Worker) error {
 }
 
 // newServer sets up what prefill and decode share: an endpoint, the weights and a cache.
-func newServer(w *worker.Worker, role kvcache.Role) (transport.Endpoint, *kvcache.Cache, error) {
+func newServer(w *worker.Worker, role kvcache.Role) (*kvcache.Engine, *kvcache.Cache, error) {
 	endpoint, err := w.OpenEndpoint()
 	if err != nil {
 		return nil, nil, err
@@ -114,10 +114,13 @@ func newServer(w *worker.Worker, role kvcache.Role) (transport.Endpoint, *kvcach
 		}
 		return loaded, err
 	})
-	engine, err := kvcache.NewEngine(endpoint, role)
+	engine, err := kvcache.New(kvcache.Config{Role: role, ID: w.String(), Endpoint: endpoint})
+	if err == nil {
+		err = engine.Start()
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	cache, err := engine.Allocate(geometry, cacheBlocks)
-	return endpoint, cache, err
+	cache, err := engine.Allocate(kvcache.FastDeploy(geometry, cacheBlocks))
+	return engine, cache, err
 }

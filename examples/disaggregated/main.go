@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/weights"
@@ -101,11 +102,11 @@ func run(ctx context.Context, model string) error {
 
 // handOver moves one request's cache. Only these small messages pass through the driver.
 func handOver(ctx context.Context, prefill, decode *client.Actor, id string) (moved transport.Result, err error) {
-	from, err := client.Call[transport.Address](ctx, prefill, Locate{})
+	from, err := client.Call[kvcache.Peer](ctx, prefill, Locate{})
 	if err != nil {
 		return moved, err
 	}
-	to, err := client.Call[transport.Address](ctx, decode, Expect{ID: id, From: from})
+	to, err := client.Call[kvcache.Peer](ctx, decode, Expect{ID: id, From: from})
 	if err != nil {
 		return moved, err
 	}

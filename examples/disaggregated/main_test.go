@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/tcp"
 	"github.com/muster/muster/weights"
 )
 
@@ -44,16 +43,15 @@ func TestBadCheckpointReservesNothing(t *testing.T) {
 }
 
 func TestCheckFindsOneWrongByte(t *testing.T) {
-	endpoint, err := tcp.Open(transport.Config{Listen: "127.0.0.1:0", Key: make([]byte, 32)})
+	engine, err := kvcache.New(kvcache.Config{Role: kvcache.Decode, ID: "decode", Key: make([]byte, 32)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer endpoint.Close()
-	engine, err := kvcache.NewEngine(endpoint, kvcache.Decode)
-	if err != nil {
+	defer engine.Close()
+	if err := engine.Start(); err != nil {
 		t.Fatal(err)
 	}
-	cache, err := engine.Allocate(geometry, 2)
+	cache, err := engine.Allocate(kvcache.FastDeploy(geometry, 2))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -22,78 +22,179 @@ const (
 )
 
 // Cause lets the other end match the error.
-type PushAbort_Cause int32
+type CacheAbort_Cause int32
 
 const (
-	PushAbort_CAUSE_UNSPECIFIED  PushAbort_Cause = 0
-	PushAbort_CAUSE_CANCELED     PushAbort_Cause = 1
-	PushAbort_CAUSE_MISMATCH     PushAbort_Cause = 2
-	PushAbort_CAUSE_NOT_EXPECTED PushAbort_Cause = 3
-	PushAbort_CAUSE_ROLE         PushAbort_Cause = 4
+	CacheAbort_CAUSE_UNSPECIFIED  CacheAbort_Cause = 0
+	CacheAbort_CAUSE_CANCELED     CacheAbort_Cause = 1
+	CacheAbort_CAUSE_MISMATCH     CacheAbort_Cause = 2
+	CacheAbort_CAUSE_NOT_EXPECTED CacheAbort_Cause = 3
+	CacheAbort_CAUSE_ROLE         CacheAbort_Cause = 4
+	CacheAbort_CAUSE_BUSY         CacheAbort_Cause = 5
+	CacheAbort_CAUSE_NOT_FOUND    CacheAbort_Cause = 6
+	CacheAbort_CAUSE_WRONG_PEER   CacheAbort_Cause = 7
+	CacheAbort_CAUSE_OUT_OF_RANGE CacheAbort_Cause = 8
+	CacheAbort_CAUSE_STALE        CacheAbort_Cause = 9
 )
 
-// Enum value maps for PushAbort_Cause.
+// Enum value maps for CacheAbort_Cause.
 var (
-	PushAbort_Cause_name = map[int32]string{
+	CacheAbort_Cause_name = map[int32]string{
 		0: "CAUSE_UNSPECIFIED",
 		1: "CAUSE_CANCELED",
 		2: "CAUSE_MISMATCH",
 		3: "CAUSE_NOT_EXPECTED",
 		4: "CAUSE_ROLE",
+		5: "CAUSE_BUSY",
+		6: "CAUSE_NOT_FOUND",
+		7: "CAUSE_WRONG_PEER",
+		8: "CAUSE_OUT_OF_RANGE",
+		9: "CAUSE_STALE",
 	}
-	PushAbort_Cause_value = map[string]int32{
+	CacheAbort_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":  0,
 		"CAUSE_CANCELED":     1,
 		"CAUSE_MISMATCH":     2,
 		"CAUSE_NOT_EXPECTED": 3,
 		"CAUSE_ROLE":         4,
+		"CAUSE_BUSY":         5,
+		"CAUSE_NOT_FOUND":    6,
+		"CAUSE_WRONG_PEER":   7,
+		"CAUSE_OUT_OF_RANGE": 8,
+		"CAUSE_STALE":        9,
 	}
 )
 
-func (x PushAbort_Cause) Enum() *PushAbort_Cause {
-	p := new(PushAbort_Cause)
+func (x CacheAbort_Cause) Enum() *CacheAbort_Cause {
+	p := new(CacheAbort_Cause)
 	*p = x
 	return p
 }
 
-func (x PushAbort_Cause) String() string {
+func (x CacheAbort_Cause) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (PushAbort_Cause) Descriptor() protoreflect.EnumDescriptor {
+func (CacheAbort_Cause) Descriptor() protoreflect.EnumDescriptor {
 	return file_muster_data_v1_kvcache_proto_enumTypes[0].Descriptor()
 }
 
-func (PushAbort_Cause) Type() protoreflect.EnumType {
+func (CacheAbort_Cause) Type() protoreflect.EnumType {
 	return &file_muster_data_v1_kvcache_proto_enumTypes[0]
 }
 
-func (x PushAbort_Cause) Number() protoreflect.EnumNumber {
+func (x CacheAbort_Cause) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use PushAbort_Cause.Descriptor instead.
-func (PushAbort_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{3, 0}
+// Deprecated: Use CacheAbort_Cause.Descriptor instead.
+func (CacheAbort_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{10, 0}
 }
 
-// CacheNotice is one step of a push. The source sends begin, one layer for each
-// layer, and held. The destination answers with accepted, arrived and
-// finished. Either may abort.
+// CacheHello is the first notice from each end of a link, the dialler's first.
+type CacheHello struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Differs each time an engine starts.
+	Generation uint64 `protobuf:"fixed64,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The id that the dialler means to reach.
+	Wanted string `protobuf:"bytes,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Set by a listener that does not keep the link.
+	Refusal       *CacheAbort `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheHello) Reset() {
+	*x = CacheHello{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheHello) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheHello) ProtoMessage() {}
+
+func (x *CacheHello) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheHello.ProtoReflect.Descriptor instead.
+func (*CacheHello) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *CacheHello) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *CacheHello) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *CacheHello) GetWanted() string {
+	if x != nil {
+		return x.Wanted
+	}
+	return ""
+}
+
+func (x *CacheHello) GetRefusal() *CacheAbort {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// CacheNotice is one step of a leg: the part of a request that one source rank
+// sends to one destination rank. A push starts with begin, and a pull with ask.
+//
+//	source                 destination
+//	        ◄── ask ───
+//	        ── begin ──►
+//	        ◄─ accepted
+//	        ── layers ─►   reads them
+//	        ◄─ arrived ─
+//	        ── held ───►
+//	        ◄─ finished
+//
+// Either may abort at any step.
 type CacheNotice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Chosen by the source and never used twice, unlike a request's id.
-	Push uint64 `protobuf:"varint,1,opt,name=push,proto3" json:"push,omitempty"`
+	// Chosen by the end that starts, and never used twice, unlike a request's id.
+	// Pushes have even numbers, and pulls and finds odd ones.
+	Leg uint64 `protobuf:"varint,1,opt,name=leg,proto3" json:"leg,omitempty"`
 	// Types that are valid to be assigned to Step:
 	//
 	//	*CacheNotice_Begin
 	//	*CacheNotice_Accepted
-	//	*CacheNotice_Layer
+	//	*CacheNotice_Layers
 	//	*CacheNotice_Arrived
 	//	*CacheNotice_Held
 	//	*CacheNotice_Finished
 	//	*CacheNotice_SourceAbort
 	//	*CacheNotice_DestinationAbort
+	//	*CacheNotice_Ask
+	//	*CacheNotice_Find
+	//	*CacheNotice_Found
 	Step          isCacheNotice_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -101,7 +202,7 @@ type CacheNotice struct {
 
 func (x *CacheNotice) Reset() {
 	*x = CacheNotice{}
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[0]
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -113,7 +214,7 @@ func (x *CacheNotice) String() string {
 func (*CacheNotice) ProtoMessage() {}
 
 func (x *CacheNotice) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[0]
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -126,12 +227,12 @@ func (x *CacheNotice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheNotice.ProtoReflect.Descriptor instead.
 func (*CacheNotice) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{0}
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *CacheNotice) GetPush() uint64 {
+func (x *CacheNotice) GetLeg() uint64 {
 	if x != nil {
-		return x.Push
+		return x.Leg
 	}
 	return 0
 }
@@ -143,7 +244,7 @@ func (x *CacheNotice) GetStep() isCacheNotice_Step {
 	return nil
 }
 
-func (x *CacheNotice) GetBegin() *PushBegin {
+func (x *CacheNotice) GetBegin() *CacheBegin {
 	if x != nil {
 		if x, ok := x.Step.(*CacheNotice_Begin); ok {
 			return x.Begin
@@ -161,22 +262,22 @@ func (x *CacheNotice) GetAccepted() bool {
 	return false
 }
 
-func (x *CacheNotice) GetLayer() uint32 {
+func (x *CacheNotice) GetLayers() *CacheLayers {
 	if x != nil {
-		if x, ok := x.Step.(*CacheNotice_Layer); ok {
-			return x.Layer
+		if x, ok := x.Step.(*CacheNotice_Layers); ok {
+			return x.Layers
 		}
 	}
-	return 0
+	return nil
 }
 
-func (x *CacheNotice) GetArrived() bool {
+func (x *CacheNotice) GetArrived() int64 {
 	if x != nil {
 		if x, ok := x.Step.(*CacheNotice_Arrived); ok {
 			return x.Arrived
 		}
 	}
-	return false
+	return 0
 }
 
 func (x *CacheNotice) GetHeld() bool {
@@ -197,7 +298,7 @@ func (x *CacheNotice) GetFinished() bool {
 	return false
 }
 
-func (x *CacheNotice) GetSourceAbort() *PushAbort {
+func (x *CacheNotice) GetSourceAbort() *CacheAbort {
 	if x != nil {
 		if x, ok := x.Step.(*CacheNotice_SourceAbort); ok {
 			return x.SourceAbort
@@ -206,10 +307,37 @@ func (x *CacheNotice) GetSourceAbort() *PushAbort {
 	return nil
 }
 
-func (x *CacheNotice) GetDestinationAbort() *PushAbort {
+func (x *CacheNotice) GetDestinationAbort() *CacheAbort {
 	if x != nil {
 		if x, ok := x.Step.(*CacheNotice_DestinationAbort); ok {
 			return x.DestinationAbort
+		}
+	}
+	return nil
+}
+
+func (x *CacheNotice) GetAsk() *CacheAsk {
+	if x != nil {
+		if x, ok := x.Step.(*CacheNotice_Ask); ok {
+			return x.Ask
+		}
+	}
+	return nil
+}
+
+func (x *CacheNotice) GetFind() string {
+	if x != nil {
+		if x, ok := x.Step.(*CacheNotice_Find); ok {
+			return x.Find
+		}
+	}
+	return ""
+}
+
+func (x *CacheNotice) GetFound() *CacheFound {
+	if x != nil {
+		if x, ok := x.Step.(*CacheNotice_Found); ok {
+			return x.Found
 		}
 	}
 	return nil
@@ -220,21 +348,21 @@ type isCacheNotice_Step interface {
 }
 
 type CacheNotice_Begin struct {
-	Begin *PushBegin `protobuf:"bytes,2,opt,name=begin,proto3,oneof"`
+	Begin *CacheBegin `protobuf:"bytes,2,opt,name=begin,proto3,oneof"`
 }
 
 type CacheNotice_Accepted struct {
 	Accepted bool `protobuf:"varint,3,opt,name=accepted,proto3,oneof"`
 }
 
-type CacheNotice_Layer struct {
-	// This layer is ready to be read.
-	Layer uint32 `protobuf:"varint,4,opt,name=layer,proto3,oneof"`
+type CacheNotice_Layers struct {
+	// These are ready to be read, counted from the first of the request's layers.
+	Layers *CacheLayers `protobuf:"bytes,4,opt,name=layers,proto3,oneof"`
 }
 
 type CacheNotice_Arrived struct {
-	// The destination has read every layer.
-	Arrived bool `protobuf:"varint,5,opt,name=arrived,proto3,oneof"`
+	// The destination has read every layer, which made this many bytes.
+	Arrived int64 `protobuf:"varint,5,opt,name=arrived,proto3,oneof"`
 }
 
 type CacheNotice_Held struct {
@@ -247,18 +375,31 @@ type CacheNotice_Finished struct {
 }
 
 type CacheNotice_SourceAbort struct {
-	SourceAbort *PushAbort `protobuf:"bytes,8,opt,name=source_abort,json=sourceAbort,proto3,oneof"`
+	SourceAbort *CacheAbort `protobuf:"bytes,8,opt,name=source_abort,json=sourceAbort,proto3,oneof"`
 }
 
 type CacheNotice_DestinationAbort struct {
-	DestinationAbort *PushAbort `protobuf:"bytes,9,opt,name=destination_abort,json=destinationAbort,proto3,oneof"`
+	DestinationAbort *CacheAbort `protobuf:"bytes,9,opt,name=destination_abort,json=destinationAbort,proto3,oneof"`
+}
+
+type CacheNotice_Ask struct {
+	Ask *CacheAsk `protobuf:"bytes,10,opt,name=ask,proto3,oneof"`
+}
+
+type CacheNotice_Find struct {
+	// Asks for the cache that has this key.
+	Find string `protobuf:"bytes,11,opt,name=find,proto3,oneof"`
+}
+
+type CacheNotice_Found struct {
+	Found *CacheFound `protobuf:"bytes,12,opt,name=found,proto3,oneof"`
 }
 
 func (*CacheNotice_Begin) isCacheNotice_Step() {}
 
 func (*CacheNotice_Accepted) isCacheNotice_Step() {}
 
-func (*CacheNotice_Layer) isCacheNotice_Step() {}
+func (*CacheNotice_Layers) isCacheNotice_Step() {}
 
 func (*CacheNotice_Arrived) isCacheNotice_Step() {}
 
@@ -270,33 +411,42 @@ func (*CacheNotice_SourceAbort) isCacheNotice_Step() {}
 
 func (*CacheNotice_DestinationAbort) isCacheNotice_Step() {}
 
-// PushBegin tells the destination where a request's blocks are.
-type PushBegin struct {
+func (*CacheNotice_Ask) isCacheNotice_Step() {}
+
+func (*CacheNotice_Find) isCacheNotice_Step() {}
+
+func (*CacheNotice_Found) isCacheNotice_Step() {}
+
+// CacheBegin tells the destination where a request's blocks are.
+type CacheBegin struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Request string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
-	Cache   *CacheDescription      `protobuf:"bytes,2,opt,name=cache,proto3" json:"cache,omitempty"`
-	// K, then V, for each layer.
-	Regions       []uint64 `protobuf:"fixed64,3,rep,packed,name=regions,proto3" json:"regions,omitempty"`
-	Blocks        []int64  `protobuf:"varint,4,rep,packed,name=blocks,proto3" json:"blocks,omitempty"`
+	Layout  *CacheLayout           `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The region of each tensor, and its offset in that.
+	Regions   []uint64        `protobuf:"fixed64,3,rep,packed,name=regions,proto3" json:"regions,omitempty"`
+	Offsets   []int64         `protobuf:"varint,4,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Selection *CacheSelection `protobuf:"bytes,5,opt,name=selection,proto3" json:"selection,omitempty"`
+	// What the source takes the destination for.
+	Destination   *CacheRank `protobuf:"bytes,6,opt,name=destination,proto3" json:"destination,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PushBegin) Reset() {
-	*x = PushBegin{}
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[1]
+func (x *CacheBegin) Reset() {
+	*x = CacheBegin{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PushBegin) String() string {
+func (x *CacheBegin) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PushBegin) ProtoMessage() {}
+func (*CacheBegin) ProtoMessage() {}
 
-func (x *PushBegin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[1]
+func (x *CacheBegin) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -307,41 +457,353 @@ func (x *PushBegin) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PushBegin.ProtoReflect.Descriptor instead.
-func (*PushBegin) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{1}
+// Deprecated: Use CacheBegin.ProtoReflect.Descriptor instead.
+func (*CacheBegin) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *PushBegin) GetRequest() string {
+func (x *CacheBegin) GetRequest() string {
 	if x != nil {
 		return x.Request
 	}
 	return ""
 }
 
-func (x *PushBegin) GetCache() *CacheDescription {
+func (x *CacheBegin) GetLayout() *CacheLayout {
 	if x != nil {
-		return x.Cache
+		return x.Layout
 	}
 	return nil
 }
 
-func (x *PushBegin) GetRegions() []uint64 {
+func (x *CacheBegin) GetRegions() []uint64 {
 	if x != nil {
 		return x.Regions
 	}
 	return nil
 }
 
-func (x *PushBegin) GetBlocks() []int64 {
+func (x *CacheBegin) GetOffsets() []int64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *CacheBegin) GetSelection() *CacheSelection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *CacheBegin) GetDestination() *CacheRank {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+// CacheAsk has the source begin a leg, from its offer of the request or from the cache that has a key.
+type CacheAsk struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Request     string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Destination *CacheRank             `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	Key         string                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// Only with a key.
+	Selection     *CacheSelection `protobuf:"bytes,4,opt,name=selection,proto3" json:"selection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheAsk) Reset() {
+	*x = CacheAsk{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheAsk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheAsk) ProtoMessage() {}
+
+func (x *CacheAsk) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheAsk.ProtoReflect.Descriptor instead.
+func (*CacheAsk) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CacheAsk) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *CacheAsk) GetDestination() *CacheRank {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
+func (x *CacheAsk) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *CacheAsk) GetSelection() *CacheSelection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+// CacheFound has no layout if no cache has the key.
+type CacheFound struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Layout        *CacheLayout           `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheFound) Reset() {
+	*x = CacheFound{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheFound) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheFound) ProtoMessage() {}
+
+func (x *CacheFound) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheFound.ProtoReflect.Descriptor instead.
+func (*CacheFound) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CacheFound) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CacheFound) GetLayout() *CacheLayout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+// CacheSelection is a part of a cache.
+type CacheSelection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blocks        []uint32               `protobuf:"varint,1,rep,packed,name=blocks,proto3" json:"blocks,omitempty"`
+	Whole         bool                   `protobuf:"varint,2,opt,name=whole,proto3" json:"whole,omitempty"`
+	Tokens        int64                  `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Layers        *CacheLayers           `protobuf:"bytes,4,opt,name=layers,proto3" json:"layers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheSelection) Reset() {
+	*x = CacheSelection{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheSelection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheSelection) ProtoMessage() {}
+
+func (x *CacheSelection) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheSelection.ProtoReflect.Descriptor instead.
+func (*CacheSelection) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CacheSelection) GetBlocks() []uint32 {
 	if x != nil {
 		return x.Blocks
 	}
 	return nil
 }
 
-// CacheDescription is the geometry and layout of a cache. Strides are in bytes.
-type CacheDescription struct {
+func (x *CacheSelection) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
+func (x *CacheSelection) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *CacheSelection) GetLayers() *CacheLayers {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+// CacheLayers is a range of layers.
+type CacheLayers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Count         int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheLayers) Reset() {
+	*x = CacheLayers{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheLayers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheLayers) ProtoMessage() {}
+
+func (x *CacheLayers) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheLayers.ProtoReflect.Descriptor instead.
+func (*CacheLayers) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CacheLayers) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *CacheLayers) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// CacheRank is a place in a tensor-parallel instance.
+type CacheRank struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          int64                  `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheRank) Reset() {
+	*x = CacheRank{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheRank) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheRank) ProtoMessage() {}
+
+func (x *CacheRank) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheRank.ProtoReflect.Descriptor instead.
+func (*CacheRank) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CacheRank) GetRank() int64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *CacheRank) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// CacheLayout is the geometry and layout of a cache.
+type CacheLayout struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Layers        int64                  `protobuf:"varint,1,opt,name=layers,proto3" json:"layers,omitempty"`
 	Heads         int64                  `protobuf:"varint,2,opt,name=heads,proto3" json:"heads,omitempty"`
@@ -349,28 +811,32 @@ type CacheDescription struct {
 	BlockTokens   int64                  `protobuf:"varint,4,opt,name=block_tokens,json=blockTokens,proto3" json:"block_tokens,omitempty"`
 	Dtype         string                 `protobuf:"bytes,5,opt,name=dtype,proto3" json:"dtype,omitempty"`
 	Blocks        int64                  `protobuf:"varint,6,opt,name=blocks,proto3" json:"blocks,omitempty"`
-	BlockStride   int64                  `protobuf:"varint,7,opt,name=block_stride,json=blockStride,proto3" json:"block_stride,omitempty"`
-	HeadStride    int64                  `protobuf:"varint,8,opt,name=head_stride,json=headStride,proto3" json:"head_stride,omitempty"`
-	TokenStride   int64                  `protobuf:"varint,9,opt,name=token_stride,json=tokenStride,proto3" json:"token_stride,omitempty"`
+	Rank          *CacheRank             `protobuf:"bytes,7,opt,name=rank,proto3" json:"rank,omitempty"`
+	Latent        bool                   `protobuf:"varint,8,opt,name=latent,proto3" json:"latent,omitempty"`
+	Strides       *CacheStrides          `protobuf:"bytes,9,opt,name=strides,proto3" json:"strides,omitempty"`
+	ScaleDtype    string                 `protobuf:"bytes,10,opt,name=scale_dtype,json=scaleDtype,proto3" json:"scale_dtype,omitempty"`
+	ScalePerHead  bool                   `protobuf:"varint,11,opt,name=scale_per_head,json=scalePerHead,proto3" json:"scale_per_head,omitempty"`
+	ScalePerToken bool                   `protobuf:"varint,12,opt,name=scale_per_token,json=scalePerToken,proto3" json:"scale_per_token,omitempty"`
+	ScaleStrides  *CacheStrides          `protobuf:"bytes,13,opt,name=scale_strides,json=scaleStrides,proto3" json:"scale_strides,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CacheDescription) Reset() {
-	*x = CacheDescription{}
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[2]
+func (x *CacheLayout) Reset() {
+	*x = CacheLayout{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CacheDescription) String() string {
+func (x *CacheLayout) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CacheDescription) ProtoMessage() {}
+func (*CacheLayout) ProtoMessage() {}
 
-func (x *CacheDescription) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[2]
+func (x *CacheLayout) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,98 +847,129 @@ func (x *CacheDescription) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CacheDescription.ProtoReflect.Descriptor instead.
-func (*CacheDescription) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{2}
+// Deprecated: Use CacheLayout.ProtoReflect.Descriptor instead.
+func (*CacheLayout) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *CacheDescription) GetLayers() int64 {
+func (x *CacheLayout) GetLayers() int64 {
 	if x != nil {
 		return x.Layers
 	}
 	return 0
 }
 
-func (x *CacheDescription) GetHeads() int64 {
+func (x *CacheLayout) GetHeads() int64 {
 	if x != nil {
 		return x.Heads
 	}
 	return 0
 }
 
-func (x *CacheDescription) GetHeadDim() int64 {
+func (x *CacheLayout) GetHeadDim() int64 {
 	if x != nil {
 		return x.HeadDim
 	}
 	return 0
 }
 
-func (x *CacheDescription) GetBlockTokens() int64 {
+func (x *CacheLayout) GetBlockTokens() int64 {
 	if x != nil {
 		return x.BlockTokens
 	}
 	return 0
 }
 
-func (x *CacheDescription) GetDtype() string {
+func (x *CacheLayout) GetDtype() string {
 	if x != nil {
 		return x.Dtype
 	}
 	return ""
 }
 
-func (x *CacheDescription) GetBlocks() int64 {
+func (x *CacheLayout) GetBlocks() int64 {
 	if x != nil {
 		return x.Blocks
 	}
 	return 0
 }
 
-func (x *CacheDescription) GetBlockStride() int64 {
+func (x *CacheLayout) GetRank() *CacheRank {
 	if x != nil {
-		return x.BlockStride
+		return x.Rank
 	}
-	return 0
+	return nil
 }
 
-func (x *CacheDescription) GetHeadStride() int64 {
+func (x *CacheLayout) GetLatent() bool {
 	if x != nil {
-		return x.HeadStride
+		return x.Latent
 	}
-	return 0
+	return false
 }
 
-func (x *CacheDescription) GetTokenStride() int64 {
+func (x *CacheLayout) GetStrides() *CacheStrides {
 	if x != nil {
-		return x.TokenStride
+		return x.Strides
 	}
-	return 0
+	return nil
 }
 
-// PushAbort ends a push.
-type PushAbort struct {
+func (x *CacheLayout) GetScaleDtype() string {
+	if x != nil {
+		return x.ScaleDtype
+	}
+	return ""
+}
+
+func (x *CacheLayout) GetScalePerHead() bool {
+	if x != nil {
+		return x.ScalePerHead
+	}
+	return false
+}
+
+func (x *CacheLayout) GetScalePerToken() bool {
+	if x != nil {
+		return x.ScalePerToken
+	}
+	return false
+}
+
+func (x *CacheLayout) GetScaleStrides() *CacheStrides {
+	if x != nil {
+		return x.ScaleStrides
+	}
+	return nil
+}
+
+// CacheStrides are in bytes.
+type CacheStrides struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cause         PushAbort_Cause        `protobuf:"varint,1,opt,name=cause,proto3,enum=muster.data.v1.PushAbort_Cause" json:"cause,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Layer         int64                  `protobuf:"varint,1,opt,name=layer,proto3" json:"layer,omitempty"`
+	Kv            int64                  `protobuf:"varint,2,opt,name=kv,proto3" json:"kv,omitempty"`
+	Block         int64                  `protobuf:"varint,3,opt,name=block,proto3" json:"block,omitempty"`
+	Head          int64                  `protobuf:"varint,4,opt,name=head,proto3" json:"head,omitempty"`
+	Token         int64                  `protobuf:"varint,5,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PushAbort) Reset() {
-	*x = PushAbort{}
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[3]
+func (x *CacheStrides) Reset() {
+	*x = CacheStrides{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PushAbort) String() string {
+func (x *CacheStrides) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PushAbort) ProtoMessage() {}
+func (*CacheStrides) ProtoMessage() {}
 
-func (x *PushAbort) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_kvcache_proto_msgTypes[3]
+func (x *CacheStrides) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,19 +980,93 @@ func (x *PushAbort) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PushAbort.ProtoReflect.Descriptor instead.
-func (*PushAbort) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{3}
+// Deprecated: Use CacheStrides.ProtoReflect.Descriptor instead.
+func (*CacheStrides) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *PushAbort) GetCause() PushAbort_Cause {
+func (x *CacheStrides) GetLayer() int64 {
+	if x != nil {
+		return x.Layer
+	}
+	return 0
+}
+
+func (x *CacheStrides) GetKv() int64 {
+	if x != nil {
+		return x.Kv
+	}
+	return 0
+}
+
+func (x *CacheStrides) GetBlock() int64 {
+	if x != nil {
+		return x.Block
+	}
+	return 0
+}
+
+func (x *CacheStrides) GetHead() int64 {
+	if x != nil {
+		return x.Head
+	}
+	return 0
+}
+
+func (x *CacheStrides) GetToken() int64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+// CacheAbort ends a leg, or refuses a link.
+type CacheAbort struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cause         CacheAbort_Cause       `protobuf:"varint,1,opt,name=cause,proto3,enum=muster.data.v1.CacheAbort_Cause" json:"cause,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CacheAbort) Reset() {
+	*x = CacheAbort{}
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CacheAbort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CacheAbort) ProtoMessage() {}
+
+func (x *CacheAbort) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_kvcache_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CacheAbort.ProtoReflect.Descriptor instead.
+func (*CacheAbort) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_kvcache_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CacheAbort) GetCause() CacheAbort_Cause {
 	if x != nil {
 		return x.Cause
 	}
-	return PushAbort_CAUSE_UNSPECIFIED
+	return CacheAbort_CAUSE_UNSPECIFIED
 }
 
-func (x *PushAbort) GetMessage() string {
+func (x *CacheAbort) GetMessage() string {
 	if x != nil {
 		return x.Message
 	}
@@ -506,44 +1077,97 @@ var File_muster_data_v1_kvcache_proto protoreflect.FileDescriptor
 
 const file_muster_data_v1_kvcache_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmuster/data/v1/kvcache.proto\x12\x0emuster.data.v1\"\xec\x02\n" +
-	"\vCacheNotice\x12\x12\n" +
-	"\x04push\x18\x01 \x01(\x04R\x04push\x121\n" +
-	"\x05begin\x18\x02 \x01(\v2\x19.muster.data.v1.PushBeginH\x00R\x05begin\x12\x1c\n" +
-	"\baccepted\x18\x03 \x01(\bH\x00R\baccepted\x12\x16\n" +
-	"\x05layer\x18\x04 \x01(\rH\x00R\x05layer\x12\x1a\n" +
-	"\aarrived\x18\x05 \x01(\bH\x00R\aarrived\x12\x14\n" +
+	"\x1cmuster/data/v1/kvcache.proto\x12\x0emuster.data.v1\"\x8a\x01\n" +
+	"\n" +
+	"CacheHello\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x06R\n" +
+	"generation\x12\x16\n" +
+	"\x06wanted\x18\x03 \x01(\tR\x06wanted\x124\n" +
+	"\arefusal\x18\x04 \x01(\v2\x1a.muster.data.v1.CacheAbortR\arefusal\"\x84\x04\n" +
+	"\vCacheNotice\x12\x10\n" +
+	"\x03leg\x18\x01 \x01(\x04R\x03leg\x122\n" +
+	"\x05begin\x18\x02 \x01(\v2\x1a.muster.data.v1.CacheBeginH\x00R\x05begin\x12\x1c\n" +
+	"\baccepted\x18\x03 \x01(\bH\x00R\baccepted\x125\n" +
+	"\x06layers\x18\x04 \x01(\v2\x1b.muster.data.v1.CacheLayersH\x00R\x06layers\x12\x1a\n" +
+	"\aarrived\x18\x05 \x01(\x03H\x00R\aarrived\x12\x14\n" +
 	"\x04held\x18\x06 \x01(\bH\x00R\x04held\x12\x1c\n" +
-	"\bfinished\x18\a \x01(\bH\x00R\bfinished\x12>\n" +
-	"\fsource_abort\x18\b \x01(\v2\x19.muster.data.v1.PushAbortH\x00R\vsourceAbort\x12H\n" +
-	"\x11destination_abort\x18\t \x01(\v2\x19.muster.data.v1.PushAbortH\x00R\x10destinationAbortB\x06\n" +
-	"\x04step\"\x8f\x01\n" +
-	"\tPushBegin\x12\x18\n" +
-	"\arequest\x18\x01 \x01(\tR\arequest\x126\n" +
-	"\x05cache\x18\x02 \x01(\v2 .muster.data.v1.CacheDescriptionR\x05cache\x12\x18\n" +
-	"\aregions\x18\x03 \x03(\x06R\aregions\x12\x16\n" +
-	"\x06blocks\x18\x04 \x03(\x03R\x06blocks\"\x93\x02\n" +
-	"\x10CacheDescription\x12\x16\n" +
+	"\bfinished\x18\a \x01(\bH\x00R\bfinished\x12?\n" +
+	"\fsource_abort\x18\b \x01(\v2\x1a.muster.data.v1.CacheAbortH\x00R\vsourceAbort\x12I\n" +
+	"\x11destination_abort\x18\t \x01(\v2\x1a.muster.data.v1.CacheAbortH\x00R\x10destinationAbort\x12,\n" +
+	"\x03ask\x18\n" +
+	" \x01(\v2\x18.muster.data.v1.CacheAskH\x00R\x03ask\x12\x14\n" +
+	"\x04find\x18\v \x01(\tH\x00R\x04find\x122\n" +
+	"\x05found\x18\f \x01(\v2\x1a.muster.data.v1.CacheFoundH\x00R\x05foundB\x06\n" +
+	"\x04step\"\x8a\x02\n" +
+	"\n" +
+	"CacheBegin\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x123\n" +
+	"\x06layout\x18\x02 \x01(\v2\x1b.muster.data.v1.CacheLayoutR\x06layout\x12\x18\n" +
+	"\aregions\x18\x03 \x03(\x06R\aregions\x12\x18\n" +
+	"\aoffsets\x18\x04 \x03(\x03R\aoffsets\x12<\n" +
+	"\tselection\x18\x05 \x01(\v2\x1e.muster.data.v1.CacheSelectionR\tselection\x12;\n" +
+	"\vdestination\x18\x06 \x01(\v2\x19.muster.data.v1.CacheRankR\vdestination\"\xb1\x01\n" +
+	"\bCacheAsk\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x12;\n" +
+	"\vdestination\x18\x02 \x01(\v2\x19.muster.data.v1.CacheRankR\vdestination\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12<\n" +
+	"\tselection\x18\x04 \x01(\v2\x1e.muster.data.v1.CacheSelectionR\tselection\"Q\n" +
+	"\n" +
+	"CacheFound\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x123\n" +
+	"\x06layout\x18\x02 \x01(\v2\x1b.muster.data.v1.CacheLayoutR\x06layout\"\x8b\x01\n" +
+	"\x0eCacheSelection\x12\x16\n" +
+	"\x06blocks\x18\x01 \x03(\rR\x06blocks\x12\x14\n" +
+	"\x05whole\x18\x02 \x01(\bR\x05whole\x12\x16\n" +
+	"\x06tokens\x18\x03 \x01(\x03R\x06tokens\x123\n" +
+	"\x06layers\x18\x04 \x01(\v2\x1b.muster.data.v1.CacheLayersR\x06layers\"9\n" +
+	"\vCacheLayers\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"3\n" +
+	"\tCacheRank\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\x03R\x04rank\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xd8\x03\n" +
+	"\vCacheLayout\x12\x16\n" +
 	"\x06layers\x18\x01 \x01(\x03R\x06layers\x12\x14\n" +
 	"\x05heads\x18\x02 \x01(\x03R\x05heads\x12\x19\n" +
 	"\bhead_dim\x18\x03 \x01(\x03R\aheadDim\x12!\n" +
 	"\fblock_tokens\x18\x04 \x01(\x03R\vblockTokens\x12\x14\n" +
 	"\x05dtype\x18\x05 \x01(\tR\x05dtype\x12\x16\n" +
-	"\x06blocks\x18\x06 \x01(\x03R\x06blocks\x12!\n" +
-	"\fblock_stride\x18\a \x01(\x03R\vblockStride\x12\x1f\n" +
-	"\vhead_stride\x18\b \x01(\x03R\n" +
-	"headStride\x12!\n" +
-	"\ftoken_stride\x18\t \x01(\x03R\vtokenStride\"\xcc\x01\n" +
-	"\tPushAbort\x125\n" +
-	"\x05cause\x18\x01 \x01(\x0e2\x1f.muster.data.v1.PushAbort.CauseR\x05cause\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"n\n" +
+	"\x06blocks\x18\x06 \x01(\x03R\x06blocks\x12-\n" +
+	"\x04rank\x18\a \x01(\v2\x19.muster.data.v1.CacheRankR\x04rank\x12\x16\n" +
+	"\x06latent\x18\b \x01(\bR\x06latent\x126\n" +
+	"\astrides\x18\t \x01(\v2\x1c.muster.data.v1.CacheStridesR\astrides\x12\x1f\n" +
+	"\vscale_dtype\x18\n" +
+	" \x01(\tR\n" +
+	"scaleDtype\x12$\n" +
+	"\x0escale_per_head\x18\v \x01(\bR\fscalePerHead\x12&\n" +
+	"\x0fscale_per_token\x18\f \x01(\bR\rscalePerToken\x12A\n" +
+	"\rscale_strides\x18\r \x01(\v2\x1c.muster.data.v1.CacheStridesR\fscaleStrides\"t\n" +
+	"\fCacheStrides\x12\x14\n" +
+	"\x05layer\x18\x01 \x01(\x03R\x05layer\x12\x0e\n" +
+	"\x02kv\x18\x02 \x01(\x03R\x02kv\x12\x14\n" +
+	"\x05block\x18\x03 \x01(\x03R\x05block\x12\x12\n" +
+	"\x04head\x18\x04 \x01(\x03R\x04head\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\x03R\x05token\"\xb3\x02\n" +
+	"\n" +
+	"CacheAbort\x126\n" +
+	"\x05cause\x18\x01 \x01(\x0e2 .muster.data.v1.CacheAbort.CauseR\x05cause\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xd2\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCAUSE_CANCELED\x10\x01\x12\x12\n" +
 	"\x0eCAUSE_MISMATCH\x10\x02\x12\x16\n" +
 	"\x12CAUSE_NOT_EXPECTED\x10\x03\x12\x0e\n" +
 	"\n" +
-	"CAUSE_ROLE\x10\x04B4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
+	"CAUSE_ROLE\x10\x04\x12\x0e\n" +
+	"\n" +
+	"CAUSE_BUSY\x10\x05\x12\x13\n" +
+	"\x0fCAUSE_NOT_FOUND\x10\x06\x12\x14\n" +
+	"\x10CAUSE_WRONG_PEER\x10\a\x12\x16\n" +
+	"\x12CAUSE_OUT_OF_RANGE\x10\b\x12\x0f\n" +
+	"\vCAUSE_STALE\x10\tB4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
 
 var (
 	file_muster_data_v1_kvcache_proto_rawDescOnce sync.Once
@@ -558,25 +1182,45 @@ func file_muster_data_v1_kvcache_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_data_v1_kvcache_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_data_v1_kvcache_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_data_v1_kvcache_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_muster_data_v1_kvcache_proto_goTypes = []any{
-	(PushAbort_Cause)(0),     // 0: muster.data.v1.PushAbort.Cause
-	(*CacheNotice)(nil),      // 1: muster.data.v1.CacheNotice
-	(*PushBegin)(nil),        // 2: muster.data.v1.PushBegin
-	(*CacheDescription)(nil), // 3: muster.data.v1.CacheDescription
-	(*PushAbort)(nil),        // 4: muster.data.v1.PushAbort
+	(CacheAbort_Cause)(0),  // 0: muster.data.v1.CacheAbort.Cause
+	(*CacheHello)(nil),     // 1: muster.data.v1.CacheHello
+	(*CacheNotice)(nil),    // 2: muster.data.v1.CacheNotice
+	(*CacheBegin)(nil),     // 3: muster.data.v1.CacheBegin
+	(*CacheAsk)(nil),       // 4: muster.data.v1.CacheAsk
+	(*CacheFound)(nil),     // 5: muster.data.v1.CacheFound
+	(*CacheSelection)(nil), // 6: muster.data.v1.CacheSelection
+	(*CacheLayers)(nil),    // 7: muster.data.v1.CacheLayers
+	(*CacheRank)(nil),      // 8: muster.data.v1.CacheRank
+	(*CacheLayout)(nil),    // 9: muster.data.v1.CacheLayout
+	(*CacheStrides)(nil),   // 10: muster.data.v1.CacheStrides
+	(*CacheAbort)(nil),     // 11: muster.data.v1.CacheAbort
 }
 var file_muster_data_v1_kvcache_proto_depIdxs = []int32{
-	2, // 0: muster.data.v1.CacheNotice.begin:type_name -> muster.data.v1.PushBegin
-	4, // 1: muster.data.v1.CacheNotice.source_abort:type_name -> muster.data.v1.PushAbort
-	4, // 2: muster.data.v1.CacheNotice.destination_abort:type_name -> muster.data.v1.PushAbort
-	3, // 3: muster.data.v1.PushBegin.cache:type_name -> muster.data.v1.CacheDescription
-	0, // 4: muster.data.v1.PushAbort.cause:type_name -> muster.data.v1.PushAbort.Cause
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	11, // 0: muster.data.v1.CacheHello.refusal:type_name -> muster.data.v1.CacheAbort
+	3,  // 1: muster.data.v1.CacheNotice.begin:type_name -> muster.data.v1.CacheBegin
+	7,  // 2: muster.data.v1.CacheNotice.layers:type_name -> muster.data.v1.CacheLayers
+	11, // 3: muster.data.v1.CacheNotice.source_abort:type_name -> muster.data.v1.CacheAbort
+	11, // 4: muster.data.v1.CacheNotice.destination_abort:type_name -> muster.data.v1.CacheAbort
+	4,  // 5: muster.data.v1.CacheNotice.ask:type_name -> muster.data.v1.CacheAsk
+	5,  // 6: muster.data.v1.CacheNotice.found:type_name -> muster.data.v1.CacheFound
+	9,  // 7: muster.data.v1.CacheBegin.layout:type_name -> muster.data.v1.CacheLayout
+	6,  // 8: muster.data.v1.CacheBegin.selection:type_name -> muster.data.v1.CacheSelection
+	8,  // 9: muster.data.v1.CacheBegin.destination:type_name -> muster.data.v1.CacheRank
+	8,  // 10: muster.data.v1.CacheAsk.destination:type_name -> muster.data.v1.CacheRank
+	6,  // 11: muster.data.v1.CacheAsk.selection:type_name -> muster.data.v1.CacheSelection
+	9,  // 12: muster.data.v1.CacheFound.layout:type_name -> muster.data.v1.CacheLayout
+	7,  // 13: muster.data.v1.CacheSelection.layers:type_name -> muster.data.v1.CacheLayers
+	8,  // 14: muster.data.v1.CacheLayout.rank:type_name -> muster.data.v1.CacheRank
+	10, // 15: muster.data.v1.CacheLayout.strides:type_name -> muster.data.v1.CacheStrides
+	10, // 16: muster.data.v1.CacheLayout.scale_strides:type_name -> muster.data.v1.CacheStrides
+	0,  // 17: muster.data.v1.CacheAbort.cause:type_name -> muster.data.v1.CacheAbort.Cause
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_muster_data_v1_kvcache_proto_init() }
@@ -584,15 +1228,18 @@ func file_muster_data_v1_kvcache_proto_init() {
 	if File_muster_data_v1_kvcache_proto != nil {
 		return
 	}
-	file_muster_data_v1_kvcache_proto_msgTypes[0].OneofWrappers = []any{
+	file_muster_data_v1_kvcache_proto_msgTypes[1].OneofWrappers = []any{
 		(*CacheNotice_Begin)(nil),
 		(*CacheNotice_Accepted)(nil),
-		(*CacheNotice_Layer)(nil),
+		(*CacheNotice_Layers)(nil),
 		(*CacheNotice_Arrived)(nil),
 		(*CacheNotice_Held)(nil),
 		(*CacheNotice_Finished)(nil),
 		(*CacheNotice_SourceAbort)(nil),
 		(*CacheNotice_DestinationAbort)(nil),
+		(*CacheNotice_Ask)(nil),
+		(*CacheNotice_Find)(nil),
+		(*CacheNotice_Found)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -600,7 +1247,7 @@ func file_muster_data_v1_kvcache_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_data_v1_kvcache_proto_rawDesc), len(file_muster_data_v1_kvcache_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,84 @@
+package kvcache
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+)
+
+// A Role says which way an engine moves blocks.
+type Role string
+
+// The roles of an engine.
+const (
+	Prefill Role = "prefill" // Pushes and offers blocks, and lets peers pull them.
+	Decode  Role = "decode"  // Expects and pulls blocks.
+	Mixed   Role = "mixed"   // Does both.
+)
+
+// KeepListener has [Engine.SwitchRole] leave the listener as it is, or leave the engine with none.
+const KeepListener = "keep"
+
+func (r Role) check() error {
+	if r != Prefill && r != Decode && r != Mixed {
+		return fmt.Errorf("%w %.32q: want %s, %s or %s", ErrRole, string(r), Prefill, Decode, Mixed)
+	}
+	return nil
+}
+
+func (r Role) allows(work Role) bool { return r == work || r == Mixed }
+
+func checkListen(hostPort string) error {
+	if _, _, err := net.SplitHostPort(hostPort); err != nil && hostPort != "" {
+		return fmt.Errorf("cannot listen on %.300q: want host:port, or [host]:port for IPv6", hostPort)
+	}
+	return nil
+}
+
+// Role returns the engine's present role.
+func (e *Engine) Role() Role {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.role
+}
+
+// SwitchRole gives a running engine another role, or the same. Its listener is
+// opened at or moved to listen, closed if that is empty, or left alone if it is
+// [KeepListener]. Links and caches stay, and so do transfers that the new role
+// may make. While others are under way it fails with [ErrBusy]: wait for them or
+// cancel them, and call it again. After an error nothing has changed.
+func (e *Engine) SwitchRole(role Role, listen string) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	err := cmp.Or(e.usable(), role.check(), e.checkIdleBeyond(role))
+	if err == nil && listen != KeepListener {
+		if err = checkListen(listen); err == nil {
+			err = e.endpoint.Listen(listen)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("switch %s to %s: %w", e.id, role, err)
+	}
+	e.role = role
+	e.retryEarly(func(*early) bool { return true }) // Those that the role rules out are refused.
+	return nil
+}
+
+func (e *Engine) checkIdleBeyond(role Role) error {
+	for _, c := range e.caches {
+		for _, t := range c.transfers {
+			if !role.allows(t.work) {
+				return fmt.Errorf("its %s role is %w: request %q is under way; wait for such requests, or cancel them", t.work, ErrBusy, t.id)
+			}
+		}
+	}
+	return nil
+}
+
+// mayDo needs the engine's mutex. The error is worded for this end and for the peer.
+func (e *Engine) mayDo(work Role) error {
+	if !e.role.allows(work) {
+		return fmt.Errorf("%w: %s is a %s engine; it must be %s or %s", ErrRole, e.id, e.role, work, Mixed)
+	}
+	return nil
+}
