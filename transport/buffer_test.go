@@ -15,8 +15,13 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAllocIsZeroedAndAlignedForHugePages(t *testing.T) {
+	t.Run("Private", func(t *testing.T) { testAlloc(t, transport.Alloc) })
+	t.Run("Shared", func(t *testing.T) { testAlloc(t, transport.AllocShared) })
+}
+
+func testAlloc(t *testing.T, alloc func(int64) (*transport.Buffer, error)) {
 	const size = 3<<20 + 1
-	buffer, err := transport.Alloc(size)
+	buffer, err := alloc(size)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,7 +29,10 @@ func TestAllocIsZeroedAndAlignedForHugePages(t *testing.T) {
 	if address := uintptr(unsafe.Pointer(&memory[0])); address%(2<<20) != 0 || !slices.Equal(memory, make([]byte, size)) {
 		t.Errorf("got %d bytes at %#x; want %d zeros on a huge page", len(memory), address, size)
 	}
-	buffer.Discard()
+	memory[0] = 1
+	if buffer.Discard(); memory[0] != 0 {
+		t.Error("a discarded page was kept")
+	}
 	memory[size-1] = 1 // The address is still valid.
 	buffer.Free()
 	buffer.Free()
@@ -41,5 +49,8 @@ func TestAllocRefusesImpossibleSizes(t *testing.T) {
 	}
 	if _, err := transport.Alloc(1 << 60); err == nil {
 		t.Error("allocated an exbibyte")
+	}
+	if _, err := transport.AllocShared(1 << 60); err == nil {
+		t.Error("allocated a shared exbibyte")
 	}
 }

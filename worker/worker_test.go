@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/rdma"
 	"github.com/muster/muster/weights"
 	"github.com/muster/muster/worker"
 )
@@ -91,6 +92,20 @@ func TestGrandchildOfACommandAttachesOnlyWithItsTicket(t *testing.T) {
 	if err := submitted.Wait(t.Context()); err != nil || !slices.Equal(lines, want) {
 		t.Errorf("got %q (%v)", lines, err)
 	}
+}
+
+func TestEndpointHasTheBackendsThatWereNamed(t *testing.T) {
+	_, group := start(t, clustertest.Config{})
+	worker.Register("choosy", func(_ context.Context, w *worker.Worker) error {
+		endpoint, err := w.OpenEndpoint(worker.WithBackends("tcp"))
+		if err != nil {
+			return err
+		}
+		_, err = w.OpenEndpoint(worker.WithBackends("rdma"), worker.WithRDMA(rdma.Options{ServiceLevel: 100}))
+		return fmt.Errorf("it has %v, and then: %w", endpoint.Backends(), err)
+	})
+	_, err := group.Spawn(t.Context(), "choosy")
+	wantSaid(t, err, "it has [tcp], and then: open endpoint")
 }
 
 func TestActorKnowsItsDevicesAndNICs(t *testing.T) {

@@ -80,3 +80,8 @@ func TestDemoLeavesNothingBehindWhenItIsCutShort(t *testing.T) {
 	demo.signal(syscall.SIGKILL)
 	m.eventually("the end of a killed demo's processes", func() bool { return len(m.survivors()) == 0 })
 }
+
+func TestWorkersTakeTheirBackendsFromTheNode(t *testing.T) {
+	m := newMachine(t)
+	m.with("MUSTER_BACKENDS=tcp").start("demo -bin", bin, "-model", m.model()).exits(0, `weights to decode.* over tcp`, `KV cache to decode.* over tcp`)
+}

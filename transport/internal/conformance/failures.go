@@ -26,7 +26,7 @@ func (s *suite) ended(p pair, piece transport.Piece, cause error) {
 func deadPeer(s *suite) {
 	p, valve := s.valvedPair(transport.Config{Name: "near"})
 	healthy := s.link(p.near, s.open(transport.Config{Name: "healthy"}))
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	s.works(healthy)
 	p.far.Close()
@@ -40,7 +40,7 @@ func silentPeer(s *suite) {
 	// This link is idle for longer than the other is silent, and its peer's own time-out is long.
 	idle := s.link(s.open(transport.Config{Name: "impatient", Timeout: 3 * s.second / 4}), s.open(transport.Config{Name: "idle"}))
 	p, valve := s.valvedPair(transport.Config{Name: "near", Timeout: s.second})
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	s.interrupted(p, <-valve.stall(func() error { return s.read(p, c.Piece) }), transport.ErrPeerLost, c.to.bytes(), c.want)
 	valve.allowance.Store(0)
 	s.ended(p, c.Piece, transport.ErrPeerLost)
@@ -90,7 +90,7 @@ func closeWhileBusy(s *suite) {
 	s.must(err)
 	forget()
 
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	closed := inBackground(p.near.Close)
 	s.must(p.near.Close())

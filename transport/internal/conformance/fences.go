@@ -21,7 +21,7 @@ func (s *suite) interrupted(p pair, err, cause error, got, want []byte) {
 
 func canceledReadNeverLands(s *suite) {
 	p, valve := s.valvedPair(transport.Config{Name: "near"})
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	ctx, cancel := context.WithCancel(s.ctx)
 	result := valve.stall(func() error { return p.link.Read(ctx, []transport.Piece{c.Piece}, now) })
 	cancel()
@@ -30,12 +30,12 @@ func canceledReadNeverLands(s *suite) {
 	c.to.clear()
 	valve.open()
 	s.works(p)
-	s.equal(c.to.bytes(), make([]byte, s.large))
+	s.equal(c.to.bytes(), make([]byte, c.Length))
 }
 
 func deregisterDestinationInRead(s *suite) {
 	p, valve := s.valvedPair(transport.Config{Name: "near"})
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	p.near.Deregister(c.Local)
 	landed := c.to.bytes()
@@ -48,7 +48,7 @@ func deregisterDestinationInRead(s *suite) {
 
 func deregisterSourceInRead(s *suite) {
 	p, valve := s.valvedPair(transport.Config{Name: "near"})
-	c := s.copying(p, s.large)
+	c := s.copying(p, p.large())
 	result := valve.stall(func() error { return s.read(p, c.Piece) })
 	p.far.Deregister(c.Remote)
 	c.from.clear()
@@ -62,7 +62,7 @@ func deregisterSourceInRead(s *suite) {
 // pause only picks a moment within the read: the outcome must be right for any.
 func interruptedAtRandom(s *suite) {
 	p := s.pair()
-	c := s.copying(p, s.large/3)
+	c := s.copying(p, severalSteps)
 	zeros := make([]byte, c.Length)
 	start := time.Now()
 	s.must(s.read(p, c.Piece))

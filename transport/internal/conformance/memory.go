@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/cuda"
+	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 // A Memory is a kind of memory for the suite to move.
@@ -13,9 +14,10 @@ type Memory int
 
 // The kinds of memory.
 const (
-	Plain     Memory = iota // On the Go heap.
-	Allocated               // From Endpoint.Alloc.
-	OnGPU                   // On GPU 0.
+	Plain      Memory = iota // On the Go heap.
+	Allocated                // From Endpoint.Alloc.
+	OnGPU                    // On GPU 0.
+	Expandable               // On GPU 0, and with no IPC handle.
 )
 
 // An area is memory of any kind that a test can set and look at.
@@ -35,16 +37,23 @@ func (s *suite) area(endpoint transport.Endpoint, kind Memory, contents []byte) 
 		buffer, err := endpoint.Alloc(size)
 		s.must(err)
 		a.Host, s.frees = buffer.Bytes(), append(s.frees, buffer.Free)
-	case OnGPU:
-		gpu, err := cuda.Open(0)
-		s.must(err)
-		memory, err := gpu.Alloc(size)
-		s.must(err)
-		a.Device, a.gpu, s.frees = &memory, gpu, append(s.frees, func() { s.must(gpu.Free(memory)) })
+	case OnGPU, Expandable:
+		alloc := cudatest.Alloc
+		if kind == Expandable {
+			alloc = cudatest.Expandable
+		}
+		a.gpu = cudatest.Open(s, 0)
+		memory := alloc(lasting{s}, a.gpu, size)
+		a.Device = &memory
 	}
 	a.set(contents)
 	return a
 }
+
+// lasting is a test whose clean-ups run after those that close its endpoints.
+type lasting struct{ *suite }
+
+func (l lasting) Cleanup(free func()) { l.frees = append(l.frees, free) }
 
 func (a area) set(contents []byte) {
 	if a.gpu == nil {

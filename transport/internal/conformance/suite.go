@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,13 +17,14 @@ import (
 type Subject struct {
 	Open   func(transport.Config) (transport.Endpoint, error)
 	Memory Memory
-	// Slow shrinks sizes and stretches time-outs, for an emulator.
+	// Slow stretches time-outs, for an emulator.
 	Slow bool
 }
 
 // Run tests a back end against the contracts of [transport.Endpoint] and [transport.Link].
 func Run(t *testing.T, subject Subject) {
-	for name, test := range map[string]func(*suite){
+	tests := map[string]func(*suite){
+		"AnotherProcess":              anotherProcess,
 		"ScatteredPieces":             scatteredPieces,
 		"TinyPieces":                  tinyPieces,
 		"MixedMemory":                 mixedMemory,
@@ -49,24 +51,32 @@ func Run(t *testing.T, subject Subject) {
 		"RestartedPeer":               restartedPeer,
 		"CloseWhileBusy":              closeWhileBusy,
 		"UseAfterClose":               useAfterClose,
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := &suite{T: t, Subject: subject, large: 24 << 20, second: time.Second}
-			if subject.Slow {
-				s.large, s.second = 6<<20, 4*time.Second
-			}
-			// The deadline only turns a hang into a failure.
-			ctx, cancel := context.WithTimeout(t.Context(), 60*s.second)
-			defer cancel()
-			s.ctx = ctx
-			t.Cleanup(func() { // After the endpoints' own.
-				for _, free := range s.frees {
-					free()
-				}
-			})
-			test(s)
-		})
 	}
+	if subject.Memory >= OnGPU {
+		tests["ReadAfterDeviceWork"] = readAfterDeviceWork
+		tests["NoticeAfterDeviceWork"] = noticeAfterDeviceWork
+		tests["NotDeviceMemory"] = notDeviceMemory
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) { test(newSuite(t, subject)) })
+	}
+}
+
+func newSuite(t *testing.T, subject Subject) *suite {
+	s := &suite{T: t, Subject: subject, second: time.Second}
+	if subject.Slow {
+		s.second *= 4
+	}
+	// The deadline only turns a hang into a failure.
+	ctx, cancel := context.WithTimeout(t.Context(), 60*s.second)
+	s.ctx = ctx
+	t.Cleanup(func() { // After the endpoints' own.
+		cancel()
+		for _, free := range slices.Backward(s.frees) {
+			free()
+		}
+	})
+	return s
 }
 
 const (
@@ -79,9 +89,7 @@ var now transport.After
 type suite struct {
 	*testing.T
 	Subject
-	ctx context.Context
-	// large outgrows the buffers between two endpoints.
-	large  int
+	ctx    context.Context
 	second time.Duration
 	frees  []func()
 }
@@ -96,7 +104,11 @@ func (s *suite) must(err error) {
 // wantFrom checks that err matches target and names the peer.
 func (s *suite) wantFrom(peer transport.Endpoint, err, target error) {
 	s.Helper()
-	name := peer.Address().Name
+	s.wantFromName(peer.Address().Name, err, target)
+}
+
+func (s *suite) wantFromName(name string, err, target error) {
+	s.Helper()
 	blamed, ok := errors.AsType[*transport.PeerError](err)
 	if !errors.Is(err, target) || !ok || blamed.Peer.Name != name || !strings.Contains(err.Error(), name) {
 		s.Fatalf("got error %v; want %q naming %s", err, target, name)
@@ -131,6 +143,17 @@ func (s *suite) open(options transport.Config) transport.Endpoint {
 type pair struct {
 	near, far  transport.Endpoint
 	link, back transport.Link // Near's end, and far's.
+}
+
+// severalSteps is more than a back end moves between two looks at its context.
+const severalSteps = 6 << 20
+
+// large returns a size that outgrows the buffers between the two ends.
+func (p pair) large() int {
+	if p.link.Backend() == "tcp" {
+		return 24 << 20
+	}
+	return severalSteps
 }
 
 func (s *suite) pair() pair {

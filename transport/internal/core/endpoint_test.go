@@ -27,10 +27,14 @@ func must[T any](value T, err error) T {
 
 // serving opens an endpoint whose service "test" keeps each link until it ends.
 func serving(t testing.TB, config transport.Config) *endpoint {
+	return servingWith(t, config, Choice{TCP: true})
+}
+
+func servingWith(t testing.TB, config transport.Config, choice Choice) *endpoint {
 	if config.Key = testKey; config.Listener == nil {
 		config.Listen = "127.0.0.1:0"
 	}
-	e := must(Open(config, Choice{TCP: true}))
+	e := must(Open(config, choice))
 	t.Cleanup(func() { e.Close() })
 	must(e.Serve("test", func(l transport.Link) { <-l.Done() }))
 	return e.(*endpoint)

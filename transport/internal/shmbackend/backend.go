@@ -77,7 +77,7 @@ func (b *backend) Connect(_ context.Context, peer core.Peer, exchange core.Excha
 		return nil, err
 	case theirs.BootId != b.self.BootId:
 		return nil, fmt.Errorf("%w: the peer is on another machine", core.ErrUnsuited)
-	case theirs.NetworkNamespace != b.self.NetworkNamespace && !(theirs.AcrossNamespaces && b.self.AcrossNamespaces):
+	case theirs.NetworkNamespace != b.self.NetworkNamespace && (!theirs.AcrossNamespaces || !b.self.AcrossNamespaces):
 		return nil, fmt.Errorf("%w: the peer is in another network namespace, which counts as another machine unless both set AcrossNamespaces",
 			core.ErrUnsuited)
 	case theirs.PidNamespace != b.self.PidNamespace:
