@@ -13,6 +13,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/gpu/sysfs"
 )
 
 // An opened is a card and its handle, which is nil if NVML gives none.
@@ -50,7 +51,7 @@ func discover(lib nvml.Interface, config Config) (machine gpu.Machine, err error
 			healthy = append(healthy, installed[c.Index])
 		}
 	}
-	machine.Wiring = trace(listed, installed, sysfs(config.Sysfs))
+	machine.Wiring = trace(listed, installed, sysfs.Root(config.Sysfs))
 	if len(healthy) > 0 {
 		// The handles are kept, since NVML may refuse to look any up once one GPU is lost.
 		var loaded sync.RWMutex

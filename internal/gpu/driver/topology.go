@@ -10,6 +10,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/muster/muster/internal/gpu/sysfs"
 	"github.com/muster/muster/placement"
 )
 
@@ -21,7 +22,7 @@ var ancestorWords = map[nvml.GpuTopologyLevel]string{
 // A wired is a GPU and what it is plugged into.
 type wired struct {
 	opened
-	place
+	place sysfs.Place
 	// direct counts its active NVLinks by the address of the GPU at the other end.
 	direct map[string]int
 	// switched counts the others. They are known by that alone, since an NVSwitch
@@ -30,13 +31,13 @@ type wired struct {
 }
 
 // trace returns the wiring of some of the installed GPUs. A query that fails makes a path look longer, and no more.
-func trace(listed, installed []opened, sys sysfs) (wiring placement.Wiring) {
+func trace(listed, installed []opened, sys sysfs.Root) (wiring placement.Wiring) {
 	if len(listed) == 0 {
 		return wiring
 	}
-	nics := sys.nics()
+	nics := sys.NICs()
 	for _, n := range nics {
-		wiring.NICs = append(wiring.NICs, n.name)
+		wiring.NICs = append(wiring.NICs, n.Name)
 	}
 	gpus := make([]wired, len(listed))
 	rows := make([][]string, len(listed))
@@ -50,25 +51,25 @@ func trace(listed, installed []opened, sys sysfs) (wiring placement.Wiring) {
 	}
 	for i, row := range rows {
 		for _, n := range nics {
-			row = append(row, pcieLink(gpus[i].place, n.place))
+			row = append(row, sysfs.Link(gpus[i].place, n.Place))
 		}
 		wiring.Matrix = append(wiring.Matrix, strings.Join(row, " "))
 	}
 	return wiring
 }
 
-func inspect(o opened, installed []opened, sys sysfs) wired {
-	w := wired{opened: o, place: place{numa: noNUMA}, direct: map[string]int{}}
+func inspect(o opened, installed []opened, sys sysfs.Root) wired {
+	w := wired{opened: o, place: sysfs.Place{NUMA: sysfs.NoNUMA}, direct: map[string]int{}}
 	if o.address != "" {
-		w.place = sys.locate("bus/pci/devices", o.address)
+		w.place = sys.PCI(o.address)
 	}
 	if o.handle == nil {
 		return w
 	}
 	// Where sysfs knows the GPU its word stands, since the NICs' NUMA nodes come from there too.
-	if len(w.path) == 0 {
+	if len(w.place.Path) == 0 {
 		if nodes, ret := o.handle.GetMemoryAffinity(bits.UintSize, nvml.AFFINITY_SCOPE_NODE); ret == nvml.SUCCESS && bits.OnesCount(nodes[0]) == 1 {
-			w.numa = bits.TrailingZeros(nodes[0])
+			w.place.NUMA = bits.TrailingZeros(nodes[0])
 		}
 	}
 	for link := range nvml.NVLINK_MAX_LINKS {
@@ -87,7 +88,7 @@ func inspect(o opened, installed []opened, sys sysfs) wired {
 
 func gpuLink(a, b wired) string {
 	if a.handle == nil || b.handle == nil {
-		return pcieLink(a.place, b.place)
+		return sysfs.Link(a.place, b.place)
 	}
 	links := min(a.direct[b.address], b.direct[a.address])
 	if switched := min(a.switched, b.switched); switched > 0 && links == 0 {
@@ -102,5 +103,5 @@ func gpuLink(a, b wired) string {
 	if level, ret := a.handle.GetTopologyCommonAncestor(b.handle); ret == nvml.SUCCESS && ancestorWords[level] != "" {
 		return ancestorWords[level]
 	}
-	return pcieLink(a.place, b.place)
+	return sysfs.Link(a.place, b.place)
 }
