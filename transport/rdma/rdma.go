@@ -10,7 +10,11 @@ import (
 
 func init() {
 	rdmabackend.New = func(options any, automatic bool, log *zap.Logger) (core.Backend, error) {
-		return newBackend(options.(Options), automatic, log)
+		b, err := newBackend(options.(Options), automatic, log)
+		if err != nil {
+			return nil, err
+		}
+		return b, nil
 	}
 }
 
@@ -20,10 +24,7 @@ func init() {
 func Open(config transport.Config, options Options) (transport.Endpoint, error) {
 	b, err := newBackend(options, false, config.Logger)
 	if err != nil {
-		if config.Listener != nil {
-			config.Listener.Close()
-		}
-		return nil, err
+		return nil, core.Refuse(config, core.Choice{}, err)
 	}
 	return core.Open(config, core.Choice{Backends: []core.Backend{b}})
 }
