@@ -1,12 +1,12 @@
-// Package transfer measures weights and KV cache over the tcp back end against
-// a bare TCP stream, between two processes on loopback:
+// Package transfer measures weights and KV cache against bare streams, system
+// calls and copies, between two processes on one Linux machine:
 //
 //	go test ./bench/transfer -run '^$' -bench . -benchtime 10x
 //
 // The benchmark process sends, and a child receives. Each sample moves the
 // working set (-size, 2 GiB) once through Muster and once through each bare
 // stream, in rotating order, after one round of warming up. The figures are
-// medians, and a ratio is the median of the samples' ratios. Every side uses
+// medians, and a ratio is the median of the samples' ratios. The streams use
 // memory from transport.Alloc, and the bytes change between samples.
 //
 // The bare streams use a connection that is already open, with 1 MiB writes and reads:
@@ -24,7 +24,13 @@
 // like is the fresh stream. It also reports that process's peak RSS less the size
 // of the tensors (on Linux).
 //
-// BenchmarkKVCache times requests of 4,096 tokens of Llama-3-8B, one after the
-// other, from Expect until both ends know that the request is whole. Blocks are
-// 32 KiB, and shuffled on both sides. It counts both processes' allocations.
+// BenchmarkKVCache times requests of 4,096 tokens, one after the other, from Expect
+// until both ends know that the request is whole, and counts both processes'
+// allocations. Blocks are shuffled on both sides, and what arrives is checked. The
+// caches are allocated by the engine, or plain Go memory on small pages. These peers
+// move the same pieces from lists that are made beforehand:
+//
+//   - writev is writev and readv on an open connection.
+//   - vm-readv is process_vm_readv, on as many threads as the engine uses.
+//   - memcpy copies within the receiver, on as many threads. Bulk does so by whole tensors.
 package transfer

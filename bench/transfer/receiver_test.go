@@ -1,3 +1,5 @@
+//go:build linux
+
 package transfer
 
 import (
@@ -12,9 +14,11 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/tcp"
+	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/weights"
 )
 
@@ -25,7 +29,7 @@ func TestMain(m *testing.M) {
 	if key == "" {
 		os.Exit(m.Run())
 	}
-	if err := receive(key); err != nil {
+	if err := receive(key, os.Args[1]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -36,13 +40,13 @@ type pipes struct {
 	io.WriteCloser
 }
 
-func open(name, key string) (transport.Endpoint, error) {
-	return tcp.Open(transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte(key)})
+func open(name, key, backend string) (transport.Endpoint, error) {
+	return auto.Open(transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte(key)}, auto.Options{Backends: []string{backend}})
 }
 
 // receive is the child process. It takes orders until its input ends.
-func receive(key string) error {
-	endpoint, err := open("receiver", key)
+func receive(key, backend string) error {
+	endpoint, err := open("receiver", key, backend)
 	if err != nil {
 		return err
 	}
@@ -62,11 +66,12 @@ type child struct {
 	client  *rpc.Client
 }
 
-func startChild(b *testing.B, key string) *child {
+func (r *rig) startChild() *child {
+	b := r.b
 	executable, err := os.Executable()
 	must(b, err)
-	process := exec.Command(executable)
-	process.Env, process.Stderr = append(os.Environ(), keyVariable+"="+key), os.Stderr
+	process := exec.Command(executable, r.backend)
+	process.Env, process.Stderr = append(os.Environ(), keyVariable+"="+r.key), os.Stderr
 	in, err := process.StdinPipe()
 	must(b, err)
 	out, err := process.StdoutPipe()
@@ -92,10 +97,16 @@ type None struct{}
 type Receiver struct {
 	endpoint transport.Endpoint
 	weights  *weights.Receiver
-	cache    *kvcache.Cache
-	arrival  *kvcache.Arrival
 	stream   net.Conn
 	landing  *transport.Buffer
+
+	side
+	arrival *kvcache.Arrival
+	// The pieces of a sample: where they go, as slices and as a vector, and where they come from.
+	target [][]byte
+	vector []unix.Iovec
+	remote []unix.RemoteIovec
+	own    [][]byte
 }
 
 func (r *Receiver) Connect(address string, _ *None) (err error) {
@@ -123,14 +134,22 @@ func (r *Receiver) Load(offer weights.Offer, _ *None) error {
 	return err
 }
 
-func (r *Receiver) Allocate(blocks int, self *kvcache.Peer) error {
-	engine, err := startEngine(r.endpoint, kvcache.Decode)
-	if err != nil {
-		return err
+func (r *Receiver) Start(setup Setup, self *kvcache.Peer) error {
+	err := r.start(r.endpoint, kvcache.Decode, setup)
+	if err == nil {
+		*self = r.engine.Self()
 	}
-	*self = engine.Self()
-	r.cache, err = engine.Allocate(kvcache.FastDeploy(llama, blocks))
 	return err
+}
+
+// Aim says which blocks the next sample fills.
+func (r *Receiver) Aim(blocks []int, _ *None) error {
+	r.target, r.vector = r.pieces(blocks), r.vector[:0]
+	for i, piece := range r.target {
+		r.vector = append(r.vector, unix.Iovec{Base: &piece[0]})
+		r.vector[i].SetLen(len(piece))
+	}
+	return nil
 }
 
 func (r *Receiver) Expect(request kvcache.Request, _ *None) (err error) {
@@ -143,8 +162,8 @@ func (r *Receiver) Wait(None, *None) error {
 	return err
 }
 
-func (r *Receiver) HashBlocks(blocks []int, sum *uint64) error {
-	*sum = hashBlocks(r.cache, blocks)
+func (r *Receiver) Hash(_ None, sum *uint64) error {
+	*sum = hash(r.target)
 	return nil
 }
 

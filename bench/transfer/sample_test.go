@@ -1,3 +1,5 @@
+//go:build linux
+
 package transfer
 
 import (
@@ -41,10 +43,12 @@ func ownUsage() Usage {
 
 // A sample is the cost of moving the working set once. Its usage is both processes'.
 type sample struct {
-	seconds, cpuSeconds, allocations float64
+	gigabytes, seconds, cpuSeconds, allocations float64
 }
 
-func (c *child) measure(move func()) sample {
+func (s sample) rate() float64 { return s.gigabytes / s.seconds }
+
+func (c *child) measure(bytes int, move func()) sample {
 	var before, after Usage
 	c.call("Usage", None{}, &before)
 	ownBefore, start := ownUsage(), time.Now()
@@ -52,6 +56,7 @@ func (c *child) measure(move func()) sample {
 	elapsed, ownAfter := time.Since(start), ownUsage()
 	c.call("Usage", None{}, &after)
 	return sample{
+		gigabytes:   float64(bytes) / 1e9,
 		seconds:     elapsed.Seconds(),
 		cpuSeconds:  (after.CPU - before.CPU + ownAfter.CPU - ownBefore.CPU).Seconds(),
 		allocations: float64(after.Allocations - before.Allocations + ownAfter.Allocations - ownBefore.Allocations),
@@ -60,28 +65,28 @@ func (c *child) measure(move func()) sample {
 
 // A rig is the sending side, with a receiver and a bare stream to it.
 type rig struct {
-	b        *testing.B
-	key      string
-	endpoint transport.Endpoint
-	memory   []byte
-	receiver *child
-	stream   net.Conn // To the receiver.
-	figures  map[string][]float64
+	b            *testing.B
+	key, backend string
+	endpoint     transport.Endpoint
+	memory       []byte
+	receiver     *child
+	stream       net.Conn // To the receiver.
+	figures      map[string][]float64
 }
 
-func newRig(b *testing.B) *rig {
+func newRig(b *testing.B, backend string) *rig {
 	if *sizeMiB <= 0 || *sizeMiB%512 != 0 {
 		b.Fatalf("-size %d is not a multiple of 512", *sizeMiB)
 	}
-	r := &rig{b: b, key: rand.Text() + rand.Text(), figures: map[string][]float64{}}
+	r := &rig{b: b, backend: backend, key: rand.Text() + rand.Text(), figures: map[string][]float64{}}
 	buffer, err := transport.Alloc(int64(*sizeMiB) * mebibyte)
 	must(b, err)
 	b.Cleanup(buffer.Free)
 	r.memory = buffer.Bytes()
-	r.endpoint, err = open("sender", r.key)
+	r.endpoint, err = open("sender", r.key, backend)
 	must(b, err)
 	b.Cleanup(func() { r.endpoint.Close() })
-	r.receiver = startChild(b, r.key)
+	r.receiver = r.startChild()
 	b.Cleanup(r.receiver.stop)
 	r.stream = r.connect(r.receiver)
 	b.Cleanup(func() { r.stream.Close() })
@@ -120,7 +125,8 @@ func walk(memory []byte, stride int, move func([]byte) (int, error)) error {
 }
 
 func (r *rig) bareStream(receiver *child, stream net.Conn, stride int) sample {
-	return receiver.measure(func() {
+	scramble(r.memory)
+	return receiver.measure(len(r.memory), func() {
 		reading := receiver.client.Go("Receiver.ReadStream", stride, nil, nil)
 		must(r.b, walk(r.memory, stride, stream.Write))
 		must(r.b, (<-reading.Done).Error)
@@ -134,31 +140,36 @@ func (r *rig) cached() sample { return r.bareStream(r.receiver, r.stream, 0) }
 // fresh starts a process, as a first load does. One that freed memory and took it
 // again would get the same pages back, and under a hypervisor those fault in faster.
 func (r *rig) fresh() sample {
-	receiver := startChild(r.b, r.key)
+	receiver := r.startChild()
 	defer receiver.stop()
 	stream := r.connect(receiver)
 	defer stream.Close()
 	return r.bareStream(receiver, stream, mebibyte)
 }
 
-// compare runs Muster, the bare stream and one other stream in turn, and reports
-// the medians. After each round, more may record further figures.
-func (r *rig) compare(muster func() sample, otherName string, other func() sample, more func(muster, bare sample)) {
-	runs := []func() sample{muster, r.bare, other}
-	gigabytes := float64(len(r.memory)) / 1e9
+// A contender is a way to move bytes without Muster.
+type contender struct {
+	name string
+	run  func() sample
+}
+
+// compare runs Muster and its peers in turn, and reports the medians. After each
+// round, more may record further figures from Muster's sample and the first peer's.
+func (r *rig) compare(run func() sample, peers []contender, more func(muster, first sample)) {
+	all := append([]contender{{run: run}}, peers...)
 	round := func(first int) {
-		var samples [3]sample
-		for i := range runs {
-			scramble(r.memory)
-			samples[(first+i)%3] = runs[(first+i)%3]()
+		samples := make([]sample, len(all))
+		for i := range all {
+			samples[(first+i)%len(all)] = all[(first+i)%len(all)].run()
 		}
-		muster, bare, other := samples[0], samples[1], samples[2]
-		r.record("GB/s", gigabytes/muster.seconds)
-		r.record("bare-GB/s", gigabytes/bare.seconds)
-		r.record("x-bare", bare.seconds/muster.seconds)
-		r.record("x-"+otherName, other.seconds/muster.seconds)
-		r.record("cpu/bare-cpu", muster.cpuSeconds/bare.cpuSeconds)
-		more(muster, bare)
+		muster, peer := samples[0], samples[1]
+		r.record("GB/s", muster.rate())
+		r.record(peers[0].name+"-GB/s", peer.rate())
+		r.record("cpu/"+peers[0].name+"-cpu", muster.cpuSeconds/muster.gigabytes/(peer.cpuSeconds/peer.gigabytes))
+		for i, other := range peers {
+			r.record("x-"+other.name, muster.rate()/samples[1+i].rate())
+		}
+		more(muster, peer)
 	}
 	round(0)
 	clear(r.figures)

@@ -1,3 +1,5 @@
+//go:build linux
+
 package transfer
 
 import (
@@ -26,35 +28,36 @@ func llamaTensors(memory []byte) (tensors []weights.Tensor) {
 
 // sendWeights publishes the working set, and measures one call of a receiver.
 func (r *rig) sendWeights(receiver *child, method string) (s sample, publishing time.Duration) {
+	scramble(r.memory)
 	start := time.Now()
 	publication, err := weights.Publish(r.b.Context(), r.endpoint, 1, llamaTensors(r.memory))
 	must(r.b, err)
 	publishing = time.Since(start)
 	defer publication.Close()
-	return receiver.measure(func() { receiver.call(method, publication.Offer(), nil) }), publishing
+	return receiver.measure(len(r.memory), func() { receiver.call(method, publication.Offer(), nil) }), publishing
 }
 
 func BenchmarkWeights(b *testing.B) {
-	r := newRig(b)
+	r := newRig(b, "tcp")
 	var publishing time.Duration
 	r.compare(func() (s sample) {
 		s, publishing = r.sendWeights(r.receiver, "Stage")
 		return s
-	}, "cached", r.cached, func(muster, bare sample) {
+	}, []contender{{"bare", r.bare}, {"cached", r.cached}}, func(muster, bare sample) {
 		r.record("x-bare-with-publish", bare.seconds/(muster.seconds+publishing.Seconds()))
 	})
 }
 
 func BenchmarkFirstLoad(b *testing.B) {
-	r := newRig(b)
+	r := newRig(b, "tcp")
 	var peak int64
 	r.compare(func() sample {
-		receiver := startChild(b, r.key)
+		receiver := r.startChild()
 		defer receiver.stop()
 		s, _ := r.sendWeights(receiver, "Load")
 		receiver.call("PeakRSS", None{}, &peak)
 		return s
-	}, "fresh", r.fresh, func(sample, sample) {
+	}, []contender{{"bare", r.bare}, {"fresh", r.fresh}}, func(sample, sample) {
 		if peak > 0 {
 			r.record("extra-RSS-MiB", float64(peak-int64(len(r.memory)))/mebibyte)
 		}
