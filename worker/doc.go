@@ -27,4 +27,14 @@
 // started again if its spawn has restarts left.
 //
 // A job's command, and any process that it starts, can call [Attach] instead.
+//
+// The workers of a group or job know each other by role and rank, as a [Peer].
+// [Worker.StartCache] starts a KV-cache engine that needs no more than that:
+//
+//	engine, err := w.StartCache(ctx, kvcache.Config{Role: kvcache.Decode})
+//	cache, err := engine.Allocate(layout)
+//	prefill := worker.Peer{Role: "prefill", Rank: 2}.Cache()
+//	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peers: []kvcache.Peer{prefill}, Blocks: blocks})
+//
+// [Worker.Publish] and [Worker.Find] do the same for any other address.
 package worker

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
@@ -27,6 +28,8 @@ type Worker struct {
 	owner    owner.Owner
 	// handlers holds an actors.Handler for each type of request, by its name.
 	handlers sync.Map
+	// caching is set while an engine from StartCache runs.
+	caching atomic.Bool
 }
 
 // A GPU is a device of the worker's bundle.
