@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 			args = append(args, setting.Key+"="+setting.Value)
 		}
 	}
-	build := exec.Command("go", append(args, "./cmd/head", "./cmd/node", "./cmd/muster", "./examples/demo", "./examples/disaggregated")...)
+	build := exec.Command("go", append(args, "./cmd/head", "./cmd/node", "./cmd/muster", "./examples/demo", "./examples/disaggregated", "./examples/router")...)
 	build.Dir = "../../.."
 	if out, err := build.CombinedOutput(); err != nil {
 		os.RemoveAll(bin)
