@@ -116,8 +116,8 @@ func (w *Worker) find(ctx context.Context, peer Peer, name string) (*pb.Address,
 
 	seen, err := w.setting.Find(ctx, &pb.Peer{Role: peer.Role, Instance: uint32(peer.Instance), Rank: uint32(peer.Rank)}, name)
 	switch {
-	case err != nil && seen != nil:
-		return nil, fmt.Errorf("%s (%w)", seen.GetWaiting(), err)
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("%s (%w)", cmp.Or(seen.GetWaiting(), "the head, or its node, has not answered yet"), err)
 	case err != nil:
 		return nil, err
 	case seen.GetAddress() != nil:

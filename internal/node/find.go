@@ -28,7 +28,7 @@ func (s *localService) Find(query *pb.Search, stream grpc.ServerStreamingServer[
 // the peer runs, and that node for the address. Only the place is ever remembered.
 type search struct {
 	*launch
-	*pb.Search
+	query *pb.Search
 	// channel leads to the node that was last asked, which is at dialled.
 	channel *mux.Channel
 	dialled string
@@ -42,17 +42,18 @@ type peerKey struct {
 
 // find tells each new reason for waiting, and then the outcome.
 func (l *launch) find(ctx context.Context, query *pb.Search, tell func(*pb.Sighting) error) error {
-	s := &search{launch: l, Search: query}
+	s := &search{launch: l, query: query}
 	defer s.hangUp()
 	for reason, start := "", time.Now(); ; {
-		// The first round does not wait, so that a caller who gives up early has a reason too.
 		next := time.After(min(5*time.Millisecond+time.Since(start)/4, l.directory.patience))
+		// The first round does not wait, so that a caller who gives up early has a reason too.
 		sighting := s.round(ctx, reason != "")
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if sighting.GetWaiting() == "" {
+		case sighting.GetWaiting() == "":
 			return tell(sighting)
-		} else if sighting.GetWaiting() != reason {
+		case sighting.GetWaiting() != reason:
 			if err := tell(sighting); err != nil {
 				return err
 			}
@@ -67,7 +68,8 @@ func (l *launch) find(ctx context.Context, query *pb.Search, tell func(*pb.Sight
 }
 
 func (s *search) round(ctx context.Context, wait bool) *pb.Sighting {
-	key := peerKey{s.Peer.GetRole(), s.Peer.GetInstance(), s.Peer.GetRank()}
+	peer := s.query.Peer
+	key := peerKey{peer.GetRole(), peer.GetInstance(), peer.GetRank()}
 	sighting, err := s.locate(ctx)
 	if err != nil {
 		place, known := s.places.Load(key)
@@ -94,7 +96,7 @@ func (s *search) locate(ctx context.Context) (*pb.Sighting, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, s.Timing.Silence, errors.New("the leader does not answer"))
 	defer cancel()
-	return actors.Locate(ctx, head, &pb.Locate{Asker: s.order.Id, Peer: s.Peer})
+	return actors.Locate(ctx, head, &pb.Locate{Asker: s.order.Id, Peer: s.query.Peer})
 }
 
 // look asks the peer's node, which gives an address or a reason to wait.
@@ -109,7 +111,7 @@ func (s *search) look(ctx context.Context, place *pb.Sighting_Place, wait bool) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timing.Silence)
 	defer cancel()
-	sighting, err := pb.NewDirectoryClient(s.channel).Look(ctx, &pb.Lookup{Worker: place.Worker, Name: s.Search.Name, Wait: wait})
+	sighting, err := pb.NewDirectoryClient(s.channel).Look(ctx, &pb.Lookup{Worker: place.Worker, Name: s.query.Name, Wait: wait})
 	if err != nil {
 		return waiting("its node %s does not answer: %v", place.Node, cmp.Or(s.channel.DialError(), errors.New(status.Convert(err).Message())))
 	} else if sighting.GetAddress() == nil {
