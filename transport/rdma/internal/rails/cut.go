@@ -61,9 +61,10 @@ func (c *cutter) cut(op verbs.Op, segments []Segment, s span, flushes []verbs.Re
 			request.Length = uint32(length)
 			if n := len(chain); n > first && follows(&chain[n-1], &request) && int64(chain[n-1].Length)+length <= longest {
 				chain[n-1].Length += request.Length
-			} else if n == most {
-				break
 			} else if length > 0 {
+				if n == most {
+					break
+				}
 				chain = append(chain, request)
 			}
 			room -= length
