@@ -17,7 +17,7 @@ const module = "github.com/muster/muster/"
 // may import only what comes after it. A folder that is not listed counts as the
 // nearest listed one above it.
 var layers = slices.Concat(
-	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench"},
+	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test"},
 	[]string{"clustertest"},
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},

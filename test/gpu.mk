@@ -4,8 +4,26 @@ DOUBLES := .tools/doubles
 CUDA_HEADER := .tools/cuda-12.9/cuda.h
 DOUBLE_CC = $(CC) -O2 -g -Wall -Wextra -Werror -pthread -isystem $(dir $(CUDA_HEADER))
 CUDA_DOUBLE := $(filter-out %/nvml.c,$(wildcard test/gpu/doubles/*.c))
+ON_DOUBLES := LD_LIBRARY_PATH="$(CURDIR)/$(DOUBLES)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 
-.PHONY: cuda-double
+.PHONY: gpu-check test-gpu-doubles cuda-double test-cuda-double
+
+gpu-check:
+	test/gpu/build bin/gpu-check
+
+# The folder runs as on the machine that it is for, with one GPU, and the race detector with two.
+test-gpu-doubles: test-cuda-double $(DOUBLES)/libnvidia-ml.so.1 gpu-check
+	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=1 bin/gpu-check/run
+	grep '^gpu ' bin/gpu-check/suites/index | while read -r _ folder _ tests; do \
+		$(ON_DOUBLES) go test -tags grpcnotrace,gpu -race -count=1 "./$$folder" -run "^($$(echo $$tests | tr ' ' '|'))$$|^Example" || exit; \
+	done
+
+test-cuda-double: $(DOUBLES)/libcuda.so.1
+	@mkdir -p bin
+	$(DOUBLE_CC) -o bin/strictness.test test/gpu/strictness_test.c $<
+	$(DOUBLE_CC) -o bin/calls.test test/gpu/calls_test.c transport/cuda/internal/driver/calls.c $< -ldl
+	$(ON_DOUBLES) bin/strictness.test
+	$(ON_DOUBLES) bin/calls.test
 
 cuda-double: $(DOUBLES)/libcuda.so.1
 
@@ -17,3 +35,9 @@ $(DOUBLES)/libcuda.so.1: $(CUDA_DOUBLE) $(wildcard test/gpu/doubles/*.h) test/gp
 	$(DOUBLE_CC) -fsyntax-only test/gpu/abi_check.c
 	@mkdir -p $(@D)
 	$(DOUBLE_CC) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) -o $@.$$$$ $(CUDA_DOUBLE) && mv $@.$$$$ $@
+
+# go-nvml's module carries NVIDIA's nvml.h.
+$(DOUBLES)/libnvidia-ml.so.1: test/gpu/doubles/nvml.c test/gpu/doubles/machine.h go.mod
+	go mod download github.com/NVIDIA/go-nvml
+	@mkdir -p $(@D)
+	$(DOUBLE_CC) -isystem "$$(go list -m -f '{{.Dir}}' github.com/NVIDIA/go-nvml)/pkg/nvml" -shared -fPIC -o $@.$$$$ $< && mv $@.$$$$ $@

@@ -12,7 +12,7 @@
 
 // Tallies of calls that are right but may be wasteful.
 extern struct tally {
-	long copies, copies_2d, spinning_waits;
+	long copies, copies_2d, queries, spinning_waits;
 } muster_double_tally;
 #pragma GCC visibility pop
 

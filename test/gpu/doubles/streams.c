@@ -116,6 +116,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventQuery(CUevent handle) {
 	IN_CONTEXT;
 	EVENT(e, handle);
+	muster_double_tally.queries++;
 	REQUIRE(!e->fence || e->fence->passed, NOT_READY);
 	return CUDA_SUCCESS;
 }
