@@ -84,7 +84,7 @@ func (c *Cache) receive(ctx context.Context, verb string, request Request, ask *
 		e.running.Go(func() { a.awaitDevice(s.mark) })
 	}
 	if ask == nil {
-		a.wake(false)
+		a.wake()
 		return a, nil
 	}
 	ask.Request, ask.Destination = a.id, encodeRank(a.layout.Geometry.TPRank, a.layout.Geometry.TPSize)
@@ -166,6 +166,8 @@ func (a *Arrival) abort(cause error) {
 	for _, in := range a.legs {
 		if in.bound && !in.over {
 			in.link.abortAsDestination(in.number, cause)
+		} else if !in.bound {
+			a.miss(in.leg)
 		}
 		in.close()
 	}

@@ -93,7 +93,7 @@ func (d *Departure) open(ctx context.Context, request Request, offer bool) error
 		d.conclude()
 	case offer:
 		e.offered[d.id] = d
-		d.wake(true)
+		d.wake()
 	default:
 		for _, out := range d.legs {
 			out.begin(out.link, e.nextLeg(pushed))
@@ -263,6 +263,8 @@ func (d *Departure) abort(cause error) {
 	for _, out := range d.legs {
 		if out.begun && !out.over {
 			out.link.abortAsSource(out.number, cause)
+		} else if !out.begun {
+			d.miss(out.leg)
 		}
 		out.close()
 	}

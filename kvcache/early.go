@@ -106,22 +106,9 @@ func (e *Engine) retryEarly(chosen func(*early) bool) {
 	}
 }
 
-// wake settles the early legs of a transfer that has just been set up. If one of
-// them fails it, the others hear why, rather than wait for a transfer that is over.
-func (t *transfer) wake(asks bool) {
+// wake settles the early legs of an Expect or an Offer that has just been set up.
+func (t *transfer) wake() {
 	e := t.cache.engine
-	mine := func(w *early) bool { return w.request() == t.id && (w.notice.GetAsk() != nil) == asks }
-	if e.retryEarly(mine); t.failure == nil {
-		return
-	}
-	for _, links := range e.links {
-		for _, l := range links {
-			for number, w := range l.early {
-				if mine(w) {
-					l.refuse(w, t.failure)
-					l.forgetEarly(number)
-				}
-			}
-		}
-	}
+	e.missed.forget(missedKey{t.work, t.id})
+	e.retryEarly(func(w *early) bool { return w.request() == t.id && (w.notice.GetAsk() != nil) == (t.work == Prefill) })
 }

@@ -46,6 +46,7 @@ type Engine struct {
 	dials     map[string]*dial
 	expected  map[string]*Arrival
 	offered   map[string]*Departure
+	missed    missedLog
 	lastLeg   uint64
 	chunks    []*plan.Chunk // Spare ones.
 }

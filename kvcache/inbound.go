@@ -39,7 +39,7 @@ func (l *link) admit(number uint64, begin *datapb.CacheBegin) (taken bool, err e
 	}
 	a := e.expected[begin.GetRequest()]
 	if a == nil || a.failure != nil {
-		return false, nil
+		return false, l.late(missedKey{Decode, begin.GetRequest()}, begin.GetLayout().GetRank().GetRank())
 	}
 	rank := slices.Index(a.peerIDs, l.peer)
 	i := slices.IndexFunc(a.legs, func(in *inbound) bool { return in.rank == rank })

@@ -2,7 +2,6 @@ package kvcache_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"math"
 	"testing"
@@ -56,10 +55,7 @@ func TestMismatchMovesNothingAndNamesBothSides(t *testing.T) {
 		"expects 8 tokens": with(func(l *kvcache.Layout) { l.Geometry.BlockTokens = 4 }),
 	} {
 		prefill, decode := newPair(t)
-		decode.aroundRead = func(context.Context, func(context.Context) error) error {
-			t.Error("bytes moved")
-			return nil
-		}
+		decode.forbidReads()
 		decode.allocate(layout)
 		arrival := must(decode.tryExpect("r", prefill, 1, 2))
 		for _, err := range []error{errorOf(prefill.tryPush("r", decode, 1, 2)), errorOf(arrival.Wait(t.Context()))} {

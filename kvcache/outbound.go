@@ -26,11 +26,10 @@ func (l *link) serve(number uint64, ask *datapb.CacheAsk, load int) (taken bool,
 	if ask.Key != "" {
 		return true, l.serveByKey(number, ask, load)
 	}
-	d := e.offered[ask.Request]
+	d, rank, size := e.offered[ask.Request], ask.GetDestination().GetRank(), ask.GetDestination().GetSize()
 	if d == nil {
-		return false, nil
+		return false, l.late(missedKey{Prefill, ask.Request}, rank)
 	}
-	rank, size := ask.GetDestination().GetRank(), ask.GetDestination().GetSize()
 	i := slices.IndexFunc(d.legs, func(out *outbound) bool { return int64(out.rank) == rank })
 	switch {
 	case !slices.Contains(d.peerIDs, l.peer) && !slices.Contains(d.peerIDs, ""):

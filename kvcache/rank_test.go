@@ -223,3 +223,25 @@ func wantError(t *testing.T, err, target error, words ...string) {
 		}
 	}
 }
+
+// settle returns once another rank has handled the notices that this one has posted to it so far.
+func (r *rank) settle(other *rank) {
+	r.t.Helper()
+	_, _, err := r.engine.FindOn(r.t.Context(), byID(other)[0], "none")
+	wantError(r.t, err, kvcache.ErrNotFound)
+}
+
+func (r *rank) forbidReads() {
+	r.aroundRead = func(context.Context, func(context.Context) error) error {
+		r.t.Error("bytes moved")
+		return nil
+	}
+}
+
+// pushEarly returns once a push of block 0 waits for its Expect at a linked rank.
+func (r *rank) pushEarly(id string, to *rank) func() (*kvcache.Departure, error) {
+	outcome := inBackground(func() (*kvcache.Departure, error) { return r.tryPush(id, to, 0) })
+	eventually(r.t, "the push has begun", func() bool { return r.cache.Held() > 0 })
+	r.settle(to)
+	return outcome
+}

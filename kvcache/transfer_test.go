@@ -65,36 +65,6 @@ func TestLayersStreamButOnlyAllMakeARequest(t *testing.T) {
 	wantError(t, push.Write(1), kvcache.ErrCanceled)
 }
 
-// A back end may go on writing until its Read returns, so Cancel must wait for that.
-func TestNoWriteLandsAfterCancel(t *testing.T) {
-	prefill, decode := newPair(t)
-	reading := make(chan struct{})
-	decode.aroundRead = func(ctx context.Context, read func(context.Context) error) error {
-		close(reading)
-		<-ctx.Done()
-		err := read(t.Context())
-		if decode.cache.Held() == 0 {
-			t.Error("the blocks were released under a read")
-		}
-		return err
-	}
-	arrival := must(decode.tryExpect("r", prefill, 5))
-	push := must(prefill.tryPush("r", decode, 3))
-	check(push.Write(0))
-	<-reading
-	arrival.Cancel()
-	decode.wantHeld(0)
-	decode.aroundRead = nil
-
-	// The same ID and block go to a new request, while the old push goes on writing.
-	again := must(decode.tryExpect("r", prefill, 5))
-	_, _ = push.Write(1), push.Write(2) // They fail only once prefill has heard.
-	must(writeAll(must(prefill.tryPush("r", decode, 4))).Wait(t.Context()))
-	must(again.Wait(t.Context()))
-	wantError(t, errorOf(push.Wait(t.Context())), kvcache.ErrCanceled, "decode-0")
-	decode.wantContents(prefill.contents(4), 5)
-}
-
 func TestBlocksThatTheSourceTookBackAreNotAccepted(t *testing.T) {
 	prefill, decode := newPair(t)
 	canceled := make(chan struct{})

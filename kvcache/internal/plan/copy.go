@@ -86,13 +86,13 @@ type loop struct {
 type pattern struct {
 	length int64
 	merged [axisCount]bool // The axes that make up the length.
-	loops  [axisCount]loop // Innermost first.
+	loops  [axisCount]loop // Innermost first. With no depth, the first has one step.
 	depth  int
 }
 
 // newPattern lengthens a row along each axis that continues it on both sides.
 func newPattern(row int64, axes [axisCount]loop) pattern {
-	p := pattern{length: row}
+	p := pattern{length: row, loops: [axisCount]loop{{count: 1}}}
 	for grown := true; grown; {
 		grown = false
 		for i, a := range axes {

@@ -1,40 +1,5 @@
 package plan
 
-import "github.com/muster/muster/transport"
-
-// A Chunk is the pieces of one read.
-type Chunk struct {
-	Pieces []transport.Piece
-	Bytes  int64
-	// steps counts pieces before neighbours merge, which bounds the time to fill a chunk too.
-	steps int
-}
-
-// A chunk is full at either limit. Its last piece may take it past the bytes.
-const (
-	ChunkBytes  = 4 << 20
-	ChunkPieces = 1 << 14
-)
-
-// Reset empties the chunk, and keeps its memory.
-func (c *Chunk) Reset() { *c = Chunk{Pieces: c.Pieces[:0]} }
-
-func (c *Chunk) full() bool { return c.Bytes >= ChunkBytes || c.steps >= ChunkPieces }
-
-func (c *Chunk) add(to, from Place, length int64) {
-	c.Bytes += length
-	c.steps++
-	if n := len(c.Pieces); n > 0 {
-		last := &c.Pieces[n-1]
-		if last.LocalOffset+last.Length == to.Offset && last.RemoteOffset+last.Length == from.Offset &&
-			last.Local == to.Region && last.Remote == from.Region {
-			last.Length += length
-			return
-		}
-	}
-	c.Pieces = append(c.Pieces, transport.Piece{Local: to.Region, LocalOffset: to.Offset, Remote: from.Region, RemoteOffset: from.Offset, Length: length})
-}
-
 // A Walk yields the pieces of a copy, for the layers that it has been given.
 //
 // It makes sweeps, each of which goes once through the tokens. A sweep takes in
@@ -162,37 +127,51 @@ func (w *Walk) sweep(chunk *Chunk) {
 			w.axes[tokenAxis].count = rows
 			w.pattern = newPattern(to.Grid.Row, w.axes)
 		}
-		if w.pattern.depth == 0 {
-			chunk.add(w.to.place(to), w.from.place(from), w.pattern.length)
-		} else if !w.scatter(chunk, w.to.place(to), w.from.place(from)) {
-			return
+		if w.pattern.depth == 0 && tokens == to.BlockTokens && tokens == from.BlockTokens {
+			w.wholeBlocks(chunk)
+		} else if w.scatter(chunk, w.to.place(to), w.from.place(from)) {
+			w.left -= int64(tokens)
+			w.to.advance(to, tokens)
+			w.from.advance(from, tokens)
 		}
-		w.left -= int64(tokens)
-		w.to.advance(to, tokens)
-		w.from.advance(from, tokens)
 	}
+}
+
+// wholeBlocks is the usual case: blocks of one size, and one piece for each.
+func (w *Walk) wholeBlocks(chunk *Chunk) {
+	to, from := &w.copy.To, &w.copy.From
+	pieces := chunk.reserve(int(w.left/int64(to.BlockTokens)), w.to.start.Region, w.from.start.Region, w.pattern.length)
+	toStart, toFirst, toStride := w.to.start.Offset, w.to.block, to.Grid.Strides.Block
+	fromStart, fromFirst, fromStride := w.from.start.Offset, w.from.block, from.Grid.Strides.Block
+	for i := range pieces {
+		pieces[i].LocalOffset = toStart + to.block(toFirst+i)*toStride
+		pieces[i].RemoteOffset = fromStart + from.block(fromFirst+i)*fromStride
+	}
+	chunk.commit(len(pieces))
+	w.to.block, w.from.block = toFirst+len(pieces), fromFirst+len(pieces)
+	w.left -= int64(len(pieces)) * int64(to.BlockTokens)
 }
 
 // scatter goes on through the pattern's loops, and reports whether it came to their end.
 func (w *Walk) scatter(chunk *Chunk, to, from Place) bool {
-	loops := w.pattern.loops[:w.pattern.depth]
-	for i, l := range loops {
-		to.Offset += int64(w.index[i]) * l.to
-		from.Offset += int64(w.index[i]) * l.from
-	}
+	loops := w.pattern.loops[:max(1, w.pattern.depth)]
 	for !chunk.full() {
-		chunk.add(to, from, w.pattern.length)
-		for i := 0; ; i++ {
-			if i == len(loops) {
+		toOffset, fromOffset := to.Offset, from.Offset
+		for i, l := range loops {
+			toOffset, fromOffset = toOffset+int64(w.index[i])*l.to, fromOffset+int64(w.index[i])*l.from
+		}
+		inner := loops[0]
+		pieces := chunk.reserve(inner.count-w.index[0], to.Region, from.Region, w.pattern.length)
+		for i := range pieces {
+			pieces[i].LocalOffset, pieces[i].RemoteOffset = toOffset+int64(i)*inner.to, fromOffset+int64(i)*inner.from
+		}
+		chunk.commit(len(pieces))
+		w.index[0] += len(pieces)
+		for i := 0; w.index[i] == loops[i].count; i++ {
+			if w.index[i] = 0; i+1 == len(loops) {
 				return true
 			}
-			l := &loops[i]
-			to.Offset, from.Offset = to.Offset+l.to, from.Offset+l.from
-			if w.index[i]++; w.index[i] < l.count {
-				break
-			}
-			to.Offset, from.Offset = to.Offset-int64(l.count)*l.to, from.Offset-int64(l.count)*l.from
-			w.index[i] = 0
+			w.index[i+1]++
 		}
 	}
 	return false
