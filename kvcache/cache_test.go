@@ -98,6 +98,7 @@ func TestUnregisterWaitsForAReadThatIsLanding(t *testing.T) {
 		return decode.cache.Held(), err
 	})
 	wantError(t, errorOf(push.Wait(t.Context())), kvcache.ErrCanceled, "decode-0 has unregistered")
+	decode.wantHeld(1)
 	resume()
 	if must(unregistered()) != 0 {
 		t.Error("the memory was freed under a read")

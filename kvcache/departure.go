@@ -39,6 +39,7 @@ func (c *Cache) newDeparture(verb string) *Departure {
 // those has called [Cache.Expect] and found that both ends match; nothing moves
 // until a layer is written. The context bounds only this call. If no rank reads from
 // this one, the departure has succeeded already, and writing its layers does nothing.
+// A push whose Expect has failed meanwhile is told why, so give each attempt its own ID.
 func (c *Cache) Push(ctx context.Context, request Request) (*Departure, error) {
 	d := c.newDeparture("push")
 	d.accepted = make(chan struct{})

@@ -101,10 +101,13 @@ func (e *Engine) locateAndDial(ctx context.Context, peer Peer) (l *link, err err
 			l, err = e.race(ctx, peer)
 		}
 	}
-	if l == nil && err == nil {
-		err = fmt.Errorf("%w, and it has no address: give one, or have it link to this engine first", ErrNotLinked)
+	switch {
+	case l != nil || err != nil:
+		return l, err
+	case peer.ID == e.id:
+		return nil, fmt.Errorf("%w: an engine needs a listener to link to itself", ErrNotLinked)
 	}
-	return l, err
+	return nil, fmt.Errorf("%w, and it has no address: give one, or have it link to this engine first", ErrNotLinked)
 }
 
 func (e *Engine) addressesOf(id string) []transport.Address {

@@ -74,16 +74,16 @@ func TestBadCaches(t *testing.T) {
 	huge, untyped := geometry, geometry
 	huge.Heads, untyped.DType = math.MaxInt, ""
 	for says, err := range map[string]error{
-		"above zero":              errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, 0))),
-		"exceed the limits":       errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, math.MaxInt))),
-		"overflows":               errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
-		"unknown dtype":           errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
-		"memory was given for 0":  errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
-		"a Token stride of 4":     strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
-		"a Block stride of 64":    strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
-		"256 TiB":                 strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
-		"tensors 0 and 1 overlap": strided(kvcache.Strides{}),
-		"tensor 0: 64 blocks":     strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
+		"above zero":             errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, 0))),
+		"exceed the limits":      errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, math.MaxInt))),
+		"overflows":              errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
+		"unknown dtype":          errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
+		"memory was given for 0": errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
+		"a Token stride of 4":    strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
+		"a Block stride of 64":   strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
+		"256 TiB":                strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
+		"elements of tensors":    strided(kvcache.Strides{}),
+		"tensor 0: 64 blocks":    strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
 	} {
 		wantError(t, err, nil, says)
 	}

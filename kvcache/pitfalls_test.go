@@ -206,25 +206,22 @@ func TestPitfall5NoSuccessBeforeTheReceiverHasTheData(t *testing.T) {
 // A back end may go on writing until its Read returns, so Cancel must wait for that.
 func TestPitfall6NoLateWriteLandsInReusedBlocks(t *testing.T) {
 	prefill, decode := newPair(t)
-	reading := make(chan struct{})
-	decode.aroundRead = func(ctx context.Context, read func(context.Context) error) error {
-		close(reading)
-		<-ctx.Done()
-		err := read(t.Context())
-		if decode.cache.Held() == 0 {
-			t.Error("the blocks were released under a read")
-		}
-		return err
-	}
+	stalled, resume := decode.stallReads()
 	arrival := must(decode.tryExpect("r", prefill, 5))
 	push := must(prefill.tryPush("r", decode, 3))
 	check(push.Write(0))
-	<-reading
-	arrival.Cancel()
+	<-stalled
+	canceled := inBackground(func() (transport.Result, error) { return arrival.Wait(ended()) })
+	wantError(t, errorOf(push.Wait(t.Context())), kvcache.ErrCanceled, "decode-0")
+	wantError(t, errorOf(decode.tryExpect("next", prefill, 5)), kvcache.ErrBusy, "block 5")
+	resume()
+	wantError(t, errorOf(canceled()), kvcache.ErrCanceled)
 	decode.wantHeld(0)
-	decode.aroundRead = nil
 
-	// The same ID and block go to a new request, while the old push goes on writing.
+	// The same ID and block go to a new request, while an old push goes on writing.
+	arrival = must(decode.tryExpect("r", prefill, 5))
+	push = must(prefill.tryPush("r", decode, 3))
+	arrival.Cancel()
 	again := must(decode.tryExpect("r", prefill, 5))
 	_, _ = push.Write(1), push.Write(2) // They fail only once prefill has heard.
 	must(writeAll(must(prefill.tryPush("r", decode, 4))).Wait(t.Context()))
