@@ -30,7 +30,7 @@ type Engine struct {
 	device   *cuda.Device
 	detach   []func()
 
-	// control is held, before mu, by the calls that register or free memory, or start or close the engine.
+	// control is held, before mu, by the calls that register or free memory, or start, switch or close the engine.
 	control sync.Mutex
 
 	// mu guards the state of the engine, and of its caches, links and transfers.
@@ -38,6 +38,7 @@ type Engine struct {
 	mu        sync.Mutex
 	started   bool
 	role      Role
+	nextRole  Role // Differs only during SwitchRole. New work must suit both.
 	caches    map[int]*Cache
 	keys      map[string]*Cache
 	lastCache int
@@ -60,7 +61,7 @@ func New(config Config) (*Engine, error) {
 		config.Device = new(*config.Device)
 	}
 	e := &Engine{
-		config: config, id: config.ID, role: config.Role, generation: rand.Uint64(),
+		config: config, id: config.ID, role: config.Role, nextRole: config.Role, generation: rand.Uint64(),
 		caches: map[int]*Cache{}, keys: map[string]*Cache{},
 		links: map[string][]*link{}, known: map[string]Peer{}, dials: map[string]*dial{},
 		expected: map[string]*Arrival{}, offered: map[string]*Departure{},

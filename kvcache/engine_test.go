@@ -148,3 +148,23 @@ func TestSwitchRoleKeepsLinksAndMovesTheListener(t *testing.T) {
 	check(prefill.engine.SwitchRole(kvcache.Decode, loopback))
 	newRank(t, "prefill-1", kvcache.Prefill).send(prefill, "r", []int{1}, []int{2})
 }
+
+// slowListener is an endpoint that calls during while it moves its listener.
+type slowListener struct {
+	transport.Endpoint
+	during func()
+}
+
+func (e slowListener) Listen(hostPort string) error {
+	e.during()
+	return e.Endpoint.Listen(hostPort)
+}
+
+func TestWorkThatSuitsBothRolesGoesOnDuringASwitch(t *testing.T) {
+	mixed, decode := newRank(t, "mixed", kvcache.Mixed), newRank(t, "decode-0", kvcache.Decode)
+	mixed.Endpoint = slowListener{mixed.Endpoint, func() {
+		mixed.send(decode, "r", []int{1}, []int{2})
+		wantError(t, errorOf(mixed.tryExpect("r", decode, 1)), kvcache.ErrRole)
+	}}
+	check(mixed.engine.SwitchRole(kvcache.Prefill, loopback))
+}

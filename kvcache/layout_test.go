@@ -71,19 +71,30 @@ func TestBadCaches(t *testing.T) {
 	strided := func(strides kvcache.Strides) error {
 		return errorOf(r.register(kvcache.Layout{Geometry: geometry, Blocks: blocks, Strides: strides}))
 	}
+	shaped := func(change func(*kvcache.Geometry)) error {
+		g := geometry
+		change(&g)
+		return errorOf(r.engine.Allocate(kvcache.FastDeploy(g, 1)))
+	}
+	host, device := transport.Memory{Host: make([]byte, 1)}, transport.Memory{Device: &transport.DeviceMemory{Pointer: 4096, Size: 1}}
 	huge, untyped := geometry, geometry
 	huge.Heads, untyped.DType = math.MaxInt, ""
 	for says, err := range map[string]error{
-		"above zero":             errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, 0))),
-		"exceed the limits":      errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, math.MaxInt))),
-		"overflows":              errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
-		"unknown dtype":          errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
-		"memory was given for 0": errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
-		"a Token stride of 4":    strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
-		"a Block stride of 64":   strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
-		"256 TiB":                strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
-		"elements of tensors":    strided(kvcache.Strides{}),
-		"tensor 0: 64 blocks":    strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
+		"above zero":              errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, 0))),
+		"exceed the limits":       errorOf(r.engine.Allocate(kvcache.FastDeploy(geometry, math.MaxInt))),
+		"cannot be split at TP 3": shaped(func(g *kvcache.Geometry) { g.TPSize = 3 }),
+		"TP 2 has no rank 2":      shaped(func(g *kvcache.Geometry) { g.TPSize, g.TPRank = 2, 2 }),
+		"TP size of -1":           shaped(func(g *kvcache.Geometry) { g.TPSize = -1 }),
+		"scales need a DType":     shaped(func(g *kvcache.Geometry) { g.Scales.PerHead = true }),
+		"or all on one GPU":       errorOf(r.engine.Register(kvcache.MLA(2, 1, 1, transport.U8, 1), []transport.Memory{host, device})),
+		"overflows":               errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
+		"unknown dtype":           errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
+		"memory was given for 0":  errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),
+		"a Token stride of 4":     strided(kvcache.Strides{Block: blockSize, Head: 32, Token: 4}),
+		"a Block stride of 64":    strided(kvcache.Strides{Block: 64, Head: 64, Token: 8}),
+		"256 TiB":                 strided(kvcache.Strides{Block: math.MaxInt64, Head: 64, Token: 8}),
+		"elements of tensors":     strided(kvcache.Strides{}),
+		"tensor 0: 64 blocks":     strided(kvcache.Strides{Block: 4 * blockSize, Head: 64, Token: 8}),
 	} {
 		wantError(t, err, nil, says)
 	}

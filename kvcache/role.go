@@ -48,15 +48,24 @@ func (e *Engine) Role() Role {
 // may make. While others are under way it fails with [ErrBusy]: wait for them or
 // cancel them, and call it again. After an error nothing has changed.
 func (e *Engine) SwitchRole(role Role, listen string) error {
+	e.control.Lock()
+	defer e.control.Unlock()
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	err := cmp.Or(e.usable(), role.check(), e.checkIdleBeyond(role))
+	if err == nil {
+		e.nextRole = role
+	}
+	e.mu.Unlock()
+	// Transfers go on meanwhile: a name may need looking up, and a worker publishes the new address.
 	if err == nil && listen != KeepListener {
 		if err = checkListen(listen); err == nil {
 			err = e.endpoint.Listen(listen)
 		}
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if err != nil {
+		e.nextRole = e.role
 		return fmt.Errorf("switch %s to %s: %w", e.id, role, err)
 	}
 	e.role = role
@@ -77,8 +86,10 @@ func (e *Engine) checkIdleBeyond(role Role) error {
 
 // mayDo needs the engine's mutex. The error is worded for this end and for the peer.
 func (e *Engine) mayDo(work Role) error {
-	if !e.role.allows(work) {
-		return fmt.Errorf("%w: %s is a %s engine; it must be %s or %s", ErrRole, e.id, e.role, work, Mixed)
+	for _, role := range []Role{e.role, e.nextRole} {
+		if !role.allows(work) {
+			return fmt.Errorf("%w: %s is a %s engine; it must be %s or %s", ErrRole, e.id, role, work, Mixed)
+		}
 	}
 	return nil
 }

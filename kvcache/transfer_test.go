@@ -140,6 +140,8 @@ func TestRefusedRequests(t *testing.T) {
 		{errorOf(decode.tryExpect("s", prefill, 3, 2)), kvcache.ErrBusy, "block 2"},
 		{errorOf(decode.tryExpect("s", prefill, 3, 3)), kvcache.ErrBusy, "block 3"},
 		{errorOf(decode.tryExpect("r", prefill, 3)), kvcache.ErrBusy, "its ID"},
+		{errorOf(decode.cache.Expect(t.Context(), kvcache.Request{ID: "s", Blocks: []int{3}, Tokens: 9})), transport.ErrOutOfRange, "the blocks hold 8"},
+		{errorOf(decode.cache.Expect(t.Context(), kvcache.Request{ID: "s", Blocks: []int{3}, Whole: true})), nil, "either Blocks or Whole"},
 		{errorOf(decode.tryExpect("", prefill, 3)), nil, "an ID must be"},
 	} {
 		wantError(t, test.err, test.want, test.says)
