@@ -28,8 +28,8 @@ type connection struct {
 func (p *path) newConnection(rail int, r route.Route) (*connection, error) {
 	c := &connection{path: p, nic: p.nics[r.From.NIC]}
 	var err error
-	// Each request of a broken queue pair completes, and the loopback one may have as many.
-	if c.CQ, err = c.nic.NewCQ(2 * c.depth()); err != nil {
+	// Few requests are signalled, but all of a broken queue pair complete.
+	if c.CQ, err = c.nic.NewCQ(c.depth()); err != nil {
 		return nil, explainMemlock(err)
 	}
 	if c.qp, err = c.nic.NewQP(c.CQ, r.From.Number, c.depth(), 0); err != nil {

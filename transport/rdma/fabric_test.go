@@ -14,7 +14,15 @@ import (
 )
 
 func TestConformanceOverIPv6(t *testing.T) {
-	conform(t, [2]string{plug(t, 9000, subnet6).name, plug(t, 9000, subnet6).name}, conformance.Allocated, Open)
+	inGuest(t)
+	const index = 2 // After the link-local GID, and that for IPv4.
+	near, far := apart(t)
+	near.GIDIndex, far.GIDIndex = new(index), new(index)
+	conform(t, twoNICs(t), conformance.Allocated, func(config transport.Config, options Options) (transport.Endpoint, error) {
+		options.GIDIndex = new(index)
+		return Open(config, options)
+	})
+	link(t, near, far).wantRails(1, "rxe0 (2001:db8::1) to rxe1 (2001:db8::2)")
 }
 
 func TestLinkLocalGIDIsNotChosenOverARoutableOne(t *testing.T) {
