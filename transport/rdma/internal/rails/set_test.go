@@ -162,10 +162,19 @@ func TestNothingIsPolledWhileIdleOrWaiting(t *testing.T) {
 	})
 }
 
+// withSecondWireDead starts a transfer. The first wire is held until both have their share.
+func (f *fabric) withSecondWireDead(op verbs.Op, length int) <-chan error {
+	f.wires[0].cut()
+	f.wires[1].cut()
+	result := f.start(f.Context(), op, f.segment(run(0, length)))
+	synctest.Wait()
+	f.wires[0].mend()
+	return result
+}
+
 func TestASilentRailIsLeftAndComesBack(t *testing.T) {
 	onFabric(t, 4*mib, 2, func(f *fabric) {
-		f.wires[1].cut()
-		f.arrives(f.read(0, 4*mib), 0, 4*mib)
+		f.arrives(f.withSecondWireDead(verbs.Read, 4*mib), 0, 4*mib)
 		f.wantNotes("wire1 failed: no completion")
 		time.Sleep(time.Hour)
 		f.wires[1].mend()
@@ -264,12 +273,7 @@ func TestARevokedKeyFailsOnlyItsRead(t *testing.T) {
 
 func TestAWriteThatSucceededCannotLandAgain(t *testing.T) {
 	onFabric(t, 4*mib, 2, func(f *fabric) {
-		f.wires[1].cut()
-		f.wires[0].cut()
-		result := f.start(f.Context(), verbs.Write, f.segment(run(0, 4*mib)))
-		synctest.Wait()
-		f.wires[0].mend()
-		f.arrives(result, 0, 4*mib)
+		f.arrives(f.withSecondWireDead(verbs.Write, 4*mib), 0, 4*mib)
 		for _, chain := range f.wires[0].carried {
 			if chain[len(chain)-1].Op != verbs.Read {
 				t.Error("nothing proves that a write has reached memory")
