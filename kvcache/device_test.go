@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
@@ -131,4 +132,21 @@ func TestCancelDoesNotWaitForAKernel(t *testing.T) {
 	check(push.WriteAfter(0, prefill.stream.After()))
 	wantError(t, errorOf(push.Wait(ended())), context.Canceled, "device work")
 	wantError(t, errorOf(arrival.Wait(t.Context())), kvcache.ErrCanceled)
+}
+
+// With one GPU this holds trivially; the double has two.
+func TestWorkWithNoOrdinalIsOnTheCachesGPU(t *testing.T) {
+	last := must(cuda.Count()) - 1
+	prefill, decode := newGPUPair(t)
+	prefill.cache = must(prefill.engine.Register(prefill.cache.Layout(), []transport.Memory{
+		{Device: new(cudatest.Alloc(t, cudatest.Open(t, last), 4*gpuBlock))},
+	}))
+	cudatest.Hold(t, transport.After{Ordinal: last, Stream: cuda.LegacyStream})
+	must(decode.tryExpect("r", prefill.rank, 1))
+	push := must(prefill.tryPush("r", decode.rank, 0))
+	wantError(t, push.WriteAfter(0, transport.After{Ordinal: last + 1, Stream: cuda.LegacyStream}), nil, "and the cache on GPU")
+	check(push.WriteAfter(0, transport.After{Stream: cuda.LegacyStream}))
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	wantError(t, errorOf(push.Wait(ctx)), context.DeadlineExceeded, "device work")
 }

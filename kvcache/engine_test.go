@@ -50,7 +50,7 @@ func TestUseBeforeStartOrAfterClose(t *testing.T) {
 		_, _, findOn := engine.FindOn(t.Context(), peer, "k")
 		for _, err := range []error{
 			errorOf(engine.Allocate(layout)), errorOf(engine.Register(layout, nil)), errorOf(engine.Cache(1)), errorOf(engine.Find("k")), findOn,
-			errorOf(engine.Link(t.Context(), peer)), errorOf(engine.Unlink(t.Context(), "peer")), engine.Remap(), engine.SwitchRole(kvcache.Decode, ""),
+			errorOf(engine.Link(t.Context(), peer)), errorOf(engine.Unlink(t.Context(), "peer")), engine.Remap(), engine.SwitchRole(kvcache.Decode, kvcache.CloseListener()),
 		} {
 			wantError(t, err, want)
 		}
@@ -126,10 +126,10 @@ func TestCloseEndsConcurrentCallsWithoutACrash(t *testing.T) {
 func TestSwitchRoleKeepsLinksAndMovesTheListener(t *testing.T) {
 	prefill, decode := newPair(t)
 	arrival := must(decode.tryExpect("r", prefill, 1))
-	wantError(t, decode.engine.SwitchRole(kvcache.Prefill, ""), kvcache.ErrBusy, `request "r"`)
-	wantError(t, decode.engine.SwitchRole("prompt", ""), kvcache.ErrRole)
+	wantError(t, decode.engine.SwitchRole(kvcache.Prefill, kvcache.CloseListener()), kvcache.ErrBusy, `request "r"`)
+	wantError(t, decode.engine.SwitchRole("prompt", kvcache.CloseListener()), kvcache.ErrRole)
 	before := decode.engine.Self()
-	check(decode.engine.SwitchRole(kvcache.Mixed, kvcache.KeepListener))
+	check(decode.engine.SwitchRole(kvcache.Mixed))
 	if decode.engine.Self().Addresses[0] != before.Addresses[0] {
 		t.Error("the listener has moved")
 	}
@@ -137,15 +137,15 @@ func TestSwitchRoleKeepsLinksAndMovesTheListener(t *testing.T) {
 	must(arrival.Wait(t.Context()))
 
 	early := prefill.pushEarly("early", decode)
-	check(decode.engine.SwitchRole(kvcache.Prefill, ""))
+	check(decode.engine.SwitchRole(kvcache.Prefill, kvcache.CloseListener()))
 	wantError(t, errorOf(early()), kvcache.ErrRole, "decode-0 is a prefill engine")
-	check(prefill.engine.SwitchRole(kvcache.Decode, ""))
+	check(prefill.engine.SwitchRole(kvcache.Decode, kvcache.CloseListener()))
 	if len(decode.engine.Self().Addresses)+len(prefill.engine.Self().Addresses) > 0 {
 		t.Error("a listener is still open")
 	}
 	decode.send(prefill, "r", []int{7}, []int{8}) // Over the link that they had.
 
-	check(prefill.engine.SwitchRole(kvcache.Decode, loopback))
+	check(prefill.engine.SwitchRole(kvcache.Decode, kvcache.ListenOn(loopback)))
 	newRank(t, "prefill-1", kvcache.Prefill).send(prefill, "r", []int{1}, []int{2})
 }
 
@@ -166,5 +166,5 @@ func TestWorkThatSuitsBothRolesGoesOnDuringASwitch(t *testing.T) {
 		mixed.send(decode, "r", []int{1}, []int{2})
 		wantError(t, errorOf(mixed.tryExpect("r", decode, 1)), kvcache.ErrRole)
 	}}
-	check(mixed.engine.SwitchRole(kvcache.Prefill, loopback))
+	check(mixed.engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn(loopback)))
 }

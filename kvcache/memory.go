@@ -183,10 +183,17 @@ func (e *Engine) renew(ranges []transport.Memory) (renewals []renewal, err error
 	return renewals, err
 }
 
-// mark captures device work on the cache.
+// mark captures device work on the cache. An Ordinal that was left out must not stand
+// for GPU 0: its default stream would be waited for, and the blocks read too early.
 func (m *memory) mark(after transport.After) (*cuda.Event, error) {
-	if !after.IsZero() && m.tensors[0].Device == nil {
+	switch device := m.tensors[0].Device; {
+	case after.IsZero():
+	case device == nil:
 		return nil, fmt.Errorf("%w: a cache in host memory cannot wait for device work", errors.ErrUnsupported)
+	case after.Ordinal != 0 && after.Ordinal != device.Ordinal:
+		return nil, fmt.Errorf("the work to wait for is on GPU %d, and the cache on GPU %d", after.Ordinal, device.Ordinal)
+	default:
+		after.Ordinal = device.Ordinal
 	}
 	return cuda.Mark(after)
 }

@@ -264,12 +264,12 @@ func TestPitfall10APortIsHeldFromTheMomentItIsChosen(t *testing.T) {
 		return hostPort
 	}
 	wantHeld()
-	check(engine.SwitchRole(kvcache.Mixed, loopback))
+	check(engine.SwitchRole(kvcache.Mixed, kvcache.ListenOn(loopback)))
 	moved := wantHeld()
 
 	taken := must(net.Listen("tcp", loopback))
 	defer taken.Close()
-	wantError(t, engine.SwitchRole(kvcache.Prefill, taken.Addr().String()), syscall.EADDRINUSE)
+	wantError(t, engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn(taken.Addr().String())), syscall.EADDRINUSE)
 	if wantHeld() != moved || engine.Role() != kvcache.Mixed {
 		t.Error("a switch that failed has changed the engine")
 	}

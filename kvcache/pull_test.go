@@ -101,7 +101,7 @@ func TestRefusedPullsByKey(t *testing.T) {
 	decode.settle(source)
 	source.wantHeld(1)
 	filling.Cancel()
-	check(source.engine.SwitchRole(kvcache.Decode, kvcache.KeepListener))
+	check(source.engine.SwitchRole(kvcache.Decode))
 	wantError(t, pull(kvcache.Source{Key: "model", Blocks: []int{1}}), kvcache.ErrRole)
 }
 

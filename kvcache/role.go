@@ -16,8 +16,16 @@ const (
 	Mixed   Role = "mixed"   // Does both.
 )
 
-// KeepListener has [Engine.SwitchRole] leave the listener as it is, or leave the engine with none.
-const KeepListener = "keep"
+// A SwitchOption has [Engine.SwitchRole] change the listener too.
+type SwitchOption func(*switchOptions)
+
+type switchOptions struct{ listen *string }
+
+// ListenOn opens the listener at a host:port, or moves it there. Port 0 takes a free one.
+func ListenOn(hostPort string) SwitchOption { return func(o *switchOptions) { o.listen = &hostPort } }
+
+// CloseListener leaves the engine to dial its peers.
+func CloseListener() SwitchOption { return ListenOn("") }
 
 func (r Role) check() error {
 	if r != Prefill && r != Decode && r != Mixed {
@@ -42,12 +50,16 @@ func (e *Engine) Role() Role {
 	return e.role
 }
 
-// SwitchRole gives a running engine another role, or the same. Its listener is
-// opened at or moved to listen, closed if that is empty, or left alone if it is
-// [KeepListener]. Links and caches stay, and so do transfers that the new role
-// may make. While others are under way it fails with [ErrBusy]: wait for them or
-// cancel them, and call it again. After an error nothing has changed.
-func (e *Engine) SwitchRole(role Role, listen string) error {
+// SwitchRole gives a running engine another role, or the same. Its listener stays
+// unless an option says otherwise. Links and caches stay,
+// and so do transfers that the new role may make. While others are under way it fails
+// with [ErrBusy]: wait for them or cancel them, and call it again. After an error
+// nothing has changed.
+func (e *Engine) SwitchRole(role Role, opts ...SwitchOption) error {
+	var o switchOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
 	e.control.Lock()
 	defer e.control.Unlock()
 	e.mu.Lock()
@@ -57,9 +69,9 @@ func (e *Engine) SwitchRole(role Role, listen string) error {
 	}
 	e.mu.Unlock()
 	// Transfers go on meanwhile: a name may need looking up, and a worker publishes the new address.
-	if err == nil && listen != KeepListener {
-		if err = checkListen(listen); err == nil {
-			err = e.endpoint.Listen(listen)
+	if err == nil && o.listen != nil {
+		if err = checkListen(*o.listen); err == nil {
+			err = e.endpoint.Listen(*o.listen)
 		}
 	}
 	e.mu.Lock()

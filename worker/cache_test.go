@@ -120,11 +120,11 @@ func TestPublishedAddressFollowsTheEngine(t *testing.T) {
 	pool := spawn(t, group, "").workers
 	from, to := serve(t, pool[0], decode), serve(t, pool[1], decode)
 
-	if err := from.engine.SwitchRole(kvcache.Decode, ""); err != nil {
+	if err := from.engine.SwitchRole(kvcache.Decode, kvcache.CloseListener()); err != nil {
 		t.Fatal(err)
 	}
 	wantWait(t, to.Worker, from.Self(), "kvcache", "has not published")
-	if err := from.engine.SwitchRole(kvcache.Prefill, "127.0.0.1:0"); err != nil {
+	if err := from.engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn("127.0.0.1:0")); err != nil {
 		t.Fatal(err)
 	}
 	move(t, from, to)

@@ -106,6 +106,7 @@ func TestEndpointHasTheBackendsThatWereNamed(t *testing.T) {
 	})
 	_, err := group.Spawn(t.Context(), "choosy")
 	wantSaid(t, err, "it has [tcp], and then: open endpoint")
+	wantSaid(t, err, "100")
 }
 
 func TestActorKnowsItsDevicesAndNICs(t *testing.T) {

@@ -134,7 +134,7 @@ func (s *server) decode(ctx context.Context, r Decode) (Decoded, error) {
 }
 
 func (s *server) switchRole(ctx context.Context, r Switch) (none struct{}, _ error) {
-	return none, s.whenIdle(ctx, func() error { return s.engine.SwitchRole(r.Role, kvcache.KeepListener) })
+	return none, s.whenIdle(ctx, func() error { return s.engine.SwitchRole(r.Role) })
 }
 
 func (s *server) audit(ctx context.Context, _ Audit) (none struct{}, _ error) {
