@@ -49,6 +49,10 @@ func newBackend(options Options, automatic bool, log *zap.Logger) (*backend, err
 		b.Close()
 		return nil, err
 	}
+	if root.NIC(b.nics[0].name).Software() {
+		b.QueuePairs = cmp.Or(b.QueuePairs, 1)
+	}
+	b.QueuePairs = cmp.Or(b.QueuePairs, defaultQueuePairs)
 	return b, nil
 }
 

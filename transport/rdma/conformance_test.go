@@ -22,4 +22,9 @@ func conform(t *testing.T, nics [2]string, memory conformance.Memory, open func(
 	})
 }
 
-func TestConformance(t *testing.T) { conform(t, twoNICs(t), conformance.Plain, Open) }
+func TestConformance(t *testing.T) {
+	conform(t, twoNICs(t), conformance.Plain, func(config transport.Config, options Options) (transport.Endpoint, error) {
+		options.QueuePairs = defaultQueuePairs // On Soft-RoCE too.
+		return Open(config, options)
+	})
+}

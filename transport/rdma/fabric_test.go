@@ -75,13 +75,15 @@ func TestRailsThatCannotReachEachOtherArePairedAnew(t *testing.T) {
 	a, b, c, d := plug(t, 9000, subnet4), plug(t, 9000, subnet4), plug(t, 9000, subnet4), plug(t, 9000, subnet4)
 	shell(t, "ip link add island up type bridge; ip link set %sp master island; ip link set %sp master island", b.name, c.name)
 	defer shell(t, "ip link delete island")
-	p := link(t, on(a.name, b.name), on(c.name, d.name))
-	p.wantRails(2)
+	near := on(a.name, b.name)
+	near.QueuePairs = 3
+	p := link(t, near, on(c.name, d.name))
+	p.wantRails(2*3, "to "+c.name, "to "+d.name)
 	p.movesOver(p.copying(4<<20), a, b)
 
 	p = link(t, on(a.name, b.name), on(d.name))
 	p.wantRails(1, a.name)
-	p.wantNote("goes without a rail", b.name)
+	p.wantNote("goes without a route", b.name)
 	p.movesOver(p.copying(256<<10), a)
 
 	_, err := tryLink(t, on(a.name), on(c.name))

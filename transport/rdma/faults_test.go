@@ -19,7 +19,7 @@ import (
 // The card's link is slowed until then, so the read cannot get in first.
 func (p *pair) interrupt(ctx context.Context, card card, pieces ...transport.Piece) <-chan error {
 	p.Helper()
-	shell(p.T, "tc qdisc add dev %sp root netem rate 4mbit limit 65536", card.name)
+	shell(p.T, "tc qdisc add dev %sp root netem rate 2mbit limit 65536", card.name)
 	before, result := card.received(), make(chan error, 1)
 	go func() { result <- p.link.Read(ctx, pieces, transport.After{}) }()
 	p.eventually("the read begin", func() bool { return card.received() > before+32<<10 })
@@ -30,7 +30,9 @@ func (p *pair) interrupt(ctx context.Context, card card, pieces ...transport.Pie
 
 func TestReadGoesOnWhenOneOfTwoLinksGoesDown(t *testing.T) {
 	a, b, c := plug(t, 9000, subnet4), plug(t, 9000, subnet4), plug(t, 9000, subnet4)
-	p := link(t, on(a.name, b.name), on(c.name))
+	near := on(a.name, b.name)
+	near.QueuePairs = 2
+	p := link(t, near, on(c.name))
 	data := p.copying(8 << 20)
 	must(t, <-p.interrupt(p.ctx, b, data.Piece))
 	p.equal(data.to, data.from)

@@ -36,7 +36,7 @@ type end struct {
 	alter func(*backend) core.Backend
 }
 
-func on(nics ...string) end { return end{Options: Options{NICs: nics}} }
+func on(nics ...string) end { return end{Options: Options{NICs: nics, QueuePairs: 1}} }
 
 // apart returns ends on two devices, so that their traffic crosses the links.
 func apart(t *testing.T) (near, far end) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -90,23 +91,25 @@ func (c card) counter(file string) int {
 	return count
 }
 
-// movesOver checks that a read comes over the links of all the cards, and no part of it by another way.
+// movesOver checks that reads come over the cards' links and by no other way, until
+// one read has used them all. A rail that wakes very late may miss a read.
 func (p *pair) movesOver(c copying, cards ...card) {
 	p.Helper()
-	before, total := map[card]int{}, 0
-	for _, card := range cards {
-		before[card] = card.received()
-	}
-	p.moves(c)
-	for _, card := range cards {
-		share := card.received() - before[card]
-		if total += share; share < min(len(c.to), 512<<10) {
-			p.Fatalf("%s carried %d bytes of %d", card.name, share, len(c.to))
+	p.eventually("a read use every link", func() bool {
+		shares, total := make([]int, len(cards)), 0
+		for i, card := range cards {
+			shares[i] = card.received()
 		}
-	}
-	if total < len(c.to) {
-		p.Fatalf("the links carried %d bytes of %d", total, len(c.to))
-	}
+		p.moves(c)
+		for i, card := range cards {
+			shares[i] = card.received() - shares[i]
+			total += shares[i]
+		}
+		if total < len(c.to) {
+			p.Fatalf("the links carried %d bytes of %d", total, len(c.to))
+		}
+		return slices.Min(shares) >= min(len(c.to), 512<<10)
+	})
 }
 
 // rails returns the routes that near dialled, with their MTUs.

@@ -18,8 +18,8 @@ type hello struct {
 	Ports []route.Port
 }
 
-// A round of Connect asks for more connections, or else says which rails are kept.
-type round struct {
+// A proposal opens a round of a survey. It asks for more connections, and says which earlier ones are kept.
+type proposal struct {
 	Dials []dial
 	Keep  []int
 }

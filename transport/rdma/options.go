@@ -25,6 +25,9 @@ type Options struct {
 	// AckTimeout is 1 to 31: a NIC sends a packet again after 4.096 µs × 2^AckTimeout
 	// (KVCACHE_IB_TIMEOUT). The default is 16, or 0.27 s.
 	AckTimeout int
+	// QueuePairs is how many connections this end reads through between two ports,
+	// 1 to 8. The default is 4, or 1 on a software device.
+	QueuePairs int
 	// StrictOrdering turns off PCIe relaxed ordering (KVCACHE_RELAX_ORDERING=0).
 	StrictOrdering bool
 

@@ -21,6 +21,10 @@ const (
 // Seven tries of this take 1.9 s, within half of a link's default time-out.
 const defaultAckTimeout = 16
 
+// A NIC commonly has 16 READs under way on a queue pair. With 4 KiB blocks that is
+// a quarter of what a 400G link holds over a round trip of 5 µs.
+const defaultQueuePairs = 4
+
 // settings are options that have been checked, and filled in from the environment.
 type settings struct {
 	Options
@@ -111,6 +115,9 @@ func resolve(options Options, getenv func(string) string) (settings, error) {
 	s.StrictOrdering = s.StrictOrdering || !r.flag(relaxVariable, true)
 	s.Flush = s.Flush || r.flag(flushVariable, false)
 
+	if s.QueuePairs != 0 {
+		r.within("QueuePairs", s.QueuePairs, 1, 8)
+	}
 	r.within("ServiceLevel", s.ServiceLevel, 0, 15)
 	r.within("TrafficClass", s.TrafficClass, 0, 255)
 	if !slices.Contains([]int{0, 256, 512, 1024, 2048, 4096}, s.MTU) {

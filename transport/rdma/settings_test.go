@@ -50,6 +50,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"ServiceLevel is -1":                               {options: Options{ServiceLevel: -1}},
 		"TrafficClass is 256; want 0 to 255":               {options: Options{TrafficClass: 256}},
 		"AckTimeout is 32; want 1 to 31":                   {options: Options{AckTimeout: 32}},
+		"QueuePairs is 9; want 1 to 8":                     {options: Options{QueuePairs: 9}},
 		"GIDIndex is -1":                                   {options: Options{GIDIndex: new(-1)}},
 		"MTU is 1500; want 256,":                           {options: Options{MTU: 1500}},
 		"GPU is -1":                                        {options: Options{GPU: new(-1)}},

@@ -16,7 +16,7 @@ const (
 	lastPause  = 5 * time.Second
 )
 
-// A rail is a pair of ports, and one connection after another between them.
+// A rail is one connection after another between the same two ports.
 type rail struct {
 	set   *Set
 	kicks chan struct{}

@@ -10,6 +10,7 @@ package rails
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -149,7 +150,9 @@ func (s *Set) patience() (time.Duration, error) {
 		if r.refusal != nil {
 			cause += ", and then: " + r.refusal.Error()
 		}
-		causes = append(causes, r.name+": "+cause)
+		if cause = r.name + ": " + cause; !slices.Contains(causes, cause) { // Rails may share a route.
+			causes = append(causes, cause)
+		}
 	}
 	return 0, fmt.Errorf("%w: no rdma rail has worked for %s: %s", transport.ErrPeerLost, s.timeout, strings.Join(causes, "; "))
 }

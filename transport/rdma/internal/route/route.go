@@ -84,7 +84,7 @@ func Between(from, to Port, prefer Family) []Route {
 				From: End{from.Place, a, from.LID}, To: End{to.Place, b, to.LID},
 				Global: a.Family != InfiniBand || !a.sameSubnet(b) || from.NeedsGRH || to.NeedsGRH,
 				// A larger MTU than either port's is accepted, and then nothing arrives. So is 0 for reads.
-				MTU: min(from.MTU, to.MTU), Reads: max(1, min(from.Reads, to.Reads)), MaxMessage: min(from.MaxMessage, to.MaxMessage),
+				MTU: min(from.MTU, to.MTU), Reads: max(1, min(from.Reads, to.Reads)), MaxMessage: max(1, min(from.MaxMessage, to.MaxMessage)),
 			})
 		}
 	}
