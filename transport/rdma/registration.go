@@ -82,7 +82,7 @@ func (b *backend) registerHost(r *registration, writable bool) error {
 	case !writable && b.automatic:
 		r.staged = explainMemlock(err).Error()
 	default:
-		return fmt.Errorf("register %d bytes for rdma: %w", len(r.host), explainMemlock(err))
+		return explainMemlock(err)
 	}
 	return nil
 }
