@@ -59,11 +59,27 @@ static void the_threads_own_context_stays(void) {
 	EXPECT(current == own);
 }
 
+static void a_frameworks_graph_capture_survives(void) {
+	set_up();
+	CUstream captured = (CUstream)mu_stream_create(gpu.context).value;
+	OK(cuCtxPushCurrent((CUcontext)gpu.context));
+	OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	scatter(WIDTH);
+	OK(mu_drain(gpu.context, stream, mu_event_create(gpu.context).value));
+	OK(mu_unpin(gpu.context, (uintptr_t)host));
+	OK(cuStreamEndCapture(captured, &(CUgraph){0}));
+
+	CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+	OK(cuThreadExchangeStreamCaptureMode(&own));
+	EXPECT(own == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
 int main(void) {
 	int failed = 0;
 	RUN(neighbours_are_one_copy, 0);
 	RUN(a_stride_is_one_2d_copy, 0);
 	RUN(a_long_wait_sleeps, 0);
 	RUN(the_threads_own_context_stays, 0);
+	RUN(a_frameworks_graph_capture_survives, 0);
 	return failed != 0;
 }

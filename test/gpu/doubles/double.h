@@ -111,5 +111,8 @@ void pass(struct fence *);
 void settle(int gpu, const char *call);
 bool in_use(CUdeviceptr base, size_t size);
 
+// capture.c: a call that allocates, frees, waits or asks what is done fails while a graph is captured, and ruins that.
+CUresult unsafe_in_capture(void);
+
 // streams.c
 CUresult find_stream(CUstream, int gpu, struct queue **);

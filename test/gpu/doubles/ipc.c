@@ -45,6 +45,7 @@ static CUdeviceptr map_ticket(const struct ticket *t) {
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr *base, CUipcMemHandle handle, unsigned flags) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	struct ticket t;
 	memcpy(&t, &handle, sizeof t);
 	REQUIRE(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS && !memcmp(t.magic, MAGIC, sizeof t.magic), INVALID_VALUE);
@@ -63,6 +64,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *base, CUipcMemHandle handle, unsigned f
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr base) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	struct region *r = region_at(base);
 	REQUIRE(r && r->kind == IMPORTED && r->base == base, INVALID_VALUE);
 	REQUIRE(r->gpu == gpu, INVALID_CONTEXT);

@@ -21,6 +21,7 @@ static int new_file(const char *name, size_t size) {
 
 CUresult cuMemAlloc(CUdeviceptr *base, size_t size) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	REQUIRE(size > 0, INVALID_VALUE);
 	REQUIRE(size <= GPU_MEMORY - allocated[gpu], OUT_OF_MEMORY);
 	int fd = new_file("libcuda-double", file_size(size));
@@ -32,6 +33,7 @@ CUresult cuMemAlloc(CUdeviceptr *base, size_t size) {
 
 CUresult cuMemFree(CUdeviceptr base) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	struct region *r = region_at(base);
 	REQUIRE(r && r->kind == ALLOCATED && r->base == base, INVALID_VALUE);
 	REQUIRE(r->gpu == gpu, INVALID_CONTEXT);
@@ -45,6 +47,7 @@ CUresult cuMemFree(CUdeviceptr base) {
 
 CUresult cuMemHostRegister(void *host, size_t size, unsigned flags) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	CUdeviceptr base = (CUdeviceptr)host;
 	REQUIRE(size > 0 && !is_device_address(base), INVALID_VALUE);
 	REQUIRE(!msync((char *)host - base % PAGE, base % PAGE + size, MS_ASYNC), INVALID_VALUE); // Is all of it mapped?
@@ -55,6 +58,7 @@ CUresult cuMemHostRegister(void *host, size_t size, unsigned flags) {
 
 CUresult cuMemHostUnregister(void *host) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	struct region *r = region_at((CUdeviceptr)host);
 	REQUIRE(r && r->kind == PINNED && r->base == (CUdeviceptr)host, HOST_MEMORY_NOT_REGISTERED);
 	remove_region(r, "cuMemHostUnregister");

@@ -60,6 +60,7 @@ CUresult cuStreamDestroy(CUstream handle) {
 
 CUresult cuStreamSynchronize(CUstream handle) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	STREAM(q, handle);
 	muster_double_tally.spinning_waits++;
 	struct fence *f = fence_after(q);
@@ -115,6 +116,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent handle) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	EVENT(e, handle);
 	muster_double_tally.queries++;
 	REQUIRE(!e->fence || e->fence->passed, NOT_READY);
@@ -123,6 +125,7 @@ CUresult cuEventQuery(CUevent handle) {
 
 CUresult cuEventSynchronize(CUevent handle) {
 	IN_CONTEXT;
+	TRY(unsafe_in_capture());
 	EVENT(e, handle);
 	muster_double_tally.spinning_waits += !e->sleeps;
 	if (e->fence) pass(e->fence);

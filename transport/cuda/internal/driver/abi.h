@@ -77,6 +77,7 @@ typedef struct {
 	X(CU_MEMORYTYPE_UNIFIED, 4) \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1) \
 	X(CU_STREAM_NON_BLOCKING, 1) \
+	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
 	X(CU_STREAM_WAIT_VALUE_EQ, 1) \
 	X(CU_EVENT_BLOCKING_SYNC, 1) \
 	X(CU_EVENT_DISABLE_TIMING, 2) \
@@ -103,6 +104,7 @@ enum { MU_CONSTANTS(MU_ENUMERATE) };
 	X(cuDevicePrimaryCtxRetain, "", mu_context *, int) \
 	X(cuCtxPushCurrent, "_v2", mu_context) \
 	X(cuCtxPopCurrent, "_v2", mu_context *) \
+	X(cuThreadExchangeStreamCaptureMode, "", unsigned *) \
 	X(cuMemAlloc, "_v2", mu_address *, size_t) \
 	X(cuMemFree, "_v2", mu_address) \
 	X(cuMemGetAddressRange, "_v2", mu_address *, size_t *, mu_address) \

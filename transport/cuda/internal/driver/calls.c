@@ -14,11 +14,17 @@ MU_OPTIONAL(DECLARE)
 #define TRY(call) do { mu_result failure = (call); if (failure) return failure; } while (0)
 
 // WITHIN is the result of a call that is made while a context is current.
+//
+// A framework may be capturing a graph on another thread. Unless this thread is in the relaxed
+// mode, even a query of an event then fails, and ruins that capture. Nothing here is part of a graph.
 #define WITHIN(context, call) ({ \
 	mu_result outcome = cuCtxPushCurrent(context); \
 	if (!outcome) { \
 		mu_context popped; \
+		unsigned mode = MU_CU_STREAM_CAPTURE_MODE_RELAXED; \
+		cuThreadExchangeStreamCaptureMode(&mode); \
 		outcome = (call); \
+		cuThreadExchangeStreamCaptureMode(&mode); \
 		cuCtxPopCurrent(&popped); \
 	} \
 	outcome; \
