@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
@@ -27,8 +29,8 @@ func WithBackends(names ...string) EndpointOption {
 	return func(o *endpointOptions) { o.Backends = names }
 }
 
-// WithRDMA configures the rdma back end. Unless they are set, Nearest and
-// ComputeCapability are what the node found for the worker's GPUs.
+// WithRDMA configures the rdma back end. Unless the options say otherwise, the
+// nearest NICs and the compute capability are what the node found for the worker's GPUs.
 func WithRDMA(options rdma.Options) EndpointOption {
 	return func(o *endpointOptions) { o.RDMA = options }
 }
@@ -48,14 +50,7 @@ func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error
 	for _, opt := range opts {
 		opt(&o)
 	}
-	if len(o.RDMA.Nearest) == 0 {
-		o.RDMA.Nearest = w.NICs()
-	}
-	for _, gpu := range w.identity.Gpus {
-		if !gpu.Simulated {
-			o.RDMA.ComputeCapability = cmp.Or(o.RDMA.ComputeCapability, gpu.ComputeCapability)
-		}
-	}
+	o.RDMA = w.completeRDMA(o.RDMA)
 	listener, err := ports.Listen(w.identity.DataListenHost, w.ports())
 	if err != nil {
 		return nil, fmt.Errorf("open an endpoint: %w", err)
@@ -71,6 +66,18 @@ func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error
 		return nil, err
 	}
 	return endpoint, nil
+}
+
+func (w *Worker) completeRDMA(o rdma.Options) rdma.Options {
+	if len(o.Nearest) == 0 && o.GPU == nil {
+		o.Nearest = w.NICs()
+	}
+	// One answer for GPUs that differ would leave the older unflushed, so CUDA is then asked about each.
+	gpus := w.identity.Gpus
+	if len(gpus) > 0 && !slices.ContainsFunc(gpus, func(g *pb.Gpu) bool { return g.Simulated || g.ComputeCapability != gpus[0].ComputeCapability }) {
+		o.ComputeCapability = cmp.Or(o.ComputeCapability, gpus[0].ComputeCapability)
+	}
+	return o
 }
 
 func portOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
