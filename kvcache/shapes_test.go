@@ -141,7 +141,7 @@ func TestAWholeCacheMayHaveMoreBlocksThanANoticeCouldList(t *testing.T) {
 
 func TestARequestKeepsFourReadsUnderWay(t *testing.T) {
 	prefill, decode := newPair(t)
-	layout := kvcache.MLA(3, 1<<20, 1, transport.U8, 8)
+	layout := kvcache.MLA(3, 4<<20, 1, transport.U8, 8)
 	prefill.cache, decode.cache = must(prefill.engine.Allocate(layout)), must(decode.engine.Allocate(layout))
 	var reads atomic.Int32
 	decode.aroundRead = func(ctx context.Context, _ func(context.Context) error) error {

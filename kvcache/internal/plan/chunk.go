@@ -16,7 +16,7 @@ type Chunk struct {
 
 // A chunk is full at either limit. Its last piece may take it past the bytes.
 const (
-	ChunkBytes  = 4 << 20
+	ChunkBytes  = 16 << 20
 	ChunkPieces = 1 << 14
 )
 

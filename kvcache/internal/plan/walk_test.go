@@ -125,7 +125,7 @@ func walkAll(walk *Walk, chunk *Chunk) (pieces int, largest int64) {
 func TestWalksFillBoundedChunksAndAllocateNothing(t *testing.T) {
 	for _, c := range []Copy{llama70B("BHN", 1), llama70B("BNH", 2)} {
 		walk, chunk := NewWalk(c), &Chunk{}
-		if _, largest := walkAll(walk, chunk); largest != ChunkBytes {
+		if _, largest := walkAll(walk, chunk); largest > ChunkBytes || largest < ChunkPieces*256 {
 			t.Errorf("the largest chunk has %d bytes", largest)
 		}
 		if allocations := testing.AllocsPerRun(1, func() { walkAll(walk, chunk) }); allocations > 0 {

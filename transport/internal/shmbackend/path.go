@@ -44,7 +44,7 @@ func (p *path) Read(ctx context.Context, segments []core.Segment) error {
 			err = p.readDevice(ctx, to, from, s.Pieces)
 		case from.File != nil:
 			err = steps(ctx, s.Pieces, hostStep, func(at, source, length int64) error {
-				copy(to.Host[at:at+length], from.bytes[source:])
+				stream(to.Host[at:at+length], from.bytes[source:])
 				return nil
 			}, func() error { return nil })
 		default:

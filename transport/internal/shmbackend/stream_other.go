@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package shmbackend
+
+func stream(to, from []byte) { copy(to, from) }
