@@ -9,8 +9,10 @@ const (
 	// maxSpans fills a batch with the 256 bytes of one head and token.
 	maxSpans = 8192
 	// maxVector keeps a batch and its framing within one readv or writev (IOV_MAX is
-	// 1,024). More spans than that are so small that a copy through a slot is quicker.
+	// 1,024). More spans than that are so small that it is quicker to gather them into a slot.
 	maxVector = 1020
+	// smallSpan is where the kernel's copy starts to lose more time finding each span in main memory than moving it.
+	smallSpan = 16 << 10
 )
 
 // A batch is the spans of one request, at one end.
@@ -30,6 +32,8 @@ type batch struct {
 	// Only at the end that answers: a verdict that needs no data frame.
 	verdict []byte
 }
+
+func (b *batch) scattered() bool { return len(b.spans) > 1 && b.bytes < smallSpan*int64(len(b.spans)) }
 
 // decode fills the batch from a request.
 func (b *batch) decode(h header, body []byte) error {

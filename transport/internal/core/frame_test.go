@@ -111,7 +111,8 @@ func (m *trickle) move(v vector, g guard) (vector, error) {
 // A fence can fall on any byte of an answer, its framing included.
 func TestStreamStaysInStepAfterAFence(t *testing.T) {
 	const data = "abcdefgh"
-	for _, fenceSource := range []bool{true, false} {
+	for variant := range 4 {
+		fenceSource, bounced := variant%2 == 0, variant >= 2
 		for at := range 2*headerSize + len(data) + padding(len(data)) {
 			e := &endpoint{regions: newRegistry(nil)}
 			got := make([]byte, len(data))
@@ -126,7 +127,11 @@ func TestStreamStaysInStepAfterAFence(t *testing.T) {
 			}
 			l := &link{endpoint: e, idle: make(chan *batch, 1)}
 			r := &read{unanswered: int64(len(data)), done: make(chan struct{})}
-			l.asked[0].Store(&batch{spans: []span{{to, 0, 8}}, bytes: 8, read: r})
+			asked := &batch{spans: []span{{to, 0, 8}}, bytes: 8, read: r}
+			if bounced {
+				asked.spans = []span{{to, 0, 5}, {to, 5, 3}}
+			}
+			l.asked[0].Store(asked)
 
 			must(0, newOutbound(l, writer).answer(&batch{spans: []span{{from, 0, 3}, {from, 3, 5}}, bytes: 8}))
 			if stream.Len()%frameAlignment != 0 {

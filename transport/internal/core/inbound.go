@@ -1,7 +1,6 @@
 package core
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -19,27 +18,6 @@ type inbound struct {
 	body    []byte
 	buffers [][]byte
 	single  [1][]byte
-}
-
-// landing guards the memory of the batch that is arriving: its read must not be
-// over, and its regions must still be registered.
-type landing struct {
-	view view
-	read *read
-}
-
-func (g *landing) enter() bool {
-	g.read.mu.Lock()
-	if g.read.over || !g.view.enter() {
-		g.read.mu.Unlock()
-		return false
-	}
-	return true
-}
-
-func (g *landing) leave() {
-	g.view.leave()
-	g.read.mu.Unlock()
 }
 
 func newInbound(l *link, socket mover) *inbound {
@@ -203,35 +181,4 @@ func (in *inbound) takeVerdict(h header, b *batch, failure error) error {
 	}
 	in.finish(b, failure)
 	return nil
-}
-
-// withVerdict ends the buffers for a data frame's body with its padding and the next header.
-func (in *inbound) withVerdict(buffers [][]byte, b *batch) vector {
-	if pad := padding(int(b.bytes)); pad > 0 {
-		buffers = append(buffers, in.padding[:pad])
-	}
-	in.buffers = append(buffers, in.header[:]) //nolint:gocritic // It keeps the grown array for the next batch.
-	return in.buffers
-}
-
-// land reads a data frame's body into the batch's memory, or drops what may no
-// longer go there. It leaves the verdict's header in in.header.
-func (in *inbound) land(b *batch) error {
-	in.landing.read = b.read
-	buffers, ok := in.landing.view.open(b.spans, in.buffers[:0])
-	frame := in.withVerdict(buffers, b)
-	defer clear(frame)
-
-	unread := int(b.bytes) + padding(int(b.bytes)) + headerSize
-	if ok {
-		left, err := in.socket.move(frame, &in.landing)
-		if !errors.Is(err, errFenced) {
-			return err
-		}
-		unread = left.size()
-	}
-	if err := moveFiller(in.socket, max(0, unread-headerSize)); err != nil {
-		return err
-	}
-	return in.fill(in.header[max(0, headerSize-unread):])
 }

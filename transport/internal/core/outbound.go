@@ -1,6 +1,10 @@
 package core
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/muster/muster/transport/internal/cpucache"
+)
 
 // outbound writes a link's frames: the outbox, and the answers to the peer's requests.
 type outbound struct {
@@ -64,6 +68,9 @@ func (out *outbound) answer(b *batch) error {
 	defer clear(out.buffers)
 
 	if ok {
+		if b.scattered() {
+			cpucache.Prefetch(buffers)
+		}
 		left, err := out.socket.move(out.buffers, &out.view)
 		if !errors.Is(err, errFenced) {
 			return err

@@ -85,7 +85,7 @@ func (l *link) request(ctx context.Context, pieces []transport.Piece, unasked in
 }
 
 func (l *link) ask(b *batch, onGPU bool) (err error) {
-	if l.path != nil || onGPU || len(b.spans) > maxVector {
+	if l.path != nil || onGPU {
 		if b.slot, err = l.endpoint.takeSlot(); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/core"
+	"github.com/muster/muster/transport/internal/cpucache"
 )
 
 const (
@@ -44,7 +45,7 @@ func (p *path) Read(ctx context.Context, segments []core.Segment) error {
 			err = p.readDevice(ctx, to, from, s.Pieces)
 		case from.File != nil:
 			err = steps(ctx, s.Pieces, hostStep, func(at, source, length int64) error {
-				stream(to.Host[at:at+length], from.bytes[source:])
+				cpucache.Bypass(to.Host[at:at+length], from.bytes[source:])
 				return nil
 			}, func() error { return nil })
 		default:

@@ -22,3 +22,14 @@ line:
 	JNZ        line
 	SFENCE             // Such stores are not ordered otherwise, and the goroutine may change threads.
 	RET
+
+// func prefetchLines(from *byte)
+TEXT ·prefetchLines(SB), NOSPLIT, $0-8
+	MOVQ       from+0(FP), SI
+	PREFETCHT0 0(SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 256(SI)
+	PREFETCHT0 320(SI)
+	RET

@@ -1,5 +1,0 @@
-//go:build !amd64
-
-package shmbackend
-
-func stream(to, from []byte) { copy(to, from) }
