@@ -101,18 +101,15 @@ func (e *Engine) locateAndDial(ctx context.Context, peer Peer) (l *link, err err
 			l, err = e.race(ctx, peer)
 		}
 	}
-	switch {
-	case l != nil || err != nil:
+	if l != nil || err != nil {
 		return l, err
-	case peer.ID == e.id:
-		return nil, fmt.Errorf("%w: an engine needs a listener to link to itself", ErrNotLinked)
 	}
 	return nil, fmt.Errorf("%w, and it has no address: give one, or have it link to this engine first", ErrNotLinked)
 }
 
 func (e *Engine) addressesOf(id string) []transport.Address {
 	if id == e.id {
-		return e.Self().Addresses
+		return []transport.Address{e.endpoint.Address()} // It serves without a listener too.
 	}
 	if e.config.Resolve != nil {
 		return nil // Its answer is fresher, and a dead address may take seconds to fail.

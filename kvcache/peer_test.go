@@ -117,7 +117,7 @@ func TestAnEngineWithNoListenerWorksBothWays(t *testing.T) {
 	listener := newRank(t, "listener", kvcache.Mixed)
 	dialler := newRankWith(t, kvcache.Config{Role: kvcache.Mixed, ID: "dialler"}, transport.Config{})
 	wantError(t, errorOf(listener.tryExpect("r", dialler, 1)), kvcache.ErrNotLinked, "have it link")
-	wantError(t, errorOf(dialler.tryExpect("r", dialler, 1)), kvcache.ErrNotLinked, "needs a listener")
+	dialler.send(dialler, "to itself", []int{1}, []int{2})
 	must(dialler.engine.Link(t.Context(), peers(listener)...))
 	dialler.send(listener, "r", []int{1}, []int{2})
 	listener.send(dialler, "r", []int{3}, []int{4})

@@ -38,8 +38,8 @@ type Endpoint interface {
 	// fail with [ErrStale]. It never waits for a peer.
 	Deregister(Region)
 
-	// Dial makes a new link to a service of a peer, which may be this endpoint.
-	// The context bounds the dialling, not the link.
+	// Dial makes a new link to a service of a peer, which may be this endpoint,
+	// with or without a listener. The context bounds the dialling, not the link.
 	Dial(ctx context.Context, peer Address, service string) (Link, error)
 
 	// Serve calls handle for each link that a peer dials to the service, in a

@@ -90,6 +90,9 @@ func services(s *suite) {
 func linkToSelf(s *suite) {
 	endpoint := s.open(transport.Config{Name: "self"})
 	s.works(s.link(endpoint, endpoint))
+	endpoint = s.open(transport.Config{Name: "deaf"})
+	s.must(endpoint.Listen(""))
+	s.works(s.link(endpoint, endpoint))
 }
 
 func overIPv6(s *suite) {

@@ -59,7 +59,10 @@ func (e *endpoint) Dial(ctx context.Context, peer transport.Address, service str
 	return nil, &transport.PeerError{Peer: peer, Err: fmt.Errorf("link: %w", err)}
 }
 
-func (e *endpoint) dial(ctx context.Context, peer transport.Address, service string) (_ *link, err error) {
+func (e *endpoint) connect(ctx context.Context, peer transport.Address) (net.Conn, error) {
+	if peer.HostPort == "" && peer.Generation == e.generation {
+		return e.connectToSelf()
+	}
 	if _, _, err := net.SplitHostPort(peer.HostPort); err != nil {
 		return nil, fmt.Errorf("bad address %q: want host:port, or [host]:port for IPv6", peer.HostPort)
 	}
@@ -78,6 +81,14 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	conn, err := dialler.DialContext(connecting, "tcp", peer.HostPort)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", transport.ErrPeerLost, err)
+	}
+	return conn, nil
+}
+
+func (e *endpoint) dial(ctx context.Context, peer transport.Address, service string) (_ *link, err error) {
+	conn, err := e.connect(ctx, peer)
+	if err != nil {
+		return nil, err
 	}
 	disarm := context.AfterFunc(ctx, func() { conn.Close() })
 	defer func() {
