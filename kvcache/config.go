@@ -24,9 +24,10 @@ type Config struct {
 	// Listen is a host:port to listen on; port 0 takes a free one. Empty leaves an
 	// Endpoint's listener as it is. An engine with no listener only dials.
 	Listen string
-	// Resolve, if set, finds a peer that has no link and no address, or whose
-	// addresses have failed. It may be called concurrently, and must heed its context.
-	Resolve func(ctx context.Context, id string) (Peer, error)
+	// Resolve, if set, finds a peer that has no link and no address, or whose addresses
+	// have failed. For an ID that is not its to find, it returns no addresses and no
+	// error. It may be called concurrently, and must heed its context.
+	Resolve func(ctx context.Context, id string) ([]transport.Address, error)
 
 	// Endpoint is one that others own, such as a worker's. It carries at most one
 	// engine, which ends with it. The fields below must then be left unset.

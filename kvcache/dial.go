@@ -77,23 +77,20 @@ func (e *Engine) runDial(ctx context.Context, peer Peer, key string, d *dial) (*
 	return d.link, d.err
 }
 
-// locateAndDial tries the addresses at hand, and then those from Resolve for as long as it has news, up to twice.
+// locateAndDial tries the peer's own addresses, and then those from locate for as long as that has news, up to twice.
 func (e *Engine) locateAndDial(ctx context.Context, peer Peer) (l *link, err error) {
-	if len(peer.Addresses) == 0 {
-		peer.Addresses = e.addressesOf(peer.ID)
-	}
 	if len(peer.Addresses) > 0 {
 		l, err = e.race(ctx, peer)
 	}
-	for asked := 0; l == nil && e.config.Resolve != nil && asked < 2 && (err == nil || mayHaveMoved(err) && ctx.Err() == nil); asked++ {
-		found, failure := e.config.Resolve(ctx, peer.ID)
+	for asked := 0; l == nil && asked < 2 && (err == nil || mayHaveMoved(err) && ctx.Err() == nil); asked++ {
+		found, failure := e.locate(ctx, peer)
 		if failure != nil {
 			return nil, errors.Join(err, fmt.Errorf("resolve: %w", failure))
 		}
-		if len(found.Addresses) == 0 || slices.Equal(found.Addresses, peer.Addresses) {
+		if len(found) == 0 || slices.Equal(found, peer.Addresses) {
 			break
 		}
-		peer.Addresses = found.Addresses
+		peer.Addresses = found
 		e.mu.Lock()
 		l, err = e.findLink(peer), nil
 		e.mu.Unlock()
@@ -107,16 +104,23 @@ func (e *Engine) locateAndDial(ctx context.Context, peer Peer) (l *link, err err
 	return nil, fmt.Errorf("%w, and it has no address: give one, or have it link to this engine first", ErrNotLinked)
 }
 
-func (e *Engine) addressesOf(id string) []transport.Address {
-	if id == e.id {
-		return []transport.Address{e.endpoint.Address()} // It serves without a listener too.
+// locate asks Resolve first: its answer is fresher than Link's, and a dead address may take seconds to fail.
+func (e *Engine) locate(ctx context.Context, peer Peer) ([]transport.Address, error) {
+	named := len(peer.Addresses) == 0 // By its ID alone.
+	if named && peer.ID == e.id {
+		return []transport.Address{e.endpoint.Address()}, nil // It serves without a listener too.
 	}
 	if e.config.Resolve != nil {
-		return nil // Its answer is fresher, and a dead address may take seconds to fail.
+		if found, err := e.config.Resolve(ctx, peer.ID); err != nil || len(found) > 0 {
+			return found, err
+		}
+	}
+	if !named {
+		return nil, nil
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.known[id].Addresses
+	return e.known[peer.ID], nil
 }
 
 func mayHaveMoved(err error) bool {

@@ -42,8 +42,8 @@ type Engine struct {
 	caches    map[int]*Cache
 	keys      map[string]*Cache
 	lastCache int
-	links     map[string][]*link // By the peer's id, oldest first.
-	known     map[string]Peer    // From Link, until Unlink.
+	links     map[string][]*link             // By the peer's id, oldest first.
+	known     map[string][]transport.Address // From Link, until Unlink.
 	dials     map[string]*dial
 	expected  map[string]*Arrival
 	offered   map[string]*Departure
@@ -63,7 +63,7 @@ func New(config Config) (*Engine, error) {
 	e := &Engine{
 		config: config, id: config.ID, role: config.Role, nextRole: config.Role, generation: rand.Uint64(),
 		caches: map[int]*Cache{}, keys: map[string]*Cache{},
-		links: map[string][]*link{}, known: map[string]Peer{}, dials: map[string]*dial{},
+		links: map[string][]*link{}, known: map[string][]transport.Address{}, dials: map[string]*dial{},
 		expected: map[string]*Arrival{}, offered: map[string]*Departure{},
 	}
 	e.life, e.end = context.WithCancel(context.Background())

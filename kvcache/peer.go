@@ -55,11 +55,16 @@ func (e *Engine) Link(ctx context.Context, peers ...Peer) ([]LinkStatus, error) 
 	return statuses, cmp.Or(errors.Join(errs...), e.check())
 }
 
+// remember leaves out generations: an ID alone names a peer through its restarts.
 func (e *Engine) remember(peer Peer) {
+	addresses := slices.Clone(peer.Addresses)
+	for i := range addresses {
+		addresses[i].Generation = 0
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(peer.Addresses) > 0 {
-		e.known[peer.ID] = Peer{ID: peer.ID, Addresses: slices.Clone(peer.Addresses)}
+	if len(addresses) > 0 {
+		e.known[peer.ID] = addresses
 	}
 }
 

@@ -50,12 +50,20 @@ func TestLinkAndUnlinkGiveAStatusForEachPeerAndCanBeRepeated(t *testing.T) {
 	a.send(r, "r", []int{1}, []int{2})
 }
 
-func TestAPeerFromLinkIsDialledAgainByItsID(t *testing.T) {
-	prefill, decode := newPair(t)
-	must(decode.engine.Link(t.Context(), peers(prefill)...))
-	must(prefill.engine.Unlink(t.Context(), "decode-0"))
-	eventually(t, "decode has noticed", func() bool { return !decode.engine.Linked("prefill-0") })
-	must(decode.cache.Expect(t.Context(), request("r", byID(prefill), 1)))
+func TestAPeerFromLinkIsDialledByItsIDAfterARestart(t *testing.T) {
+	knowsNobody := func(context.Context, string) ([]transport.Address, error) { return nil, nil }
+	for _, config := range []kvcache.Config{{}, {Resolve: knowsNobody}} {
+		config.Role, config.ID = kvcache.Decode, "decode-0"
+		decode, port := newRankWith(t, config, transport.Config{}), must(net.Listen("tcp", loopback)).(*net.TCPListener)
+		kept := must(port.File()) // So that nobody takes the port during the restart.
+		prefill := newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"}, transport.Config{Listener: port})
+		must(decode.engine.Link(t.Context(), peers(prefill)...))
+		prefill.Close()
+		eventually(t, "decode has noticed", func() bool { return !decode.engine.Linked("prefill-0") })
+		prefill = newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"}, transport.Config{Listener: must(net.FileListener(kept))})
+		kept.Close()
+		must(decode.cache.Expect(t.Context(), request("r", byID(prefill), 1)))
+	}
 }
 
 func TestTwoEnginesWithOneIDDoNotLink(t *testing.T) {
@@ -130,8 +138,8 @@ func TestResolveIsAskedAgainAfterAStaleAddress(t *testing.T) {
 	prefill := newRank(t, "prefill-0", kvcache.Prefill)
 	stale := prefill.engine.Self()
 	stale.Addresses[0].Generation += 2
-	answers, unknown := []kvcache.Peer{stale, prefill.engine.Self()}, errors.New("no such rank")
-	resolve := func(_ context.Context, id string) (next kvcache.Peer, err error) {
+	answers, unknown := [][]transport.Address{stale.Addresses, {prefill.Address()}}, errors.New("no such rank")
+	resolve := func(_ context.Context, id string) (next []transport.Address, err error) {
 		if id != "prefill-0" {
 			return next, unknown
 		}

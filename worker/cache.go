@@ -87,15 +87,15 @@ func ownOrdinal(gpus []GPU) (*int, error) {
 	return &ordinal, nil
 }
 
-func (w *Worker) resolveCache(ctx context.Context, id string) (kvcache.Peer, error) {
+func (w *Worker) resolveCache(ctx context.Context, id string) ([]transport.Address, error) {
 	parts := cacheID.FindStringSubmatch(id)
 	if parts == nil {
-		return kvcache.Peer{}, fmt.Errorf("%w: the id is not a worker's; use worker.Peer.Cache, or give the engine's addresses", ErrNoPeer)
+		return nil, nil
 	}
 	instance, _ := strconv.Atoi(parts[2]) // The pattern admits only numbers that fit.
 	rank, _ := strconv.Atoi(parts[3])
 	address, err := w.Find(ctx, Peer{Role: parts[1], Instance: instance, Rank: rank}, cacheName)
-	return kvcache.Peer{ID: id, Addresses: []transport.Address{address}}, err
+	return []transport.Address{address}, err
 }
 
 // listedEndpoint is an endpoint as the worker's engine sees it. It keeps the published

@@ -159,5 +159,5 @@ func TestStartCacheRefuses(t *testing.T) {
 		wantSaid(t, err, text)
 	}
 	_, err = serve(t, w, decode).engine.Link(t.Context(), kvcache.Peer{ID: "prefill-0"})
-	wantSaid(t, err, "the id is not a worker's")
+	wantSaid(t, err, "it has no address")
 }
