@@ -16,15 +16,21 @@ import (
 // cacheName is what an engine's address is published under.
 const cacheName = "kvcache"
 
-var cacheID = regexp.MustCompile(`^(.+)/(\d{1,9})/(\d{1,9})$`)
+var cacheID = regexp.MustCompile(`^(.+)/(\d{1,9})/(\d{1,9})@([^@]+)$`)
 
-// Cache names the engine that the peer starts with [Worker.StartCache]. Its id is ROLE/INSTANCE/RANK.
-func (p Peer) Cache() kvcache.Peer {
-	return kvcache.Peer{ID: fmt.Sprintf("%s/%d/%d", p.Role, p.Instance, p.Rank)}
+// CachePeers names the engines that peers start with [Worker.StartCache], for a request's
+// Peers. An id is ROLE/INSTANCE/RANK@GROUP, so engines of two groups are never taken for
+// each other. To reach one of another group, have it pass on its [kvcache.Engine.Self].
+func (w *Worker) CachePeers(peers ...Peer) []kvcache.Peer {
+	engines := make([]kvcache.Peer, len(peers))
+	for i, p := range peers {
+		engines[i].ID = fmt.Sprintf("%s/%d/%d@%s", p.Role, p.Instance, p.Rank, w.identity.Order.Id.Group)
+	}
+	return engines
 }
 
 // StartCache starts the worker's KV-cache engine, which ends with the worker. The
-// engines of a group or job name each other by [Peer.Cache], and need no addresses:
+// engines of a group or job name each other by [Worker.CachePeers], and need no addresses:
 // they are looked up with [Worker.Find], and again after a restart or a move.
 //
 // The config needs only a Role; its ID and Resolve must be unset. Device defaults to the
@@ -62,7 +68,7 @@ func (w *Worker) startCache(ctx context.Context, config kvcache.Config, opts []E
 	}
 
 	listed := &listedEndpoint{Endpoint: endpoint, worker: w, withdraw: func() {}}
-	config.ID, config.Resolve, config.Endpoint = w.Self().Cache().ID, w.resolveCache, listed
+	config.ID, config.Resolve, config.Endpoint = w.CachePeers(w.Self())[0].ID, w.resolveCache, listed
 	if engine, err = kvcache.New(config); err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func ownOrdinal(gpus []GPU) (*int, error) {
 
 func (w *Worker) resolveCache(ctx context.Context, id string) ([]transport.Address, error) {
 	parts := cacheID.FindStringSubmatch(id)
-	if parts == nil {
+	if parts == nil || parts[4] != w.identity.Order.Id.Group {
 		return nil, nil
 	}
 	instance, _ := strconv.Atoi(parts[2]) // The pattern admits only numbers that fit.

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/kvcache"
+	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/worker"
 )
@@ -34,8 +36,8 @@ func serve(t *testing.T, w *worker.Worker, config kvcache.Config, opts ...worker
 	return server{w, engine, cache}
 }
 
-func requestWith(peer worker.Peer) kvcache.Request {
-	return kvcache.Request{ID: "r", Peers: []kvcache.Peer{peer.Cache()}, Blocks: []int{0}}
+func (s server) requestWith(peer worker.Peer) kvcache.Request {
+	return kvcache.Request{ID: "r", Peers: s.CachePeers(peer), Blocks: []int{0}}
 }
 
 // move has the destination dial, knowing only the source's role and rank.
@@ -43,11 +45,11 @@ func move(t *testing.T, from, to server) transport.Result {
 	t.Helper()
 	sent, _ := from.cache.Block(0, 0)
 	rand.Read(sent)
-	arrival, err := to.cache.Expect(t.Context(), requestWith(from.Self()))
+	arrival, err := to.cache.Expect(t.Context(), to.requestWith(from.Self()))
 	if err != nil {
 		t.Fatal(err)
 	}
-	departure, err := from.cache.Push(t.Context(), requestWith(to.Self()))
+	departure, err := from.cache.Push(t.Context(), from.requestWith(to.Self()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,15 +65,15 @@ func move(t *testing.T, from, to server) transport.Result {
 // unlink makes the next transfer look its peer up.
 func unlink(t *testing.T, a, b server) {
 	t.Helper()
-	_, first := a.engine.Unlink(t.Context(), b.Self().Cache().ID)
-	if _, second := b.engine.Unlink(t.Context(), a.Self().Cache().ID); first != nil || second != nil {
+	_, first := a.engine.Unlink(t.Context(), b.engine.Self().ID)
+	if _, second := b.engine.Unlink(t.Context(), a.engine.Self().ID); first != nil || second != nil {
 		t.Fatal(first, second)
 	}
 }
 
 // awaitLoss waits until the link to a dead peer has ended, as a request on it would.
 func awaitLoss(s server, dead worker.Peer) {
-	for s.engine.Linked(dead.Cache().ID) {
+	for s.engine.Linked(s.CachePeers(dead)[0].ID) {
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -109,7 +111,7 @@ func TestCachesMoveByRoleAndRankThroughFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	for peer, want := range map[worker.Peer]error{sources.workers[0].Self(): worker.ErrPeerEnded, {Role: "other"}: worker.ErrNoPeer} {
-		if _, err := to.cache.Expect(t.Context(), requestWith(peer)); !errors.Is(err, want) {
+		if _, err := to.cache.Expect(t.Context(), to.requestWith(peer)); !errors.Is(err, want) {
 			t.Errorf("%v: got %v, want %v", peer, err, want)
 		}
 	}
@@ -143,6 +145,32 @@ func TestPublishedAddressFollowsTheEngine(t *testing.T) {
 	}
 	move(t, serve(t, from.Worker, kvcache.Config{Role: kvcache.Prefill, Endpoint: shared}), to)
 	wantFound(t, to.Worker, from.Self(), "kvcache", shared.Address())
+}
+
+func TestEnginesOfTwoGroupsAreNotTakenForEachOther(t *testing.T) {
+	cluster, group := start(t, clustertest.Config{})
+	other, err := cluster.Client().Reserve(t.Context(), placement.Request{Bundles: placement.Repeat(2, placement.Resources{"CPU": 0.01})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ours, theirs := spawn(t, group, "").workers, spawn(t, other, "").workers
+	from, to, twin := serve(t, ours[0], prefill), serve(t, ours[1], decode), serve(t, theirs[0], prefill)
+	stranger := twin.engine.Self()
+	if _, err := to.engine.Link(t.Context(), stranger); err != nil {
+		t.Fatal(err)
+	}
+	move(t, from, to)
+	if links := to.engine.Links(); len(links) != 2 {
+		t.Errorf("got %+v", links)
+	}
+
+	twin.Close()
+	for to.engine.Linked(stranger.ID) {
+		time.Sleep(time.Millisecond)
+	}
+	if statuses, err := to.engine.Link(t.Context(), stranger); err == nil || strings.Contains(err.Error(), "resolve") {
+		t.Errorf("got %+v", statuses)
+	}
 }
 
 func TestStartCacheRefuses(t *testing.T) {

@@ -33,7 +33,7 @@
 //
 //	engine, err := w.StartCache(ctx, kvcache.Config{Role: kvcache.Decode})
 //	cache, err := engine.Allocate(layout)
-//	prefill := worker.Peer{Role: "prefill", Rank: 2}.Cache()
+//	prefill := w.CachePeers(worker.Peer{Role: "prefill", Rank: 2})
 //	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peers: []kvcache.Peer{prefill}, Blocks: blocks})
 //
 // [Worker.Publish] and [Worker.Find] do the same for any other address.

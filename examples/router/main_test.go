@@ -86,14 +86,14 @@ func TestWrongLostAndHeldAreFailures(t *testing.T) {
 				return Decoded{}, kvcache.ErrBusy
 			}
 			blocks := []int{0, 1, 2, 3}
-			arrival, err := s.cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: []kvcache.Peer{r.From.Cache()}, Blocks: blocks})
+			arrival, err := s.cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: s.worker.CachePeers(r.From), Blocks: blocks})
 			if err == nil {
 				_, err = arrival.Wait(ctx)
 			}
 			_, v := s.cache.Block(geometry.Layers-1, 3)
 			v[len(v)-1]++
 			if err == nil {
-				_, err = s.cache.Expect(ctx, kvcache.Request{ID: "forgotten", Peers: []kvcache.Peer{r.From.Cache()}, Blocks: []int{4, 5}})
+				_, err = s.cache.Expect(ctx, kvcache.Request{ID: "forgotten", Peers: s.worker.CachePeers(r.From), Blocks: []int{4, 5}})
 			}
 			return Decoded{Wrong: check(s.cache, r.ID, blocks)}, err
 		})

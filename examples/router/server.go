@@ -44,6 +44,7 @@ type (
 
 // A server is a worker of either pool.
 type server struct {
+	worker *worker.Worker
 	engine *kvcache.Engine
 	cache  *kvcache.Cache
 	// free holds scattered blocks, in sets that each take one request.
@@ -81,7 +82,7 @@ func startServer(ctx context.Context, w *worker.Worker, role kvcache.Role) (*ser
 	if err != nil {
 		return nil, err
 	}
-	s := &server{engine: engine, cache: cache, free: make(chan []int, inFlight), stall: make(chan Prefill)}
+	s := &server{worker: w, engine: engine, cache: cache, free: make(chan []int, inFlight), stall: make(chan Prefill)}
 	for blocks := range slices.Chunk(rand.Perm(inFlight*requestBlocks), requestBlocks) {
 		s.free <- blocks
 	}
@@ -94,7 +95,7 @@ func (s *server) prefill(ctx context.Context, r Prefill) (none struct{}, err err
 		return none, err
 	}
 	defer func() { s.free <- blocks }()
-	departure, err := s.cache.Push(ctx, kvcache.Request{ID: r.ID, Peers: []kvcache.Peer{r.To.Cache()}, Blocks: blocks})
+	departure, err := s.cache.Push(ctx, kvcache.Request{ID: r.ID, Peers: s.worker.CachePeers(r.To), Blocks: blocks})
 	if err != nil {
 		return none, err
 	}
@@ -122,7 +123,7 @@ func (s *server) decode(ctx context.Context, r Decode) (Decoded, error) {
 		return Decoded{}, err
 	}
 	defer func() { s.free <- blocks }() // No write lands in them after Wait, however it ends.
-	arrival, err := s.cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: []kvcache.Peer{r.From.Cache()}, Blocks: blocks})
+	arrival, err := s.cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: s.worker.CachePeers(r.From), Blocks: blocks})
 	if err != nil {
 		return Decoded{}, err
 	}
