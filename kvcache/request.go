@@ -35,7 +35,8 @@ type Request struct {
 	// After is device work that must be done before the blocks are read or written.
 	// It is captured by the call, so its event may then be recorded again.
 	After transport.After
-	// Timeout, if above zero, cancels a transfer that takes longer, even if nobody waits for it.
+	// Timeout, unless it is zero, cancels a transfer that takes longer, even if nobody
+	// waits for it. It counts from the call, and so takes in finding and linking the peers.
 	Timeout time.Duration
 }
 

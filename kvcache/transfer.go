@@ -57,16 +57,21 @@ type leg struct {
 
 // A start is what a transfer gathers before it takes the engine's mutex.
 type start struct {
-	legs    []leg
-	mark    *cuda.Event
-	timeout time.Duration
+	legs     []leg
+	mark     *cuda.Event
+	deadline time.Time // Zero for none.
 }
 
 // prepare checks a request, captures its device work, and links to the ranks
 // that it needs. Only an offer may leave those unnamed.
 func (t *transfer) prepare(ctx context.Context, r Request, offer bool) (s start, err error) {
 	c := t.cache
-	t.id, t.layout, s.timeout = r.ID, c.layout, r.Timeout
+	if t.id, t.layout = r.ID, c.layout; r.Timeout != 0 {
+		var cancel context.CancelFunc
+		s.deadline = time.Now().Add(r.Timeout)
+		ctx, cancel = context.WithDeadline(ctx, s.deadline)
+		defer cancel()
+	}
 	c.engine.mu.Lock()
 	err = t.allowed()
 	c.engine.mu.Unlock()
@@ -175,8 +180,8 @@ func (t *transfer) begin(s start) error {
 	}
 	c.transfers[&t.hold], t.places, t.done = t, c.places, make(chan struct{})
 	t.life, t.stop = context.WithCancel(context.Background())
-	if s.timeout > 0 {
-		t.timer = time.AfterFunc(s.timeout, func() { t.cancel(context.DeadlineExceeded) })
+	if !s.deadline.IsZero() {
+		t.timer = time.AfterFunc(time.Until(s.deadline), func() { t.cancel(context.DeadlineExceeded) })
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
@@ -148,4 +149,18 @@ func TestRefusedRequests(t *testing.T) {
 	}
 	prefill.wantHeld(0)
 	decode.wantHeld(2)
+}
+
+func TestATimeoutCountsFromTheCall(t *testing.T) {
+	unborn := func(ctx context.Context, _ string) ([]transport.Address, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	prefill := newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0", Resolve: unborn}, transport.Config{})
+	push := kvcache.Request{ID: "r", Peers: []kvcache.Peer{{ID: "decode-0"}}, Timeout: time.Millisecond}
+	wantError(t, errorOf(prefill.cache.Push(t.Context(), push)), context.DeadlineExceeded, "decode-0")
+
+	// As from time.Until, for a deadline that has passed.
+	offer := must(prefill.cache.Offer(t.Context(), kvcache.Request{ID: "r", Blocks: []int{1}, Timeout: -time.Second}))
+	wantError(t, errorOf(offer.Wait(t.Context())), context.DeadlineExceeded)
 }
