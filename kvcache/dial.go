@@ -168,11 +168,10 @@ func (e *Engine) race(ctx context.Context, peer Peer) (*link, error) {
 			return nil, errors.Join(append(errs, fmt.Errorf("no answer from %v: %w", peer.Addresses, ctx.Err()))...)
 		case a := <-attempts:
 			if a.err == nil {
-				l, err := e.greet(ctx, a.carrier, peer.ID)
+				l, err := e.awaitGreeting(ctx, a.carrier, peer.ID)
 				if a.err = err; err == nil {
 					return l, nil
 				}
-				a.carrier.Close()
 			}
 			errs = append(errs, a.err)
 		}

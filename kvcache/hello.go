@@ -19,9 +19,36 @@ const (
 	maxLinks = 16
 )
 
+// awaitGreeting takes over a carrier. The greeting goes on if the caller gives up,
+// since the peer may have started transfers of its own on the link by then.
+func (e *Engine) awaitGreeting(ctx context.Context, carrier transport.Link, id string) (*link, error) {
+	d := &dial{done: make(chan struct{})}
+	e.mu.Lock()
+	err := e.usable()
+	if err == nil {
+		e.running.Go(func() {
+			defer close(d.done)
+			if d.link, d.err = e.greet(carrier, id); d.err != nil {
+				carrier.Close()
+			}
+		})
+	}
+	e.mu.Unlock()
+	if err != nil {
+		carrier.Close()
+		return nil, err
+	}
+	select {
+	case <-d.done:
+		return d.link, d.err
+	case <-ctx.Done():
+		return nil, &transport.PeerError{Peer: carrier.Peer(), Err: fmt.Errorf("its engine has not answered yet: %w", ctx.Err())}
+	}
+}
+
 // greet is the dialler's half of a link's first exchange.
-func (e *Engine) greet(ctx context.Context, carrier transport.Link, id string) (*link, error) {
-	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+func (e *Engine) greet(carrier transport.Link, id string) (*link, error) {
+	ctx, cancel := context.WithTimeout(e.life, helloTimeout)
 	defer cancel()
 	if err := carrier.Send(ctx, e.hello(id, nil), transport.After{}); err != nil {
 		return nil, err

@@ -110,6 +110,27 @@ func TestATimeOutRuinsNothing(t *testing.T) {
 	prefill.send(decode, "r", []int{1}, []int{2})
 }
 
+func TestALinkThatTimesOutDoesNotFailThePeersRequests(t *testing.T) {
+	prefill, decode := newPair(t)
+	resumed := make(chan struct{})
+	prefill.beforeReceive = func(ctx context.Context) error {
+		select {
+		case <-resumed:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	linking := inBackground(func() ([]kvcache.LinkStatus, error) { return prefill.engine.Link(ctx, decode.engine.Self()) })
+	eventually(t, "decode has the link", func() bool { return decode.engine.Linked("prefill-0") })
+	arrival := must(decode.tryExpect("r", prefill, 1))
+	cancel()
+	wantError(t, errorOf(linking()), context.Canceled, "decode-0")
+	close(resumed)
+	writeAll(must(prefill.tryPush("r", decode, 1)))
+	must(arrival.Wait(t.Context()))
+}
+
 func TestEnginesThatDialEachOtherAtOnceBothWork(t *testing.T) {
 	a, b := newRank(t, "a", kvcache.Mixed), newRank(t, "b", kvcache.Mixed)
 	proceed := make(chan error)

@@ -46,6 +46,8 @@ type rank struct {
 	cache  *kvcache.Cache
 	// beforeDial, if set, is called before each of the rank's dials, and may fail it.
 	beforeDial func(context.Context) error
+	// beforeReceive, if set, is called before the rank takes each notice, and may fail its link.
+	beforeReceive func(context.Context) error
 	// aroundRead, if set, stands in for each of the rank's reads.
 	aroundRead func(ctx context.Context, read func(context.Context) error) error
 }
@@ -153,6 +155,15 @@ func (r *rank) Dial(ctx context.Context, peer transport.Address, service string)
 
 func (r *rank) Serve(service string, handle func(transport.Link)) (func(), error) {
 	return r.Endpoint.Serve(service, func(link transport.Link) { handle(steppedLink{link, r}) })
+}
+
+func (l steppedLink) Receive(ctx context.Context) ([]byte, error) {
+	if l.rank.beforeReceive != nil {
+		if err := l.rank.beforeReceive(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l.Link.Receive(ctx)
 }
 
 func (l steppedLink) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
