@@ -132,7 +132,7 @@ func (d *Departure) WriteAllAfter(after transport.After) error {
 }
 
 func (d *Departure) write(after transport.After, choose func() ([]Layers, error)) error {
-	mark, err := d.cache.memory.mark(after)
+	mark, err := d.cache.mark(after)
 	d.cache.engine.mu.Lock()
 	defer d.cache.engine.mu.Unlock()
 	layers, refusal := choose()

@@ -123,6 +123,22 @@ func TestNothingLandsUnderAKernelThatStillUsesTheBlocks(t *testing.T) {
 	decode.wantBlock(1, 0)
 }
 
+func TestAHostCacheWaitsForACopyFromTheGPU(t *testing.T) {
+	prefill, decode := newGPUPair(t)
+	onGPU, pinned := prefill.cache.Tensors()[0].Device.Pointer, cudatest.Pinned(t, cudatest.Open(t, 0), 4*gpuBlock)
+	offloaded := must(prefill.engine.Register(prefill.cache.Layout(), []transport.Memory{{Host: pinned}}))
+	t.Cleanup(func() { check(offloaded.Unregister()) })
+	arrival := must(decode.tryExpect("slow", prefill.rank, 1))
+	release := prefill.slowKernel(0)
+	check(prefill.stream.Copy([]cuda.Copy{{To: cuda.Address(pinned), From: onGPU, Size: gpuBlock}}))
+	check(must(offloaded.Push(t.Context(), request("slow", peers(decode.rank), 0))).WriteAfter(0, prefill.stream.After()))
+	prefill.overtake(decode)
+	decode.wantHeld(1)
+	release()
+	must(arrival.Wait(t.Context()))
+	decode.wantBlock(1, 1)
+}
+
 func TestCancelDoesNotWaitForAKernel(t *testing.T) {
 	prefill, decode := newGPUPair(t)
 	prefill.slowKernel(0)

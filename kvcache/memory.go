@@ -183,17 +183,19 @@ func (e *Engine) renew(ranges []transport.Memory) (renewals []renewal, err error
 	return renewals, err
 }
 
-// mark captures device work on the cache. An Ordinal that was left out must not stand
-// for GPU 0: its default stream would be waited for, and the blocks read too early.
-func (m *memory) mark(after transport.After) (*cuda.Event, error) {
-	switch device := m.tensors[0].Device; {
+// mark captures device work on the cache's GPU, or for host memory on the engine's. An Ordinal that was
+// left out must not stand for GPU 0: its default stream would be waited for, and the blocks read too early.
+func (c *Cache) mark(after transport.After) (*cuda.Event, error) {
+	switch device, own := c.memory.tensors[0].Device, c.engine.config.Device; {
 	case after.IsZero():
-	case device == nil:
-		return nil, fmt.Errorf("%w: a cache in host memory cannot wait for device work", errors.ErrUnsupported)
-	case after.Ordinal != 0 && after.Ordinal != device.Ordinal:
+	case device != nil && after.Ordinal != 0 && after.Ordinal != device.Ordinal:
 		return nil, fmt.Errorf("the work to wait for is on GPU %d, and the cache on GPU %d", after.Ordinal, device.Ordinal)
-	default:
+	case device != nil:
 		after.Ordinal = device.Ordinal
+	case own == nil:
+		return nil, fmt.Errorf("%w: to wait for device work on a cache in host memory, the engine needs a Device", errors.ErrUnsupported)
+	case after.Ordinal == 0:
+		after.Ordinal = *own
 	}
 	return cuda.Mark(after)
 }

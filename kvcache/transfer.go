@@ -87,7 +87,7 @@ func (t *transfer) prepare(ctx context.Context, r Request, offer bool) (s start,
 	if s.legs, err = t.pickRanks(r.Peers, offer); err != nil {
 		return s, err
 	}
-	if s.mark, err = c.memory.mark(r.After); err != nil {
+	if s.mark, err = c.mark(r.After); err != nil {
 		return s, err
 	}
 	named := slices.DeleteFunc(slices.Clone(s.legs), func(l leg) bool { return t.peerIDs[l.rank] == "" })
