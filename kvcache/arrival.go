@@ -33,13 +33,13 @@ type Source struct {
 // holds them for it. It links to the sources, so that the request fails if one is
 // lost, even before it pushes. The context bounds only this call.
 func (c *Cache) Expect(ctx context.Context, request Request) (*Arrival, error) {
-	return c.receive(ctx, "receive", request, nil)
+	return c.newArrival(ctx, "receive", request, nil)
 }
 
 // Pull starts to read a request that its sources [Cache.Offer], now or later.
 // It returns once it has links to them. The context bounds only this call.
 func (c *Cache) Pull(ctx context.Context, request Request) (*Arrival, error) {
-	return c.receive(ctx, "pull", request, &datapb.CacheAsk{})
+	return c.newArrival(ctx, "pull", request, &datapb.CacheAsk{})
 }
 
 // PullFrom is Pull for blocks that nobody has offered, in a cache that has a key.
@@ -56,10 +56,10 @@ func (c *Cache) PullFrom(ctx context.Context, request Request, source Source) (*
 	if err != nil {
 		return nil, fmt.Errorf("pull request %.253q: its source: %w", request.ID, err)
 	}
-	return c.receive(ctx, "pull", request, &datapb.CacheAsk{Key: source.Key, Selection: s.encode()})
+	return c.newArrival(ctx, "pull", request, &datapb.CacheAsk{Key: source.Key, Selection: s.encode()})
 }
 
-func (c *Cache) receive(ctx context.Context, verb string, request Request, ask *datapb.CacheAsk) (*Arrival, error) {
+func (c *Cache) newArrival(ctx context.Context, verb string, request Request, ask *datapb.CacheAsk) (*Arrival, error) {
 	a := &Arrival{transfer: transfer{cache: c, verb: verb, work: Decode}, pulls: ask != nil}
 	a.side = a
 	s, err := a.prepare(ctx, request, false)

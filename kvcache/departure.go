@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/cuda"
@@ -111,31 +112,18 @@ func (d *Departure) Write(layer int) error { return d.WriteAfter(layer, transpor
 // WriteAfter is Write for a layer that is ready once some device work is done.
 // The call captures the work, and waits for none of it.
 func (d *Departure) WriteAfter(layer int, after transport.After) error {
-	return d.write(after, func() ([]Layers, error) {
-		first, last := d.layers.First, d.layers.First+d.layers.Count-1
-		if layer < first || layer > last {
-			return nil, fmt.Errorf("layer %d is %w: the request has layers %d to %d", layer, transport.ErrOutOfRange, first, last)
-		}
-		if d.written.has[layer-first] {
-			return nil, fmt.Errorf("layer %d was written twice", layer)
-		}
-		return []Layers{{First: layer - first, Count: 1}}, nil
-	})
+	return d.WriteLayers(Layers{First: layer, Count: 1}, after)
 }
 
 // WriteAll is Write for every layer that has not been written yet.
-func (d *Departure) WriteAll() error { return d.WriteAllAfter(transport.After{}) }
+func (d *Departure) WriteAll() error { return d.WriteLayers(Layers{}, transport.After{}) }
 
-// WriteAllAfter is WriteAfter for every layer that has not been written yet.
-func (d *Departure) WriteAllAfter(after transport.After) error {
-	return d.write(after, func() ([]Layers, error) { return d.written.ranges(false), nil })
-}
-
-func (d *Departure) write(after transport.After, choose func() ([]Layers, error)) error {
+// WriteLayers is WriteAfter for a range of layers. The zero range stands for all that have not been written yet.
+func (d *Departure) WriteLayers(span Layers, after transport.After) error {
 	mark, err := d.cache.mark(after)
 	d.cache.engine.mu.Lock()
 	defer d.cache.engine.mu.Unlock()
-	layers, refusal := choose()
+	layers, refusal := d.unwritten(span)
 	if err = cmp.Or(d.failure, err, refusal); err != nil {
 		mark.Close()
 		return d.explain(err)
@@ -195,6 +183,22 @@ func (d *Departure) setOut(s start) error {
 	}
 	d.release(pending{mark: s.mark})
 	return nil
+}
+
+// unwritten checks a range of the cache's layers, and counts it from the request's first.
+func (d *Departure) unwritten(span Layers) ([]Layers, error) {
+	if span == (Layers{}) {
+		return d.written.ranges(false), nil
+	}
+	own := Layers{First: span.First - d.layers.First, Count: span.Count}
+	if !own.within(d.layers.Count) {
+		return nil, fmt.Errorf("a range of %d from layer %d is %w: the request has layers %d to %d",
+			span.Count, span.First, transport.ErrOutOfRange, d.layers.First, d.layers.First+d.layers.Count-1)
+	}
+	if i := slices.Index(d.written.has[own.First:][:own.Count], true); i >= 0 {
+		return nil, fmt.Errorf("layer %d was written twice", span.First+i)
+	}
+	return []Layers{own}, nil
 }
 
 // release announces layers, now or when their turn comes. It takes over the mark.

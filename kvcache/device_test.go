@@ -85,7 +85,7 @@ func TestALayerWaitsForItsKernelAndNoOtherRequestDoes(t *testing.T) {
 		},
 		"event that is destroyed at once": func(t *testing.T, r gpuRank, request kvcache.Request) *kvcache.Departure {
 			push, event := must(r.cache.Push(t.Context(), request)), cudatest.NewEvent(t, cudatest.Open(t, 0))
-			check(push.WriteAllAfter(event.Record(r.stream.After())))
+			check(push.WriteLayers(kvcache.Layers{}, event.Record(r.stream.After())))
 			event.Destroy()
 			return push
 		},

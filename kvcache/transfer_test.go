@@ -3,6 +3,7 @@ package kvcache_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -163,4 +164,26 @@ func TestATimeoutCountsFromTheCall(t *testing.T) {
 	// As from time.Until, for a deadline that has passed.
 	offer := must(prefill.cache.Offer(t.Context(), kvcache.Request{ID: "r", Blocks: []int{1}, Timeout: -time.Second}))
 	wantError(t, errorOf(offer.Wait(t.Context())), context.DeadlineExceeded)
+}
+
+func TestBlockingCallsAndRangesOfLayers(t *testing.T) {
+	prefill, decode := newPair(t)
+	received := inBackground(func() (transport.Result, error) {
+		return decode.cache.Receive(t.Context(), request("r", peers(prefill), 5))
+	})
+	must(prefill.cache.Send(t.Context(), request("r", peers(decode), 3)))
+	decode.wantContents(prefill.contents(3), 5)
+	must(received())
+
+	from, to := request("r", peers(decode), 4), request("r", peers(prefill), 5)
+	from.Layers, to.Layers = kvcache.Layers{First: 1, Count: 2}, kvcache.Layers{First: 1, Count: 2}
+	arrival := must(decode.cache.Expect(t.Context(), to))
+	push := must(prefill.cache.Push(t.Context(), from))
+	for _, bad := range []kvcache.Layers{{Count: 2}, {First: 1}, {First: 2, Count: 2}, {First: 2, Count: -1}, {First: math.MinInt, Count: 1}} {
+		wantError(t, push.WriteLayers(bad, transport.After{}), transport.ErrOutOfRange, "layers 1 to 2")
+	}
+	check(push.WriteLayers(from.Layers, transport.After{}))
+	wantError(t, push.Write(2), nil, "layer 2 was written twice")
+	must(arrival.Wait(t.Context()))
+	decode.wantContents(append(prefill.contents(3)[:2*blockSize], prefill.contents(4)[2*blockSize:]...), 5)
 }

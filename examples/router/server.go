@@ -122,12 +122,8 @@ func (s *server) decode(ctx context.Context, r Decode) (Decoded, error) {
 	if err != nil {
 		return Decoded{}, err
 	}
-	defer func() { s.free <- blocks }() // No write lands in them after Wait, however it ends.
-	arrival, err := s.cache.Expect(ctx, kvcache.Request{ID: r.ID, Peers: s.worker.CachePeers(r.From), Blocks: blocks})
-	if err != nil {
-		return Decoded{}, err
-	}
-	moved, err := arrival.Wait(ctx)
+	defer func() { s.free <- blocks }() // No write lands in them after Receive, however it ends.
+	moved, err := s.cache.Receive(ctx, kvcache.Request{ID: r.ID, Peers: s.worker.CachePeers(r.From), Blocks: blocks})
 	if err != nil {
 		return Decoded{}, err
 	}
