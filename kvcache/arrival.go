@@ -21,9 +21,9 @@ type Arrival struct {
 
 // A Source names blocks in the caches of peers, for [Cache.PullFrom].
 type Source struct {
-	// Key is the cache's, on each of the source's ranks.
+	// Key is from [Cache.Share] or [Cache.AddKey], on each of the source's ranks.
 	Key string
-	// Blocks, Whole and Layers are as in a [Request], for the source's cache.
+	// Blocks, Whole and Layers are as in a [Request], within what the key names.
 	Blocks []int
 	Whole  bool
 	Layers Layers
@@ -42,11 +42,11 @@ func (c *Cache) Pull(ctx context.Context, request Request) (*Arrival, error) {
 	return c.newArrival(ctx, "pull", request, &datapb.CacheAsk{})
 }
 
-// PullFrom is Pull for blocks that nobody has offered, in a cache that has a key.
-// The sources' engines hold the blocks while they are read, with no help from their
+// PullFrom is Pull for blocks that nobody has offered, but that have a key. The
+// sources' engines hold the blocks while they are read, with no help from their
 // applications. Those must have finished writing them, on the GPU too, and must
-// call [Cache.Reclaim] before they write them again. A pull that comes later reads
-// whatever is there by then; where that can happen, use an offer.
+// call [Cache.Reclaim] before they write them again. A pull that comes later fails if
+// the key was from [Cache.Share]. By a whole cache's key, it reads whatever is there by then.
 func (c *Cache) PullFrom(ctx context.Context, request Request, source Source) (*Arrival, error) {
 	err := checkName("a key", source.Key)
 	var s selection

@@ -23,6 +23,7 @@ type Cache struct {
 	places       []plan.Place // Of the tensors. Transfers share it, so it is replaced and never changed.
 	holds        *holds.Table
 	transfers    map[*holds.Hold]*transfer
+	shared       map[*holds.Hold]string // The keys from Share.
 	unregistered bool
 }
 
@@ -48,7 +49,7 @@ func (e *Engine) AllocateHost(description Layout, keys ...string) (*Cache, error
 func (e *Engine) addCache(verb string, description Layout, keys []string, obtain func(layout) (*memory, error)) (_ *Cache, err error) {
 	e.control.Lock()
 	defer e.control.Unlock()
-	c := &Cache{engine: e, transfers: map[*holds.Hold]*transfer{}}
+	c := &Cache{engine: e, transfers: map[*holds.Hold]*transfer{}, shared: map[*holds.Hold]string{}}
 	c.layout, err = checkLayout(description)
 	if err = cmp.Or(e.check(), err); err == nil {
 		c.memory, err = obtain(c.layout)
@@ -74,7 +75,7 @@ func (c *Cache) enter(keys []string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, key := range keys {
-		if err := c.addKey(key); err != nil {
+		if err := c.addKey(key, nil); err != nil {
 			c.removeKeys()
 			return err
 		}
@@ -110,6 +111,14 @@ func (c *Cache) abortTransfers(cause error) (ending []*transfer) {
 		ending = append(ending, t)
 	}
 	return ending
+}
+
+// take needs the engine's mutex.
+func (c *Cache) take(hold *holds.Hold) error {
+	if block, taken := c.holds.Take(hold); !taken {
+		return fmt.Errorf("block %d is %w: it is listed twice, or another transfer or a key holds it", block, ErrBusy)
+	}
+	return nil
 }
 
 // usable needs the engine's mutex.
@@ -161,7 +170,7 @@ func (c *Cache) Block(layer, block int) (k, v []byte) {
 	return parts[0], parts[1]
 }
 
-// Held returns how many blocks unfinished transfers hold.
+// Held returns how many blocks unfinished transfers, and keys from [Cache.Share], hold.
 func (c *Cache) Held() int {
 	c.engine.mu.Lock()
 	defer c.engine.mu.Unlock()
@@ -170,7 +179,7 @@ func (c *Cache) Held() int {
 
 // Reclaim takes blocks back from every transfer that holds one, the pulls that
 // peers make by key included. Those fail rather than deliver what is written to
-// the blocks afterwards. It waits for no peer.
+// the blocks afterwards. It removes the keys that [Cache.Share] gave them, and waits for no peer.
 func (c *Cache) Reclaim(blocks ...int) error {
 	narrowed, err := narrow(blocks)
 	if err = cmp.Or(err, c.layout.checkBlocks(narrowed)); err != nil {
@@ -179,7 +188,11 @@ func (c *Cache) Reclaim(blocks ...int) error {
 	var ending []*transfer
 	c.engine.mu.Lock()
 	for hold := range c.holds.Touching(narrowed) {
-		ending = append(ending, c.transfers[hold])
+		if key, shared := c.shared[hold]; shared {
+			c.removeKey(key)
+		} else {
+			ending = append(ending, c.transfers[hold])
+		}
 	}
 	for _, t := range ending {
 		t.abort(fmt.Errorf("%w: %s has taken its blocks back", ErrCanceled, c.engine.id))

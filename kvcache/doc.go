@@ -20,7 +20,7 @@
 //	result, err := departure.Wait(ctx)
 //
 // [Cache.Offer] and [Cache.Pull] are the same pair for a prefill that does not know
-// its decode yet, and [Cache.PullFrom] reads a peer's cache by its key. The two ends
+// its decode yet, and [Cache.PullFrom] reads a peer's blocks by their key. The two ends
 // may differ in tensor-parallel size, layout and block size.
 //
 // At both ends, the blocks are the application's again once Wait or Cancel has

@@ -40,7 +40,7 @@ type Engine struct {
 	role      Role
 	nextRole  Role // Differs only during SwitchRole. New work must suit both.
 	caches    map[int]*Cache
-	keys      map[string]*Cache
+	keys      map[string]named
 	lastCache int
 	links     map[string][]*link             // By the peer's id, oldest first.
 	known     map[string][]transport.Address // From Link, until Unlink.
@@ -62,7 +62,7 @@ func New(config Config) (*Engine, error) {
 	}
 	e := &Engine{
 		config: config, id: config.ID, role: config.Role, nextRole: config.Role, generation: rand.Uint64(),
-		caches: map[int]*Cache{}, keys: map[string]*Cache{},
+		caches: map[int]*Cache{}, keys: map[string]named{},
 		links: map[string][]*link{}, known: map[string][]transport.Address{}, dials: map[string]*dial{},
 		expected: map[string]*Arrival{}, offered: map[string]*Departure{},
 	}
@@ -179,6 +179,7 @@ func (e *Engine) shut(release func(*transport.Buffer)) (err error) {
 		e.dropLinks(id, errEngineClosed)
 	}
 	for _, c := range e.caches {
+		c.removeKeys()
 		c.abortTransfers(errEngineClosed)
 	}
 	e.mu.Unlock()

@@ -4,45 +4,109 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 
 	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/kvcache/internal/holds"
 )
 
-// AddKey gives the cache a name, such as a model's or a request's, that no other
-// cache of the engine has. It also lets peers find the cache, and read any of its
-// blocks with [Cache.PullFrom].
+// A named is what a key stands for: a cache, or some of its blocks.
+type named struct {
+	cache *Cache
+	hold  *holds.Hold // Nil for the whole cache.
+}
+
+// AddKey gives the cache a name, such as a model's, that nothing else in the engine
+// has. It also lets peers find the cache, and read any of its blocks with
+// [Cache.PullFrom], whatever they hold. For blocks that are reused, see [Cache.Share].
 func (c *Cache) AddKey(key string) error {
 	c.engine.mu.Lock()
 	defer c.engine.mu.Unlock()
-	if err := c.usable(); err != nil {
-		return err
+	return c.addKey(key, nil)
+}
+
+// Share gives a key to some finished blocks, such as a prefix's. Any number of peers
+// may then [Cache.PullFrom] it, as from a cache of just these blocks in this order.
+// The key holds them until it is removed. Call [Cache.Reclaim] before writing one
+// again: that removes the key too, so no pull, early or late, succeeds with other bytes.
+func (c *Cache) Share(key string, blocks []int) error {
+	s, err := newSelection(blocks, false, 0, Layers{})
+	if err == nil {
+		s, err = s.within(c.layout)
 	}
-	return c.addKey(key)
+	if err == nil {
+		c.engine.mu.Lock()
+		defer c.engine.mu.Unlock()
+		err = c.addKey(key, &holds.Hold{Blocks: s.blocks, EndLayer: s.layers.Count})
+	}
+	if err != nil {
+		return fmt.Errorf("share blocks: %w", err)
+	}
+	return nil
 }
 
 // RemoveKey takes a key away, if the cache has it. Pulls that have begun go on; see [Cache.Reclaim].
 func (c *Cache) RemoveKey(key string) {
 	c.engine.mu.Lock()
 	defer c.engine.mu.Unlock()
-	if c.engine.keys[key] == c {
-		delete(c.engine.keys, key)
-	}
+	c.removeKey(key)
 }
 
-func (c *Cache) addKey(key string) error {
-	if err := checkName("a key", key); err != nil {
+// addKey, removeKey and removeKeys need the engine's mutex.
+func (c *Cache) addKey(key string, hold *holds.Hold) error {
+	if err := cmp.Or(c.usable(), checkName("a key", key)); err != nil {
 		return err
 	}
-	if other := c.engine.keys[key]; other != nil && other != c {
-		return fmt.Errorf("key %q is %w by cache %d", key, ErrBusy, other.id)
+	if other, found := c.engine.keys[key]; found && other != (named{c, hold}) {
+		return fmt.Errorf("key %q is %w by cache %d", key, ErrBusy, other.cache.id)
 	}
-	c.engine.keys[key] = c
+	if hold != nil {
+		if err := c.take(hold); err != nil {
+			return err
+		}
+		c.shared[hold] = key
+	}
+	c.engine.keys[key] = named{c, hold}
 	return nil
 }
 
+func (c *Cache) removeKey(key string) {
+	n := c.engine.keys[key]
+	if n.cache != c {
+		return
+	}
+	if delete(c.engine.keys, key); n.hold != nil {
+		c.holds.Release(n.hold)
+		delete(c.shared, n.hold)
+	}
+}
+
 func (c *Cache) removeKeys() {
-	maps.DeleteFunc(c.engine.keys, func(_ string, other *Cache) bool { return other == c })
+	for key := range c.engine.keys {
+		c.removeKey(key)
+	}
+}
+
+// resolve turns a peer's selection within what a key names into one within the cache.
+func (n named) resolve(s selection) (selection, error) {
+	l := n.cache.layout
+	if len(s.blocks) > maxListedBlocks {
+		return s, fmt.Errorf("%d blocks exceed the limit of %d for a request", len(s.blocks), maxListedBlocks)
+	}
+	if n.hold == nil {
+		return s.within(l)
+	}
+	l.Blocks = len(n.hold.Blocks)
+	s, err := s.within(l)
+	if err != nil {
+		return s, fmt.Errorf("among the blocks that the key names: %w", err)
+	}
+	for i, block := range s.blocks {
+		s.blocks[i] = n.hold.Blocks[block]
+	}
+	if s.whole {
+		s.blocks, s.whole = n.hold.Blocks, false
+	}
+	return s, nil
 }
 
 // Cache returns the cache that has an id.
@@ -62,17 +126,19 @@ func (e *Engine) Cache(id int) (*Cache, error) {
 func (e *Engine) Find(key string) (*Cache, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.find(key)
+	n, err := e.find(key)
+	return n.cache, err
 }
 
-func (e *Engine) find(key string) (*Cache, error) {
+func (e *Engine) find(key string) (named, error) {
 	if err := e.usable(); err != nil {
-		return nil, err
+		return named{}, err
 	}
-	if e.keys[key] == nil {
-		return nil, noKey(e.id, key)
+	n, found := e.keys[key]
+	if !found {
+		return n, noKey(e.id, key)
 	}
-	return e.keys[key], nil
+	return n, nil
 }
 
 func noKey(id, key string) error {
@@ -124,7 +190,7 @@ func (e *Engine) askFor(ctx context.Context, peer Peer, key string) (*datapb.Cac
 // answerFind needs the engine's mutex.
 func (l *link) answerFind(number uint64, key string) {
 	found := &datapb.CacheFound{}
-	if c := l.engine.keys[key]; c != nil {
+	if c := l.engine.keys[key].cache; c != nil {
 		found.Id, found.Layout = int64(c.id), c.layout.encode()
 	}
 	l.post(&datapb.CacheNotice{Leg: number, Step: &datapb.CacheNotice_Found{Found: found}})

@@ -50,17 +50,14 @@ func (l *link) serve(number uint64, ask *datapb.CacheAsk, load int) (taken bool,
 
 // serveByKey makes a departure that no application waits for.
 func (l *link) serveByKey(number uint64, ask *datapb.CacheAsk, load int) error {
-	c, err := l.engine.find(ask.Key)
+	n, err := l.engine.find(ask.Key)
 	if err != nil {
 		return err
 	}
-	d, destination := c.newDeparture("serve"), ask.GetDestination()
-	d.id, d.layout = clip(ask.Request), c.layout
-	if d.selection, err = decodeSelection(ask.GetSelection()).within(c.layout); err != nil {
+	d, destination := n.cache.newDeparture("serve"), ask.GetDestination()
+	d.id, d.layout = clip(ask.Request), n.cache.layout
+	if d.selection, err = n.resolve(decodeSelection(ask.GetSelection())); err != nil {
 		return err
-	}
-	if len(d.blocks) > maxListedBlocks {
-		return fmt.Errorf("%d blocks exceed the limit of %d for a request", len(d.blocks), maxListedBlocks)
 	}
 	if err := l.carry(load); err != nil {
 		return err

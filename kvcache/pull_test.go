@@ -85,6 +85,30 @@ func TestAPullFailsIfTheSourceTakesItsBlocksBack(t *testing.T) {
 	}
 }
 
+func TestSharedBlocksCannotBePulledOnceTheyAreReclaimed(t *testing.T) {
+	source, decode := newRank(t, "source", kvcache.Mixed), newRank(t, "decode-0", kvcache.Decode)
+	pull := func(from kvcache.Source, blocks ...int) error {
+		from.Key = "prefix"
+		return errorOf(must(decode.cache.PullFrom(t.Context(), request("r", peers(source), blocks...), from)).Wait(t.Context()))
+	}
+	check(source.cache.Share("prefix", []int{9, 3, 7}))
+	check(source.cache.Share("shorter", []int{9}))
+	check(pull(kvcache.Source{Whole: true}, 0, 1, 2))
+	check(pull(kvcache.Source{Blocks: []int{2, 0}}, 3, 4))
+	decode.wantContents(source.contents(9, 3, 7, 7, 9), 0, 1, 2, 3, 4)
+	wantError(t, pull(kvcache.Source{Blocks: []int{3}}, 0), transport.ErrOutOfRange, "blocks 0 to 2")
+	wantError(t, errorOf(source.tryExpect("r", source, 3)), kvcache.ErrBusy, "block 3")
+	wantError(t, source.cache.Share("prefix", []int{1}), kvcache.ErrBusy, `key "prefix"`)
+	wantError(t, source.cache.AddKey("prefix"), kvcache.ErrBusy)
+	wantError(t, source.cache.Share("other", []int{blocks}), transport.ErrOutOfRange)
+
+	check(source.cache.Reclaim(7))
+	wantError(t, pull(kvcache.Source{Whole: true}, 0, 1, 2), kvcache.ErrNotFound, `"prefix"`)
+	source.wantHeld(1)
+	must(source.engine.Find("shorter")).RemoveKey("shorter")
+	source.wantHeld(0)
+}
+
 func TestRefusedPullsByKey(t *testing.T) {
 	source, decode := newRank(t, "source", kvcache.Mixed), newRank(t, "decode-0", kvcache.Decode)
 	decode.forbidReads()

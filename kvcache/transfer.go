@@ -175,8 +175,8 @@ func (t *transfer) begin(s start) error {
 	}
 	c := t.cache
 	t.hold = holds.Hold{Blocks: t.blocks, Whole: t.whole, FirstLayer: t.layers.First, EndLayer: t.layers.First + t.layers.Count, Fills: t.work == Decode}
-	if block, taken := c.holds.Take(&t.hold); !taken {
-		return fmt.Errorf("block %d is %w: it is listed twice, or another transfer holds it", block, ErrBusy)
+	if err := c.take(&t.hold); err != nil {
+		return err
 	}
 	c.transfers[&t.hold], t.places, t.done = t, c.places, make(chan struct{})
 	t.life, t.stop = context.WithCancel(context.Background())
