@@ -266,6 +266,7 @@ func TestPitfall10APortIsHeldFromTheMomentItIsChosen(t *testing.T) {
 	wantHeld()
 	check(engine.SwitchRole(kvcache.Mixed, kvcache.ListenOn(loopback)))
 	moved := wantHeld()
+	check(engine.SwitchRole(kvcache.Mixed, kvcache.ListenOn(strings.Replace(moved, "127.0.0.1", "localhost", 1)))) // It is there already.
 
 	taken := must(net.Listen("tcp", loopback))
 	defer taken.Close()

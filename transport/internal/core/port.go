@@ -61,7 +61,7 @@ func (e *endpoint) Listen(hostPort string) error {
 	switch {
 	case closed:
 		return errEndpointClosed
-	case hostPort == "" || open != nil && open.Addr().String() == hostPort:
+	case hostPort == "" || open != nil && listensAt(open, hostPort):
 		return nil
 	}
 	listener, err := net.Listen("tcp", hostPort)
@@ -73,6 +73,14 @@ func (e *endpoint) Listen(hostPort string) error {
 		listener.Close()
 	}
 	return err
+}
+
+// listensAt sees through the spelling of a host: a name, or any of those for every address.
+func listensAt(listener net.Listener, hostPort string) bool {
+	have, isTCP := listener.Addr().(*net.TCPAddr)
+	want, err := net.ResolveTCPAddr("tcp", hostPort)
+	return isTCP && err == nil && want.Port == have.Port &&
+		(want.IP.Equal(have.IP) || have.IP.IsUnspecified() && (want.IP == nil || want.IP.IsUnspecified()))
 }
 
 // takePort serves a listener in place of the last one.
