@@ -55,7 +55,7 @@ func (c Config) check() error {
 	case c.Endpoint == nil && len(c.Key) < minKey:
 		return fmt.Errorf("set an Endpoint, or a Key of at least %d bytes", minKey)
 	case c.Endpoint != nil && c.describesEndpoint():
-		return errors.New("an Endpoint comes with its own key and options; set either it or those")
+		return errors.New("an Endpoint, such as a worker's, comes with its own key and options; leave Key, Advertise, Encrypt, Timeout, Logger and Options unset")
 	}
 	return nil
 }

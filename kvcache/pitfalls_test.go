@@ -17,7 +17,8 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// These are the things that go wrong for the users of other KV-cache engines.
+// These are the things that go wrong for the users of other KV-cache engines. The seventh,
+// a link-local GID, and the eighth, a bare ENOMEM, are tested in transport/rdma.
 
 // A cable carries connections to a rank, until it is cut. It then drops their
 // bytes and keeps them open, as a network does when a machine loses its power.
