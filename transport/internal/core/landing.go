@@ -8,7 +8,7 @@ import (
 )
 
 // bounceSize fits in a core's own cache.
-const bounceSize = 256 << 10
+const bounceSize = 128 << 10
 
 // landing guards the memory of the batch that is arriving: its read must not be
 // over, and its regions must still be registered.
