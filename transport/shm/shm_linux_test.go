@@ -2,6 +2,7 @@ package shm_test
 
 import (
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -48,18 +49,14 @@ func TestPlainMemoryIsStagedWhereItMayNotBeRead(t *testing.T) {
 }
 
 // mappings counts the shared memory that this process can read but not write, which is its peers'.
-func mappings(t *testing.T) int {
+func mappings(t *testing.T) int { return mapped(t, " r--s .*memfd:muster") }
+
+func mapped(t *testing.T, pattern string) int {
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := 0
-	for line := range strings.Lines(string(maps)) {
-		if strings.Contains(line, " r--s ") && strings.Contains(line, "memfd:muster") {
-			n++
-		}
-	}
-	return n
+	return len(regexp.MustCompile(pattern).FindAll(maps, -1))
 }
 
 // A mapping keeps memory from the system after its owner has freed it.

@@ -22,12 +22,7 @@ type imported struct {
 
 	mu sync.Mutex
 	// opened holds device memory as each local GPU reaches it.
-	opened map[*cuda.Device]opening
-}
-
-type opening struct {
-	mapping *cuda.Mapping
-	err     error
+	opened map[*cuda.Device]*cuda.Mapping
 }
 
 // An attachment is a file of the peer's, which many regions may share.
@@ -79,32 +74,35 @@ func (p *path) detach(inode uint64) {
 	}
 }
 
-// open maps another process's device memory for a GPU. A failure is not tried again.
+// open maps another process's device memory for a GPU. A failure may pass: the driver
+// refuses a new allocation while a freed one at its address is still mapped here.
 func (m *imported) open(gpu *cuda.Device) (*cuda.Mapping, error) {
 	if m.Device.Failure != "" {
 		return nil, errors.New(m.Device.Failure)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	o, tried := m.opened[gpu]
-	if !tried {
-		var handle cuda.Handle
-		if o.err = handle.UnmarshalBinary(m.Device.Handle); o.err == nil {
-			o.mapping, o.err = gpu.Import(handle)
-		}
-		if m.opened == nil {
-			m.opened = map[*cuda.Device]opening{}
-		}
-		m.opened[gpu] = o
+	if mapping := m.opened[gpu]; mapping != nil {
+		return mapping, nil
 	}
-	return o.mapping, o.err
+	var handle cuda.Handle
+	if err := handle.UnmarshalBinary(m.Device.Handle); err != nil {
+		return nil, err
+	}
+	mapping, err := gpu.Import(handle)
+	if err != nil {
+		return nil, err
+	}
+	if m.opened == nil {
+		m.opened = map[*cuda.Device]*cuda.Mapping{}
+	}
+	m.opened[gpu] = mapping
+	return mapping, nil
 }
 
 func (m *imported) Close() {
-	for _, o := range m.opened {
-		if o.err == nil {
-			o.mapping.Close()
-		}
+	for _, mapping := range m.opened {
+		mapping.Close()
 	}
 	if m.File != nil {
 		m.path.mu.Lock()
