@@ -88,6 +88,7 @@ struct work {
 	struct work *next;
 	enum { COPY, FILL, SIGNAL, AWAIT, AWAIT_VALUE } kind;
 	int64_t due;
+	bool stalled;
 	CUdeviceptr to, from;
 	size_t width, height, to_pitch, from_pitch;
 	uint32_t value;

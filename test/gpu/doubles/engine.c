@@ -27,8 +27,11 @@ static void sleep_on(pthread_cond_t *condition, int64_t until) {
 	else pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &(struct timespec){until / SECOND, until % SECOND});
 }
 
+static bool stalling(void) { return setting("MUSTER_DOUBLE_STALL", 0); }
+
 void submit(struct queue *q, struct work w) {
 	static unsigned seed;
+	w.stalled = w.kind == COPY && stalling();
 	if (w.kind == COPY || w.kind == FILL) w.due = now() + latency + rand_r(&seed) % (latency + 1);
 	if (w.fence) w.fence->holders++;
 	struct work *queued = malloc(sizeof w);
@@ -91,7 +94,7 @@ static int64_t ready_at(const struct work *w, int64_t time) {
 	switch (w->kind) {
 	case AWAIT: return w->fence->passed ? time : NEVER;
 	case AWAIT_VALUE: return __atomic_load_n((uint32_t *)bytes_at(w->from), __ATOMIC_ACQUIRE) == w->value ? time : time + GLANCE;
-	default: return w->due;
+	default: return w->stalled && stalling() ? time + GLANCE : w->due;
 	}
 }
 

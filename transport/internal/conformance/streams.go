@@ -1,7 +1,10 @@
 package conformance
 
 import (
+	"bytes"
 	"context"
+	"os"
+	"runtime"
 	"time"
 
 	"github.com/muster/muster/transport"
@@ -62,6 +65,31 @@ func noticeAfterDeviceWork(s *suite) {
 	s.must(s.read(p, c.Piece))
 	s.equal(c.to.bytes(), c.want)
 	s.must(<-sent)
+}
+
+// stalledCopy has a GPU take for ever over a copy, as one may whose queues wait for a
+// collective. That must hold up neither registration nor other memory and links.
+func stalledCopy(s *suite) {
+	if !cudatest.IsDouble(cudatest.Open(s, 0)) {
+		s.Skip("only the double can be told to stall")
+	}
+	const stall = "MUSTER_DOUBLE_STALL"
+	p := s.pair()
+	other := s.link(p.near, s.open(transport.Config{Name: "other"}))
+	c, onHost := s.copyingBetween(p, 100_000, Plain, OnGPU), s.copyingBetween(other, 1000, Plain, Plain)
+	s.Setenv(stall, "1")
+	defer context.AfterFunc(s.ctx, func() { os.Setenv(stall, "0") })() // Turns a hang into a failure.
+	result := inBackground(func() error { return s.read(p, c.Piece) })
+	for stacks := make([]byte, 1<<20); len(result) == 0 && !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("cuda.(*Device).Copy(")); {
+		time.Sleep(time.Millisecond)
+	}
+
+	p.near.Deregister(s.register(p.near, onHost.to))
+	s.must(s.read(other, onHost.Piece))
+	s.must(s.ctx.Err())
+	s.must(os.Setenv(stall, "0"))
+	s.must(<-result)
+	s.equal(c.to.bytes(), c.want)
 }
 
 // notDeviceMemory registers ranges that a copy would crash on.

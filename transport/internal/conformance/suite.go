@@ -55,6 +55,7 @@ func Run(t *testing.T, subject Subject) {
 	if subject.Memory >= OnGPU {
 		tests["ReadAfterDeviceWork"] = readAfterDeviceWork
 		tests["NoticeAfterDeviceWork"] = noticeAfterDeviceWork
+		tests["StalledCopy"] = stalledCopy
 		tests["NotDeviceMemory"] = notDeviceMemory
 	}
 	for name, test := range tests {

@@ -64,15 +64,16 @@ func (l *link) move(
 	for _, s := range segments {
 		local.entries[s.Pieces[0].Local] = nil
 	}
-	if err := l.endpoint.regions.claim(local); err != nil {
-		return err
-	}
+	l.endpoint.regions.claim(local)
 	defer l.endpoint.regions.release(local)
 
 	for i := range segments {
 		s := &segments[i]
-		from := remote[s.Pieces[0].Remote]
-		s.Local, s.Remote = local.entries[s.Pieces[0].Local].registrations[l.backend], from.Import
+		to, from := local.entries[s.Pieces[0].Local], remote[s.Pieces[0].Remote]
+		if to == nil {
+			return stale("local", s.Pieces[0].Local)
+		}
+		s.Local, s.Remote = to.registrations[l.backend], from.Import
 		for j := range s.Pieces {
 			p := &s.Pieces[j]
 			if at := (span{p.Remote, p.RemoteOffset, p.Length}); !at.within(from.size) {

@@ -14,8 +14,9 @@ import (
 )
 
 // A registry holds an endpoint's registered memory, and fences it without waiting
-// for a peer. The core touches that memory only under the read lock, which it holds
-// for one system call or one batch of copies. A path touches it only under a claim.
+// for a peer. That memory is touched only under the read lock, for one system call,
+// or under a claim. Whatever may wait for a GPU or a NIC takes a claim, since one
+// writer that waits for the lock holds up the readers of every link.
 type registry struct {
 	backends []Backend
 	// removing makes a second removal of a region wait for the first one's fence.
@@ -38,7 +39,7 @@ type entry struct {
 	registrations []Registration // One for each back end.
 }
 
-// A claim is a path's use of some regions. Removing one of them cancels it, and waits for its release.
+// A claim is a use of some regions. Removing one of them cancels it, and waits for its release.
 type claim struct {
 	entries  map[transport.Region]*entry
 	cancel   context.CancelCauseFunc
@@ -127,19 +128,17 @@ func (r *registry) close() {
 }
 
 // claim fills in the entries of the regions that c names, and holds them until release.
-func (r *registry) claim(c *claim) error {
+// Those that are not registered stay nil.
+func (r *registry) claim(c *claim) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for region := range c.entries {
-		if c.entries[region] = r.entries[region]; c.entries[region] == nil {
-			return stale("local", region)
-		}
+		c.entries[region] = r.entries[region]
 	}
 	c.released = make(chan struct{})
 	r.claiming.Lock()
 	defer r.claiming.Unlock()
 	r.claims[c] = struct{}{}
-	return nil
 }
 
 func (r *registry) release(c *claim) {
@@ -150,16 +149,16 @@ func (r *registry) release(c *claim) {
 }
 
 // A finder finds the entries of spans, which mostly come in runs of one region.
-// It is good for one holding of the read lock.
+// It is good for one holding of the read lock, or of a claim.
 type finder struct {
-	registry *registry
-	region   transport.Region
-	entry    *entry
+	entries map[transport.Region]*entry
+	region  transport.Region
+	entry   *entry
 }
 
 func (f *finder) find(s span) (*entry, *fault) {
 	if s.region != f.region {
-		f.region, f.entry = s.region, f.registry.entries[s.region]
+		f.region, f.entry = s.region, f.entries[s.region]
 	}
 	if f.entry == nil {
 		return nil, &fault{s, unregistered}
@@ -175,7 +174,7 @@ func (f *finder) find(s span) (*entry, *fault) {
 func (r *registry) checkLocal(pieces []transport.Piece) (bytes int64, onGPU bool, err error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	regions := finder{registry: r}
+	regions := finder{entries: r.entries}
 	for i := range pieces {
 		p := &pieces[i]
 		e, f := regions.find(span{p.Local, p.LocalOffset, p.Length})
@@ -191,7 +190,7 @@ func (r *registry) checkLocal(pieces []transport.Piece) (bytes int64, onGPU bool
 func (r *registry) onGPU(spans []span) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	regions := finder{registry: r}
+	regions := finder{entries: r.entries}
 	return slices.ContainsFunc(spans, func(s span) bool {
 		e, _ := regions.find(s)
 		return e != nil && e.gpu != nil

@@ -79,9 +79,15 @@ const (
 
 // shuttle copies between a batch's spans and its slot, where they lie end to end.
 func (r *registry) shuttle(b *batch, way direction) (*fault, error) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	regions, rest := finder{registry: r}, b.slot.Bytes()
+	held := &claim{entries: map[transport.Region]*entry{}, cancel: func(error) {}} // A copy cannot be cut short.
+	for i, s := range b.spans {
+		if i == 0 || s.region != b.spans[i-1].region {
+			held.entries[s.region] = nil
+		}
+	}
+	r.claim(held)
+	defer r.release(held)
+	regions, rest := finder{entries: held.entries}, b.slot.Bytes()
 	var gpu *cuda.Device // Of the copies that are listed.
 	b.slot.copies = b.slot.copies[:0]
 	for _, s := range b.spans {

@@ -14,7 +14,7 @@ func (v *view) open(spans []span, buffers [][]byte) ([][]byte, bool) {
 	v.registry.mu.RLock()
 	defer v.registry.mu.RUnlock()
 	v.spans, v.removals, v.fault = spans, v.registry.removals, nil
-	regions := finder{registry: v.registry}
+	regions := finder{entries: v.registry.entries}
 	for _, s := range spans {
 		var e *entry
 		if e, v.fault = regions.find(s); v.fault != nil {
@@ -34,7 +34,7 @@ func (v *view) enter() bool {
 	if v.removals == v.registry.removals {
 		return true
 	}
-	regions := finder{registry: v.registry}
+	regions := finder{entries: v.registry.entries}
 	for _, s := range v.spans {
 		if _, v.fault = regions.find(s); v.fault != nil {
 			v.registry.mu.RUnlock()
