@@ -7,8 +7,9 @@ import (
 	"github.com/muster/muster/transport/cuda"
 )
 
-// maxIdleSlots bounds the staging memory that an endpoint keeps between reads.
-const maxIdleSlots = 32
+// maxIdleSlots bounds the staging memory that an endpoint keeps between reads. It is
+// the windows of 16 links: a slot is slow to pin, and unpinning may wait for a whole GPU.
+const maxIdleSlots = 16 * requestWindow
 
 // A slot is host memory that stages one batch: for a GPU, for memory that a back
 // end cannot reach, or for spans too small to move one by one. It is the only
