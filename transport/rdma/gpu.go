@@ -13,6 +13,10 @@ import (
 
 // registerGPU tries dma-buf, then peer memory, and then leaves the memory to be staged.
 func (b *backend) registerGPU(r *registration, memory transport.DeviceMemory) error {
+	if b.StageGPU {
+		r.staged = "StageGPU is set"
+		return nil
+	}
 	gpu, err := cuda.Open(memory.Ordinal)
 	if err != nil {
 		return err

@@ -107,6 +107,19 @@ func TestGPUMemoryIsStagedWhereNoNICReachesIt(t *testing.T) {
 	}
 }
 
+func TestGPUMemoryIsStagedOnRequest(t *testing.T) {
+	inGuest(t)
+	near, far := apart(t)
+	kernel := &gpuDirect{dmaBuf: true, peerMemory: true}
+	near.StageGPU, near.alter, far.alter = true, kernel.install, (&gpuDirect{dmaBuf: true}).install
+	p := link(t, near, far)
+	p.movesOnGPU()
+	p.wantNote("stages", "StageGPU")
+	if len(kernel.granted) > 0 {
+		t.Errorf("registered through %q", kernel.granted)
+	}
+}
+
 // packets returns one of Soft-RoCE's own counters, sent_pkts or rcvd_pkts.
 func (c card) packets(counter string) int {
 	dir := "/sys/class/infiniband/" + c.name + "/ports/1/hw_counters/"

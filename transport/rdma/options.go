@@ -31,6 +31,9 @@ type Options struct {
 	// StrictOrdering turns off PCIe relaxed ordering (KVCACHE_RELAX_ORDERING=0).
 	StrictOrdering bool
 
+	// StageGPU keeps the NICs away from GPU memory, which then goes through pinned host
+	// memory. It is for machines on which they can register it, but reach it slowly or not at all.
+	StageGPU bool
 	// ComputeCapability is that of this process's GPUs, such as "8.0". If it is
 	// empty, the CUDA driver is asked. Below 9.0, inbound data is flushed.
 	ComputeCapability string

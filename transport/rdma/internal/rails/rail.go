@@ -127,7 +127,7 @@ func blame(t *transfer, c verbs.Completion) error {
 	case verbs.RemoteAccess:
 		return &refusedError{t, fmt.Errorf("%w: the region is no longer registered: %w", transport.ErrStale, c.Status)}
 	case verbs.LocalProtection, verbs.RemoteOperation:
-		return &refusedError{t, fmt.Errorf("%w, vendor code %#x: register memory again after it was remapped; for GPU memory, check ACS and the IOMMU", c.Status, c.Vendor)}
+		return &refusedError{t, fmt.Errorf("%w, vendor code %#x: register memory again after it was remapped; for GPU memory, check ACS and the IOMMU, or set StageGPU", c.Status, c.Vendor)}
 	case verbs.LocalLength, verbs.RemoteInvalid:
 		return &refusedError{t, fmt.Errorf("%w, vendor code %#x", c.Status, c.Vendor)}
 	}
