@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -19,12 +20,29 @@ import (
 	"github.com/muster/muster/transport/internal/core"
 )
 
-// twoNICs returns the first two usable devices, or the only one twice. KVCACHE_RDMA_NICS picks others.
+// chosen is what twoNICs found.
+var chosen [2]string
+
+// twoNICs returns the first two usable devices, or the first twice if there is no other or the
+// two are on different fabrics, as a machine's often are. KVCACHE_RDMA_NICS picks others.
 func twoNICs(t *testing.T) [2]string {
+	if chosen[0] != "" {
+		return chosen
+	}
 	b, err := newBackend(Options{}, false, nil)
 	must(t, err)
-	defer b.Close()
-	return [2]string{b.nics[0].name, b.nics[min(1, len(b.nics)-1)].name}
+	first, second := b.nics[0].name, b.nics[min(1, len(b.nics)-1)].name
+	b.Close()
+	if !root.NIC(first).Software() {
+		if p, err := tryLink(t, on(first), on(second)); err != nil {
+			t.Logf("both ends use %s: %v", first, err)
+			second = first
+		} else {
+			must(t, errors.Join(p.near.Close(), p.far.Close()))
+		}
+	}
+	chosen = [2]string{first, second}
+	return chosen
 }
 
 // An end describes an endpoint of a test.

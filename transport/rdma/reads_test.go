@@ -5,6 +5,7 @@ package rdma
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -179,6 +180,12 @@ func TestEncryptedLinksAreRefused(t *testing.T) {
 }
 
 func TestIPv6HostAndPortAreJoinedWithBrackets(t *testing.T) {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil && os.Getenv("SOFTROCE_GUEST") == "" {
+		t.Skip("this machine has no IPv6 loopback:", err)
+	}
+	must(t, err)
+	probe.Close()
 	near, far := apart(t)
 	far.Listen = "[::1]:0"
 	p := link(t, near, far)
