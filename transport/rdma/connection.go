@@ -40,8 +40,10 @@ func (p *path) newConnection(rail int, r route.Route) (*connection, error) {
 	return c, nil
 }
 
-func (c *connection) batches() int { return min(max(c.nic.Depth/verbs.MaxChain, 1), rails.Window) }
-func (c *connection) depth() int   { return c.batches() * verbs.MaxChain }
+// batches leaves room for mlx5, which gives its depth in blocks, and sets four aside for each request.
+func (c *connection) batches() int { return min(max(c.nic.Depth/4/verbs.MaxChain, 1), rails.Window) }
+
+func (c *connection) depth() int { return c.batches() * verbs.MaxChain }
 
 // connect joins a queue pair to the one numbered other, at the far end of a route.
 func (s *settings) connect(qp *verbs.QP, r route.Route, other, psn uint32) error {

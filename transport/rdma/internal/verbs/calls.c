@@ -107,7 +107,8 @@ int mv_poll(struct mv_cq *cq, struct mv_completion *out) {
 }
 
 struct mv_qp *mv_create_qp(void *pd, struct mv_cq *cq, uint32_t depth) {
-	// Nothing is ever received, but some providers refuse an empty queue.
+	// Nothing is ever received, but some providers refuse an empty queue. Leave sq_sig_all off: with it,
+	// mlx5 delivers a short READ in its completion, and the CPU copies that to what may be a GPU's address.
 	struct mv_qp_init_attr attr = {
 		.send_cq = cq,
 		.recv_cq = cq,
