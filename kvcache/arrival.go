@@ -47,6 +47,8 @@ func (c *Cache) Pull(ctx context.Context, request Request) (*Arrival, error) {
 // applications. Those must have finished writing them, on the GPU too, and must
 // call [Cache.Reclaim] before they write them again. A pull that comes later fails if
 // the key was from [Cache.Share]. By a whole cache's key, it reads whatever is there by then.
+//
+// An engine of any role may pull from itself, to copy or swap blocks between its caches.
 func (c *Cache) PullFrom(ctx context.Context, request Request, source Source) (*Arrival, error) {
 	err := checkName("a key", source.Key)
 	var s selection
@@ -62,6 +64,7 @@ func (c *Cache) PullFrom(ctx context.Context, request Request, source Source) (*
 func (c *Cache) newArrival(ctx context.Context, verb string, request Request, ask *datapb.CacheAsk) (*Arrival, error) {
 	a := &Arrival{transfer: transfer{cache: c, verb: verb, work: Decode}, pulls: ask != nil}
 	a.side = a
+	a.local = ask.GetKey() != "" && !slices.ContainsFunc(request.Peers, func(p Peer) bool { return p.ID != "" && p.ID != c.engine.id })
 	s, err := a.prepare(ctx, request, false)
 	e := c.engine
 	e.mu.Lock()

@@ -20,11 +20,11 @@ type outbound struct {
 // serve gives a peer's pull to the offer or the cache that it asks for, if that is there yet.
 func (l *link) serve(number uint64, ask *datapb.CacheAsk, load int) (taken bool, err error) {
 	e := l.engine
-	if err := e.mayDo(Prefill); err != nil {
-		return false, err
-	}
 	if ask.Key != "" {
 		return true, l.serveByKey(number, ask, load)
+	}
+	if err := e.mayDo(Prefill); err != nil {
+		return false, err
 	}
 	d, rank, size := e.offered[ask.Request], ask.GetDestination().GetRank(), ask.GetDestination().GetSize()
 	if d == nil {
@@ -55,7 +55,7 @@ func (l *link) serveByKey(number uint64, ask *datapb.CacheAsk, load int) error {
 		return err
 	}
 	d, destination := n.cache.newDeparture("serve"), ask.GetDestination()
-	d.id, d.layout = clip(ask.Request), n.cache.layout
+	d.id, d.layout, d.local = clip(ask.Request), n.cache.layout, l.peer == l.engine.id
 	if d.selection, err = n.resolve(decodeSelection(ask.GetSelection())); err != nil {
 		return err
 	}

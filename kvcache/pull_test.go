@@ -129,13 +129,20 @@ func TestRefusedPullsByKey(t *testing.T) {
 	wantError(t, pull(kvcache.Source{Key: "model", Blocks: []int{1}}), kvcache.ErrRole)
 }
 
-func TestAnEngineCopiesBetweenItsOwnCaches(t *testing.T) {
-	r := newRank(t, "mixed", kvcache.Mixed)
-	check(r.cache.AddKey("first"))
-	want := r.contents(3)
-	r.allocate(kvcache.FastDeploy(geometry, 2))
-	must(must(r.cache.PullFrom(t.Context(), request("r", byID(r), 1), kvcache.Source{Key: "first", Blocks: []int{3}})).Wait(t.Context()))
-	r.wantContents(want, 1)
+func TestAnEngineCopiesBetweenItsOwnCachesInAnyRole(t *testing.T) {
+	for _, roles := range [][2]kvcache.Role{{kvcache.Prefill, kvcache.Decode}, {kvcache.Decode, kvcache.Prefill}} {
+		r := newInstance(t, roles[0], 2)[1]
+		check(r.cache.AddKey("first"))
+		want, self := r.contents(3), append([]kvcache.Peer{{}}, byID(r)...)
+		r.allocate(r.cache.Layout())
+		stalled, resume := r.stallReads()
+		arrival := must(r.cache.PullFrom(t.Context(), request("r", self, 1), kvcache.Source{Key: "first", Blocks: []int{3}}))
+		<-stalled
+		check(r.engine.SwitchRole(roles[1]))
+		resume()
+		must(arrival.Wait(t.Context()))
+		r.wantContents(want, 1)
+	}
 }
 
 func TestAPushOrPullThatComesTooLateHearsWhyAtOnce(t *testing.T) {

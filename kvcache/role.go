@@ -88,7 +88,7 @@ func (e *Engine) SwitchRole(role Role, opts ...SwitchOption) error {
 func (e *Engine) checkIdleBeyond(role Role) error {
 	for _, c := range e.caches {
 		for _, t := range c.transfers {
-			if !role.allows(t.work) {
+			if !role.allows(t.work) && !t.local {
 				return fmt.Errorf("its %s role is %w: request %q is under way; wait for such requests, or cancel them", t.work, ErrBusy, t.id)
 			}
 		}

@@ -32,6 +32,7 @@ type transfer struct {
 	verb    string // For errors.
 	id      string
 	work    Role     // Prefill for a departure, and Decode for an arrival.
+	local   bool     // It is a pull by key within the engine, which any role may make.
 	peerIDs []string // By rank.
 	hold    holds.Hold
 	timer   *time.Timer
@@ -104,7 +105,12 @@ func (t *transfer) prepare(ctx context.Context, r Request, offer bool) (s start,
 	return s, errors.Join(errs...)
 }
 
-func (t *transfer) allowed() error { return cmp.Or(t.cache.usable(), t.cache.engine.mayDo(t.work)) }
+func (t *transfer) allowed() error {
+	if err := t.cache.usable(); err != nil || t.local {
+		return err
+	}
+	return t.cache.engine.mayDo(t.work)
+}
 
 func (t *transfer) pickRanks(peers []Peer, offer bool) (legs []leg, err error) {
 	geometry := t.layout.Geometry
