@@ -18,6 +18,14 @@ const headStart = 250 * time.Millisecond
 // A dial is a link that is being made. Callers that want the same peer wait for
 // it, or a burst of first requests would leave a link behind for each.
 type dial struct {
+	peer   Peer
+	giveUp context.CancelFunc
+	met    *link // One that has come meanwhile, as when the peer dials too.
+	outcome
+}
+
+// An outcome is set before done is closed.
+type outcome struct {
 	done chan struct{}
 	link *link
 	err  error
@@ -39,7 +47,8 @@ func (e *Engine) shareDial(ctx context.Context, peer Peer) (*link, error) {
 		l, d, err := e.findLink(peer), e.dials[key], cmp.Or(e.usable(), checkName("a peer's ID", peer.ID))
 		first := err == nil && l == nil && d == nil
 		if first {
-			d = &dial{done: make(chan struct{})}
+			d = &dial{peer: peer, outcome: outcome{done: make(chan struct{})}}
+			ctx, d.giveUp = context.WithCancel(ctx)
 			e.dials[key] = d
 		}
 		e.mu.Unlock()
@@ -47,7 +56,7 @@ func (e *Engine) shareDial(ctx context.Context, peer Peer) (*link, error) {
 		case err != nil || l != nil:
 			return l, err
 		case first:
-			return e.runDial(ctx, peer, key, d)
+			return e.runDial(ctx, key, d)
 		}
 		select {
 		case <-d.done:
@@ -62,14 +71,15 @@ func (e *Engine) shareDial(ctx context.Context, peer Peer) (*link, error) {
 }
 
 // runDial makes a link. Two engines that dial each other at once get two, and both work.
-func (e *Engine) runDial(ctx context.Context, peer Peer, key string, d *dial) (*link, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.life, cancel)()
-	d.link, d.err = e.locateAndDial(ctx, peer)
+func (e *Engine) runDial(ctx context.Context, key string, d *dial) (*link, error) {
+	defer d.giveUp()
+	defer context.AfterFunc(e.life, d.giveUp)()
+	d.link, d.err = e.locateAndDial(ctx, d.peer)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if d.err != nil {
+	if d.err != nil && d.met != nil {
+		d.link, d.err = d.met, nil
+	} else if d.err != nil {
 		d.err = cmp.Or(e.usable(), d.err)
 	}
 	delete(e.dials, key)

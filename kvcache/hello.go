@@ -22,7 +22,7 @@ const (
 // awaitGreeting takes over a carrier. The greeting goes on if the caller gives up,
 // since the peer may have started transfers of its own on the link by then.
 func (e *Engine) awaitGreeting(ctx context.Context, carrier transport.Link, id string) (*link, error) {
-	d := &dial{done: make(chan struct{})}
+	d := &outcome{done: make(chan struct{})}
 	e.mu.Lock()
 	err := e.usable()
 	if err == nil {
@@ -125,5 +125,11 @@ func (e *Engine) addLink(carrier transport.Link, theirs *datapb.CacheHello) (*li
 	}
 	l := newLink(e, carrier, theirs)
 	e.links[l.peer] = append(e.links[l.peer], l)
+	for _, d := range e.dials {
+		if l.peer != e.id && e.findLink(d.peer) == l { // A link to itself is not whole until both ends are here.
+			d.met = l
+			d.giveUp()
+		}
+	}
 	return l, nil
 }

@@ -173,3 +173,20 @@ func TestResolveIsAskedAgainAfterAStaleAddress(t *testing.T) {
 	wantError(t, errorOf(decode.engine.Link(t.Context(), kvcache.Peer{ID: "prefill-9"})), unknown, "prefill-9")
 	wantError(t, errorOf(newRank(t, "decode-1", kvcache.Decode).engine.Link(t.Context(), stale)), transport.ErrStale)
 }
+
+func TestASearchForAPeerEndsWhenThatPeerDials(t *testing.T) {
+	searching := make(chan struct{})
+	unpublished := func(ctx context.Context, _ string) ([]transport.Address, error) {
+		close(searching)
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	decode := newRankWith(t, kvcache.Config{Role: kvcache.Decode, ID: "decode-0", Resolve: unpublished}, transport.Config{Listen: loopback})
+	prefill := newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"}, transport.Config{})
+	received := inBackground(func() (transport.Result, error) {
+		return decode.cache.Receive(t.Context(), request("r", byID(prefill), 1))
+	})
+	<-searching
+	must(prefill.cache.Send(t.Context(), request("r", peers(decode), 2)))
+	must(received())
+}
