@@ -23,8 +23,9 @@ demo:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
 	@exec bin/demo -bin bin -model "$$MODEL"
 
+# Lint runs vet. The race detector would sleep for a second at the end of each package.
 test:
-	go test $(TAGS) -race -count=1 ./...
+	GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS) -vet=off -race -count=1 ./...
 
 lint: linter generators
 	"$(TOOLS)/golangci-lint" run --build-tags gpu,verbs,softroce ./...
