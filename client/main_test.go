@@ -157,6 +157,10 @@ func start(t *testing.T, config clustertest.Config) setting {
 	if config.Heads <= 1 && !config.Processes {
 		t.Parallel()
 	}
+	return startAlone(t, config)
+}
+
+func startAlone(t *testing.T, config clustertest.Config) setting {
 	cluster := clustertest.Start(t, config)
 	ctx, cancel := context.WithTimeout(cluster.Context(), time.Minute)
 	t.Cleanup(cancel)

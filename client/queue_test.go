@@ -73,7 +73,7 @@ func TestPreemptedJobSavesItsStateAndRunsAgain(t *testing.T) {
 
 // Twelve bundles that all differ take more steps on these nodes than the scheduler spends before it hands the search out.
 func TestAHardRequestIsPlacedByASearchOfItsOwn(t *testing.T) {
-	s := start(t, nodes(7, 0))
+	s := startAlone(t, nodes(7, 0)) // The search needs seconds of CPU, and would starve beside other clusters.
 	hard := placement.Request{Strategy: placement.Spread}
 	for i := range 12 {
 		hard.Bundles = append(hard.Bundles, placement.Resources{"CPU": 1 + float64(i)/16})

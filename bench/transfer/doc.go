@@ -4,7 +4,7 @@
 //	go test ./bench/transfer -run '^$' -bench . -benchtime 10x
 //
 // The benchmark process sends, and a child receives. Each sample moves the
-// working set (-size, 2 GiB) once through Muster and once through each bare
+// working set (-size, 1 GiB) once through Muster and once through each bare
 // stream, in rotating order, after one round of warming up. The figures are
 // medians, and a ratio is the median of the samples' ratios. The streams use
 // memory from transport.Alloc, and the bytes change between samples.

@@ -18,7 +18,7 @@ import (
 
 const mebibyte = 1 << 20
 
-var sizeMiB = flag.Int("size", 2048, "the working set in MiB, a multiple of 512")
+var sizeMiB = flag.Int("size", 1024, "the working set in MiB, a multiple of 512")
 
 func must(b *testing.B, err error) {
 	b.Helper()
