@@ -37,6 +37,9 @@ func (p *path) Read(ctx context.Context, segments []core.Segment) error {
 			return core.ErrStage
 		}
 	}
+	if crumbs(segments) {
+		return core.ErrStage
+	}
 	for _, s := range segments {
 		var err error
 		switch to, from := s.Local.(*registration), s.Remote.(*imported); {
@@ -56,6 +59,26 @@ func (p *path) Read(ctx context.Context, segments []core.Segment) error {
 		}
 	}
 	return nil
+}
+
+// crumbs reports whether a read takes plain memory in many tiny runs. The kernel
+// pins pages for each run, which costs far more than having the peer gather them.
+func crumbs(segments []core.Segment) bool {
+	const many, tiny = 256, 1 << 10
+	var runs, bytes int64
+	for _, s := range segments {
+		from, end := s.Remote.(*imported), int64(-1)
+		if from.File != nil || from.Device != nil {
+			continue
+		}
+		for _, p := range s.Pieces {
+			if p.RemoteOffset != end {
+				runs++
+			}
+			bytes, end = bytes+p.Length, p.RemoteOffset+p.Length
+		}
+	}
+	return runs >= many && bytes < runs*tiny
 }
 
 // obstacle says why there is no way from one region straight to another, if there is none.
