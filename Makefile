@@ -49,7 +49,7 @@ bench-placement:
 	go test ./bench/placement -run '^$$' -bench Policies -benchtime 1x
 
 bench-transfer:
-	go test ./bench/transfer -run '^$$' -bench . -benchtime 10x
+	go test ./bench/transfer -run '^$$' -bench . -benchtime 20x -timeout 30m
 
 linter:
 	GOBIN="$(TOOLS)" go install $(GOLANGCI_LINT)

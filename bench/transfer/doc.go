@@ -1,7 +1,7 @@
 // Package transfer measures weights and KV cache against bare streams, system
 // calls and copies, between two processes on one Linux machine:
 //
-//	go test ./bench/transfer -run '^$' -bench . -benchtime 10x
+//	go test ./bench/transfer -run '^$' -bench . -benchtime 20x
 //
 // The benchmark process sends, and a child receives. Each sample moves the
 // working set (-size, 1 GiB) once through Muster and once through each bare

@@ -35,6 +35,23 @@ type Copy struct {
 	PerBlock bool
 }
 
+// sortBlocks puts whole blocks of one size in the order of the source's memory, in
+// new lists. Page tables, and a NIC's, are then read in order, and more neighbours merge.
+func (c *Copy) sortBlocks() {
+	if c.To.BlockTokens != c.From.BlockTokens || c.To.Blocks == nil || slices.IsSorted(c.From.Blocks) {
+		return
+	}
+	pairs := make([]uint64, c.Tokens/int64(c.To.BlockTokens))
+	for i := range pairs {
+		pairs[i] = uint64(c.From.Blocks[i])<<32 | uint64(c.To.Blocks[i])
+	}
+	slices.Sort(pairs)
+	c.To.Blocks, c.From.Blocks = slices.Clone(c.To.Blocks), slices.Clone(c.From.Blocks)
+	for i, pair := range pairs {
+		c.From.Blocks[i], c.To.Blocks[i] = uint32(pair>>32), uint32(pair)
+	}
+}
+
 func (s *Side) block(i int) int64 {
 	if s.Blocks == nil {
 		return int64(i)

@@ -40,6 +40,7 @@ func (c *cursor) advance(s *Side, tokens int) {
 
 // NewWalk returns a walk that has no layers yet.
 func NewWalk(c Copy) *Walk {
+	c.sortBlocks()
 	if c.PerBlock {
 		c.To.Grid.Strides.Token, c.From.Grid.Strides.Token = 0, 0
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -144,5 +145,13 @@ func BenchmarkWalk(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(pieces), "ns/piece")
 		})
+	}
+}
+
+func TestBlocksAreReadInTheSourcesOrderButForAPartOfOne(t *testing.T) {
+	given := Copy{To: Side{Blocks: []uint32{1, 2, 3, 4}, BlockTokens: 16}, From: Side{Blocks: []uint32{9, 5, 7, 0}, BlockTokens: 16}, Tokens: 50}
+	sorted := NewWalk(given).copy
+	if got := fmt.Sprint(sorted.From.Blocks, sorted.To.Blocks, given.From.Blocks); got != "[5 7 9 0] [2 3 1 4] [9 5 7 0]" {
+		t.Error(got)
 	}
 }
