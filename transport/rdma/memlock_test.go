@@ -41,6 +41,15 @@ func TestMemlockLimitIsNamedRatherThanABareENOMEM(t *testing.T) {
 	p.moves(c)
 	p.wantNote("stages", "at the peer", "memlock limit is 8192 KiB")
 
+	// A slot that cannot be pinned is still of use to tcp and shm.
+	automatic, err := newBackend(near.Options, false, nil)
+	must(t, err)
+	defer automatic.Close()
+	automatic.(*backend).automatic = true
+	slot, err := automatic.Register(transport.Memory{Host: large}, true)
+	must(t, err)
+	slot.Close()
+
 	must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{}))
 	_, err = Open(transport.Config{}, near.Options)
 	wantError(t, err, errors.ErrUnsupported, "memlock limit is 0 KiB")

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,8 +83,8 @@ func (p *path) Read(ctx context.Context, segments []core.Segment) error {
 
 func (p *path) Write(ctx context.Context, s core.Segment) error {
 	local, remote := s.Local.(*registration), s.Remote.(*region)
-	if local.staged != "" || remote.Staged != "" {
-		return errors.New("rdma can write only between staging slots")
+	if why := cmp.Or(local.staged, remote.Staged); why != "" {
+		return errors.New("no NIC reaches a staging slot: " + why)
 	}
 	return p.rails.Move(ctx, verbs.Write, []rails.Segment{{Local: &local.Memory, Remote: &remote.Memory, Pieces: s.Pieces}})
 }

@@ -79,7 +79,7 @@ func (b *backend) registerHost(r *registration, writable bool) error {
 	case err == nil:
 	case !writable && unpinnable(err):
 		r.staged = fmt.Sprintf("the kernel cannot pin this kind of host memory (%v): use memory from Endpoint.Alloc", err)
-	case !writable && b.automatic:
+	case b.automatic: // A slot too, which then still serves the links over other back ends.
 		r.staged = explainMemlock(err).Error()
 	default:
 		return explainMemlock(err)

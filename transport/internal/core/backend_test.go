@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A script is a back end within one process, whose every step a test can hold up or fail.
 type script struct {
-	connect func(Peer, Exchange) error
+	connect func(context.Context, Peer, Exchange) error
 	// read and write stand around the copy.
 	read, write func(ctx context.Context, move func()) error
 	memory      []*scripted
@@ -48,9 +48,9 @@ func (m *scripted) Close() {}
 
 type scriptedPath struct{ *script }
 
-func (s *script) Connect(_ context.Context, peer Peer, exchange Exchange) (Path, error) {
+func (s *script) Connect(ctx context.Context, peer Peer, exchange Exchange) (Path, error) {
 	if s.connect != nil {
-		if err := s.connect(peer, exchange); err != nil {
+		if err := s.connect(ctx, peer, exchange); err != nil {
 			return nil, err
 		}
 	}
@@ -196,7 +196,7 @@ func TestPathsCallEachOther(t *testing.T) {
 func TestABackendThatFailsAtOneEndIsDroppedAtBoth(t *testing.T) {
 	for _, failing := range []bool{true, false} {
 		for swaps := range 3 {
-			s := &script{connect: func(peer Peer, exchange Exchange) error {
+			s := &script{connect: func(_ context.Context, peer Peer, exchange Exchange) error {
 				for i := 0; peer.Dialled() != failing || i < swaps; i++ {
 					if i == 2 {
 						return nil
@@ -213,5 +213,16 @@ func TestABackendThatFailsAtOneEndIsDroppedAtBoth(t *testing.T) {
 				t.Errorf("the link is over %s with the notes %q, and %d paths are open", c.link.Backend(), notes, s.openPaths.Load())
 			}
 		}
+	}
+}
+
+func TestABackendThatTakesTooLongLeavesTimeForTheNext(t *testing.T) {
+	t.Parallel()
+	c := (&script{connect: func(ctx context.Context, _ Peer, _ Exchange) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}}).start(t)
+	if notes := strings.Join(c.link.Notes(), "; "); c.link.Backend() != TCP || !strings.Contains(notes, "deadline") {
+		t.Errorf("the link is over %s with the notes %q", c.link.Backend(), notes)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap/zapcore"
 
@@ -79,6 +80,10 @@ func (l *link) noteMissing(chosen string, mine, theirs *datapb.Hello) {
 	}
 }
 
+// trialTenths is how much of the handshake's remaining time a back end gets. One that
+// probes a broken fabric for too long must leave enough to move on to the next.
+const trialTenths = 9
+
 // A trial is one end's attempt to connect one back end.
 type trial struct {
 	link   *link
@@ -88,6 +93,11 @@ type trial struct {
 }
 
 func (t *trial) run(ctx context.Context) (Path, error) {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*trialTenths/10)
+		defer cancel()
+	}
 	path, err := t.link.endpoint.choice.Backends[t.link.backend].Connect(ctx, t.link, func(mine []byte) ([]byte, error) {
 		return t.swap(&datapb.Proposal{Message: mine})
 	})

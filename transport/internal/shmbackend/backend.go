@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"google.golang.org/protobuf/proto"
@@ -97,8 +98,10 @@ func (p *path) probe(theirs *datapb.ShmProcess) error {
 			err = fmt.Errorf("process %d is not the peer", p.pid)
 		}
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot map the peer's memory; run both as one user, and let them see each other in /proc: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("cannot map the peer's memory: %w", err)
 	}
 	var v vectors
 	v.add(make([]byte, len(theirs.Nonce)), uintptr(theirs.Probe.Address))
