@@ -45,7 +45,7 @@ func TestMemlockLimitIsNamedRatherThanABareENOMEM(t *testing.T) {
 	automatic, err := newBackend(near.Options, false, nil)
 	must(t, err)
 	defer automatic.Close()
-	automatic.(*backend).automatic = true
+	automatic.automatic = true
 	slot, err := automatic.Register(transport.Memory{Host: large}, true)
 	must(t, err)
 	slot.Close()
