@@ -19,6 +19,7 @@ type bundleActor struct {
 	// wanted are the workers of the latest order.
 	wanted  []*pb.WorkerOrder
 	workers map[workerKey]*supervised
+	stores  stores
 }
 
 // supervised is a worker that the bundle has started, or has been told to stop before it could.
@@ -50,6 +51,7 @@ func (a *bundleActor) Receive(ctx actor.Context) {
 	case *pb.BundleOrder:
 		if !a.evicted {
 			a.wanted = m.Workers
+			a.stores.reconcile(m.Stores)
 		}
 	case grant:
 		a.held = true
@@ -62,6 +64,7 @@ func (a *bundleActor) Receive(ctx actor.Context) {
 	case *actor.Stopping:
 		a.wanted = nil
 		a.dismiss()
+		a.stores.reconcile(nil)
 		return
 	default:
 		return
@@ -74,7 +77,7 @@ func (a *bundleActor) Receive(ctx actor.Context) {
 		}
 		return
 	}
-	report := &pb.BundleReport{Id: a.id, Held: a.held}
+	report := &pb.BundleReport{Id: a.id, Held: a.held, Stores: a.stores.reports}
 	for _, order := range a.wanted {
 		// One that is no longer wanted may be an earlier generation of this one, on the same GPU.
 		if worker := a.reconcile(ctx, order, a.held && !lingering); worker != nil {

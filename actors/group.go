@@ -64,14 +64,16 @@ func (a *groupActor) step(ctx actor.Context) {
 	var title string
 	a.config.Ledger.View(func(s *ledger.State) {
 		if group := s.Groups[a.id]; group != nil && group.State != pb.Group_REMOVED {
-			next, orders, fence, title = a.next(ctx, group), ordersFor(group), a.fence(s), s.Title(group)
+			next, orders, fence, title = a.next(ctx, group), ordersFor(group, s.Nodes), a.fence(s), s.Title(group)
 		}
 	})
 	for _, o := range orders {
 		to := a.linkTo(o.node)
 		if last := a.sent[o.Id.Index]; to != nil && (last.on != to || !proto.Equal(last.order, o.BundleOrder)) {
 			a.sent[o.Id.Index] = sentOrder{to, o.BundleOrder}
-			ctx.Request(to.PID(nodeID), &pb.BundleOrder{Fence: fence, Id: o.Id, Gpus: o.Gpus, GpuShare: o.GpuShare, Accelerator: o.Accelerator, Workers: o.Workers})
+			ctx.Request(to.PID(nodeID), &pb.BundleOrder{
+				Fence: fence, Id: o.Id, Gpus: o.Gpus, GpuShare: o.GpuShare, Accelerator: o.Accelerator, Workers: o.Workers, Stores: o.Stores,
+			})
 		}
 	}
 	if next != nil && a.commit(next) && next.GetEvictGroup() != nil {

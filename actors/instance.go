@@ -106,6 +106,9 @@ func (g gang) advance() *pb.Instance {
 			next.State, next.Eviction = pb.Instance_STOPPING, ""
 		}
 	}
+	if next.State == pb.Instance_RUNNING && g.awaitsStore(next) {
+		next.Store = g.findStore()
+	}
 	if next.State == pb.Instance_STOPPING && !slices.ContainsFunc(next.Workers, ledger.Running) {
 		g.conclude(next)
 	}
@@ -119,7 +122,7 @@ func (g gang) start(next *pb.Instance) {
 	case g.anyBundle((*pb.Bundle).GetRemoved):
 		next.State, next.Failure, next.Eviction = pb.Instance_STOPPED, nil, ledger.Shrunk
 	case !g.role.Gated && !g.retiring() && g.group.State != pb.Group_PENDING && g.placed():
-		next.State, next.Workers = pb.Instance_RUNNING, nil
+		next.State, next.Workers, next.Store = pb.Instance_RUNNING, nil, nil
 		next.Generation++
 		for _, b := range g.bundles() {
 			bundle := g.group.Bundles[b]

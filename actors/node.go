@@ -28,6 +28,8 @@ type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Rea
 type NodeConfig struct {
 	Self *pb.Node
 	Run  RunFunc
+	// OpenStore opens what an order asks for. It is called by an actor, so it must not wait for long.
+	OpenStore func(*pb.StoreOrder) Store
 	// Hold, if set, is called as a bundle of a group arrives, and what it returns when that is gone.
 	Hold func(group string) (release func())
 	// Welcomed is called with the cluster's heads each time that a leader admits the node.
@@ -215,6 +217,7 @@ func (a *nodeActor) obey(ctx actor.Context, order *pb.BundleOrder) {
 			t.release = a.config.Hold(order.Id.Group)
 		}
 		bundle := &bundleActor{id: order.Id, held: a.tenants.offer(t, a.faults()), run: a.config.Run, workers: map[workerKey]*supervised{}}
+		bundle.stores = stores{open: a.config.OpenStore, hosted: map[workerKey]Store{}}
 		t.pid = spawn(ctx, "bundle", func() actor.Actor { return bundle })
 		a.tenants.add(t)
 	} else if order.Fence.Index < t.order.Fence.Index {

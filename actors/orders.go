@@ -2,6 +2,7 @@ package actors
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/ledger"
@@ -19,7 +20,7 @@ type nodeOrder struct {
 }
 
 // ordersFor returns what each bundle that is on a live node should be.
-func ordersFor(group *pb.Group) []nodeOrder {
+func ordersFor(group *pb.Group, nodes map[string]*pb.Node) []nodeOrder {
 	orders := make([]nodeOrder, len(group.Bundles))
 	for i, bundle := range group.Bundles {
 		if ledger.Held(bundle) {
@@ -30,7 +31,12 @@ func ordersFor(group *pb.Group) []nodeOrder {
 			}}
 		}
 	}
+	hosts := sync.OnceValue(func() string { return hostsOf(group, nodes) })
 	for _, role := range group.Roles {
+		for bundle, store := range storeOrders(group, role) {
+			store.GroupHosts = hosts()
+			orders[bundle].Stores = append(orders[bundle].Stores, store)
+		}
 		for i := range role.Instances {
 			for _, worker := range (gang{group: group, role: role, index: i}).orders() {
 				order := orders[worker.Bundle]
@@ -45,6 +51,7 @@ func ordersFor(group *pb.Group) []nodeOrder {
 func (g gang) orders() (orders []*pb.WorkerOrder) {
 	instance, spec := g.instance(), g.role.Spec
 	var seats []seat
+	var worlds int
 	for position, worker := range instance.Workers {
 		b := g.bundles()[position]
 		bundle := g.group.Bundles[b]
@@ -55,8 +62,11 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 			orders = append(orders, &pb.WorkerOrder{Id: g.workerID(position), Bundle: b, Stop: true})
 			continue
 		}
+		if g.awaitsStore(instance) {
+			continue
+		}
 		if seats == nil {
-			seats = g.seats()
+			seats, worlds = g.seats()
 		}
 		rank, worldSize := g.rank(position)
 		order := &pb.WorkerOrder{
@@ -66,9 +76,11 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 			LocalRank: uint32(seats[position].rank), LocalWorldSize: uint32(seats[position].size),
 			Gpus: bundle.Gpus, VisibleGpus: seats[position].visible,
 			Accelerator: ledger.Accelerator(g.group, int(b)), Nics: bundle.Nics, Namespace: g.group.Request.Namespace,
+			Store: instance.Store, Restarts: instance.Restarts, MaxRestarts: spec.MaxRestarts,
+			GroupRank: uint32(rank), GroupWorldSize: uint32(worldSize),
 		}
 		if !g.hostsActors() {
-			order.Instance = uint32(g.index)
+			order.Instance, order.GroupRank, order.GroupWorldSize = uint32(g.index), uint32(seats[position].world), uint32(worlds)
 		}
 		orders = append(orders, order)
 	}
@@ -79,19 +91,21 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 type seat struct {
 	rank, size int
 	visible    []uint32
+	// world numbers its local world, in the order of their first ranks.
+	world int
 }
 
 // seats keeps the rule that cuda:LOCAL_RANK is a worker's own GPU. Commands with
 // one GPU each see those of their neighbours too, in rank order, as under torchrun.
 // Any other worker with GPUs sees only its own, and is alone in its local world.
 // That includes two that share a device, since CUDA refuses a list that repeats one.
-func (g gang) seats() []seat {
+func (g gang) seats() (seats []seat, worlds int) {
 	neighbours := map[string][]int{}
 	for position, worker := range g.instance().Workers {
 		neighbours[worker.Node] = append(neighbours[worker.Node], position)
 	}
 	gpusOf := func(position int) []uint32 { return g.group.Bundles[g.bundles()[position]].Gpus }
-	seats := make([]seat, len(g.bundles()))
+	seats = make([]seat, len(g.bundles()))
 	for _, positions := range neighbours {
 		var all []uint32
 		for _, position := range positions {
@@ -101,12 +115,20 @@ func (g gang) seats() []seat {
 		oneEach := distinct == len(positions) && !slices.ContainsFunc(positions, func(position int) bool { return len(gpusOf(position)) != 1 })
 		together := len(all) == 0 || oneEach && g.role.Spec.Program.Visibility != pb.Program_OWN
 		for rank, position := range positions {
-			if seats[position] = (seat{0, 1, gpusOf(position)}); together {
-				seats[position] = seat{rank, len(positions), all}
+			if seats[position] = (seat{size: 1, visible: gpusOf(position)}); together {
+				seats[position] = seat{rank: rank, size: len(positions), visible: all}
 			}
 		}
 	}
-	return seats
+	for position, worker := range g.instance().Workers {
+		if seats[position].rank == 0 {
+			seats[position].world = worlds
+			worlds++
+		} else {
+			seats[position].world = seats[neighbours[worker.Node][0]].world
+		}
+	}
+	return seats, worlds
 }
 
 // backOff is the pause before an attempt that follows so many failures.

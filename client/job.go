@@ -34,6 +34,10 @@ var visibilities = map[job.Visibility]pb.Program_Visibility{
 	job.Instance: pb.Program_INSTANCE, job.Own: pb.Program_OWN, job.Unchanged: pb.Program_UNCHANGED,
 }
 
+var storeHosts = map[job.StoreHost]pb.Program_StoreHost{
+	"": pb.Program_NODE, job.NodeStore: pb.Program_NODE, job.Rank0Store: pb.Program_RANK0, job.NoStore: pb.Program_NOBODY,
+}
+
 // Submit ships a job's binaries and working folder, and queues it. It returns
 // once the job is stored, without waiting for a place. A job with no working
 // folder starts in this process's, on the nodes that have that path.
@@ -80,6 +84,7 @@ func (c *Client) Submit(ctx context.Context, spec job.Spec, opts ...JobOption) (
 func (c *Client) roleRecord(ctx context.Context, role job.RoleLayout) (*pb.RoleSpec, error) {
 	program := &pb.Program{
 		Args: role.Command, Env: role.Env, Ports: role.Ports, ReadyPath: role.ReadyPath, Visibility: visibilities[role.VisibleDevices],
+		Store: storeHosts[role.Store], StoreAllow: role.StoreAllow,
 	}
 	if role.Binary != "" {
 		hash, err := c.shipBinary(ctx, role.Binary)

@@ -196,6 +196,8 @@ func describeWorker(status *pb.GroupStatus, role *pb.Role, index, rank int) Work
 		info.State = WorkerLost
 	case instance.State == pb.Instance_STOPPING || role.Stopping:
 		info.State, info.Reason = WorkerStopping, instance.Eviction
+	case program.Store != pb.Program_NOBODY && instance.Store == nil:
+		info.State, info.Reason = WorkerStarting, "waits for node "+instance.Workers[0].Node+" to open the rendezvous store"
 	case worker.State == pb.Worker_READY:
 		info.State, info.Address, info.Ports = WorkerReady, worker.Reach.GetHost(), map[string]int{}
 		for name, port := range worker.Reach.GetPorts() {

@@ -66,6 +66,12 @@ func WithUnchangedDevices() SpawnOption {
 	return func(o *spawnOptions) { o.role.VisibleDevices = job.Unchanged }
 }
 
+// WithStore says who hosts the store at the actors' MASTER_ADDR and MASTER_PORT, and
+// which addresses or networks it accepts beside the group's nodes. The default is job.NodeStore.
+func WithStore(host job.StoreHost, allow ...string) SpawnOption {
+	return func(o *spawnOptions) { o.role.Store, o.role.StoreAllow = host, allow }
+}
+
 // Spawn starts actors of a kind that this program has registered with package
 // worker, each in a process of its own: by default one in each bundle, ranked
 // in the order of the bundles. It returns when all are ready for calls. If one
@@ -150,6 +156,7 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 		Program: &pb.Program{
 			Args: role.Command, Actor: role.Name, Dir: workingDir(), Env: map[string]string{},
 			Visibility: visibilities[role.VisibleDevices], Mailbox: uint32(o.mailbox), Concurrency: uint32(o.concurrency),
+			Store: storeHosts[role.Store], StoreAllow: role.StoreAllow,
 		},
 	}
 	if o.name != nil {

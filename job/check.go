@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -16,8 +17,10 @@ var (
 	portName     = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,62}$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-	rankVariables = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
-	visibilities  = []string{string(Instance), string(Own), string(Unchanged)}
+	rankVariables  = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
+	storeVariables = []string{"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_USE_AGENT_STORE"}
+	storeHosts     = []string{string(NodeStore), string(Rank0Store), string(NoStore)}
+	visibilities   = []string{string(Instance), string(Own), string(Unchanged)}
 )
 
 // checkFields makes the checks that need no defaults, and no second role.
@@ -37,7 +40,7 @@ func (s Spec) checkFields() error {
 		if err := placement.CheckName(r.Name); err != nil {
 			return yamlfile.In("role", err, "roles", r.Name)
 		}
-		if err := cmp.Or(r.checkAmounts(), yamlfile.At(r.LabelSelector.Validate(), "label_selector"), r.checkProgram(), r.checkEnv(), r.checkPorts()); err != nil {
+		if err := cmp.Or(r.checkAmounts(), yamlfile.At(r.LabelSelector.Validate(), "label_selector"), r.checkProgram(), r.checkStore(), r.checkEnv(), r.checkPorts()); err != nil {
 			return r.blame(err)
 		}
 	}
@@ -84,6 +87,8 @@ func (r Role) checkEnv() error {
 			problem = "is not a variable's name; use letters, digits and _, and no digit first"
 		case slices.Contains(rankVariables, name):
 			problem = "is set by Muster for each worker; remove it"
+		case slices.Contains(storeVariables, name) && r.Store != NoStore:
+			problem = "is set by Muster for the rendezvous store; remove it, and choose who hosts that with store: node or rank0, or else set store: none"
 		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable:
 			problem = "starts with MUSTER_, like the variables that Muster sets; choose another name"
 		case selectsDevices(name) && r.VisibleDevices != Unchanged:
@@ -94,6 +99,22 @@ func (r Role) checkEnv() error {
 			continue
 		}
 		return yamlfile.At(yamlfile.Invalidf("env: %s %s", yamlfile.Quote(name), problem), "env", name)
+	}
+	return nil
+}
+
+func (r Role) checkStore() error {
+	if host := string(r.Store); host != "" && !slices.Contains(storeHosts, host) {
+		return invalid("store", "store is %s; %s", yamlfile.Quote(host), yamlfile.Suggest(host, storeHosts, "choices"))
+	}
+	if len(r.StoreAllow) > 0 && cmp.Or(r.Store, NodeStore) != NodeStore {
+		return invalid("store_allow", "store_allow has no effect with store: %s, since only a node's store checks who connects; remove one", r.Store)
+	}
+	for i, text := range r.StoreAllow {
+		address, err := netip.ParseAddr(text)
+		if _, asNetwork := netip.ParsePrefix(text); asNetwork != nil && (err != nil || address.Zone() != "") {
+			return yamlfile.At(yamlfile.Invalidf("store_allow has %s; give an IP address, or a network such as 10.1.0.0/16", yamlfile.Quote(text)), "store_allow", i)
+		}
 	}
 	return nil
 }

@@ -102,7 +102,9 @@ func readRoles(v yamlfile.Value) ([]Role, error) {
 			"service":         yamlfile.Into(&r.Service, yamlfile.Value.Bool),
 			"min_instances":   yamlfile.Into(&r.MinInstances, yamlfile.Value.Count),
 			"max_restarts":    yamlfile.Into(&r.MaxRestarts, yamlfile.Value.Int),
-			"visible_devices": yamlfile.Into(&r.VisibleDevices, readVisibility),
+			"visible_devices": yamlfile.Into(&r.VisibleDevices, readChoice[Visibility]),
+			"store":           yamlfile.Into(&r.Store, readChoice[StoreHost]),
+			"store_allow":     yamlfile.Into(&r.StoreAllow, yamlfile.Value.Texts),
 		})
 		if err != nil {
 			return nil, err
@@ -120,9 +122,9 @@ func readResources(v yamlfile.Value) (placement.Resources, error) {
 	return resources, err
 }
 
-func readVisibility(v yamlfile.Value) (Visibility, error) {
+func readChoice[T ~string](v yamlfile.Value) (T, error) {
 	text, err := v.Text()
-	return Visibility(strings.ToLower(strings.TrimSpace(text))), err
+	return T(strings.ToLower(strings.TrimSpace(text))), err
 }
 
 // plainWords matches a command line that means the same split at its spaces, and

@@ -81,7 +81,26 @@ type Role struct {
 	MaxRestarts int
 	// VisibleDevices says which GPUs a worker sees. The default is Instance.
 	VisibleDevices Visibility
+	// Store says who hosts each instance's rendezvous store. The default is NodeStore.
+	Store StoreHost
+	// StoreAllow lists IP addresses, and networks such as 10.1.0.0/16, that a
+	// NodeStore accepts beside the job's nodes.
+	StoreAllow []string
 }
+
+// A StoreHost says who hosts the c10d store at a worker's MASTER_ADDR and
+// MASTER_PORT. The empty StoreHost means NodeStore.
+type StoreHost string
+
+const (
+	// NodeStore has rank 0's node host it, as torchrun's agent does. It listens before any rank starts.
+	NodeStore StoreHost = "node"
+	// Rank0Store only keeps the port, for rank 0 to listen on. With a NodeStore,
+	// torch 2.10 hosts no store at all, not even that of a side group over tcp://.
+	Rank0Store StoreHost = "rank0"
+	// NoStore leaves MASTER_ADDR, MASTER_PORT and torchrun's other variables alone.
+	NoStore StoreHost = "none"
+)
 
 // A Visibility says how a worker's CUDA_VISIBLE_DEVICES, or another accelerator's
 // variable, is set. The empty Visibility means Instance.

@@ -19,7 +19,8 @@ import (
 
 const runHelp = `Run a command as a gang of workers, and stream their lines, each behind its rank.
 
-Each worker gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE and CUDA_VISIBLE_DEVICES.
+Each worker gets CUDA_VISIBLE_DEVICES and torchrun's variables: RANK, WORLD_SIZE, LOCAL_RANK
+and the rest, with a store that already listens at MASTER_ADDR and MASTER_PORT.
 When one fails, the others are stopped, and the exit code is that worker's. The job
 ends with this command, unless it is detached. Amounts are for each worker.`
 
@@ -76,6 +77,8 @@ func (a *app) runCommand() *cobra.Command {
 	set.StringVar(&f.spec.WorkingDir, "working-dir", "", "ship `DIR`, and start in it (default: the present folder, on nodes that have that path)")
 	set.StringArrayVar(&f.env, "env", nil, "variable for the workers, as `NAME=VALUE`; may be repeated")
 	set.StringVar((*string)(&f.role.VisibleDevices), "visible-devices", "instance", "`GPUS` that a worker sees: instance (the gang's on its node), own or unchanged")
+	set.StringVar((*string)(&f.role.Store), "store", "node", "`WHO` hosts the rendezvous store: node (rank 0's), rank0 (for tcp:// side groups on torch 2.10) or none")
+	set.StringSliceVar(&f.role.StoreAllow, "store-allow", nil, "`IP[/BITS]` that the store accepts beside the job's nodes; may be repeated")
 	return a.withJSON(command)
 }
 

@@ -57,8 +57,8 @@ func main() {
 	set.StringVar(&f.Listen, "listen", "", "`IP:PORT` to listen on, TCP and UDP (default: a free port on the address that reaches the head)")
 	f.Add(command)
 	f.addInventory(command)
-	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights and KV cache (default: that of --listen)")
-	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers may listen on (default: any)")
+	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights, KV cache, NCCL and Gloo (default: that of --listen)")
+	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers and their stores may listen on (default: any)")
 	set.DurationVar(&f.stopGrace, "stop-grace", timing.Default().Stop, "time between a worker's SIGTERM and its SIGKILL")
 	cli.Main(command)
 }

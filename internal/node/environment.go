@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/attach"
@@ -9,11 +10,11 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// environment returns a worker's variables: the node's own, then the role's, then Muster's. The last of a name wins.
-func (l *launch) environment(inherited []string, dir string, reach *pb.Reach) []string {
+// environment returns a worker's variables: defaults, the node's own, then the role's, then Muster's. The last of a name wins.
+func (l *launch) environment(inherited []string, dir, errorFile string, reach *pb.Reach) []string {
 	order, program := l.order, l.order.Program
 	// Python holds back what it prints into a pipe, and the log would lag behind.
-	env := []string{"PYTHONUNBUFFERED=1"}
+	env := slices.Concat([]string{"PYTHONUNBUFFERED=1"}, l.socketVariables, torchDefaults(order))
 	set := func(name string, value any) { env = append(env, fmt.Sprintf("%s=%v", name, value)) }
 	for _, variable := range inherited {
 		// The token is given out only against a ticket. NODE_RANK is the machine's place
@@ -33,6 +34,7 @@ func (l *launch) environment(inherited []string, dir string, reach *pb.Reach) []
 	set("LOCAL_RANK", order.LocalRank)
 	set("LOCAL_WORLD_SIZE", order.LocalWorldSize)
 	l.showDevices(env, set)
+	showStore(order, errorFile, set)
 
 	set("MUSTER_ADDRESS", strings.Join(l.knownHeads(), ","))
 	set("MUSTER_NODE", l.Name)

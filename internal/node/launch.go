@@ -42,7 +42,9 @@ func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(
 
 	var exit *pb.Exit
 	var err error
-	if order.Program.Actor != "" && order.Program.Binary == "" && n.HostActor != nil {
+	if problem := order.Store.GetError(); problem != "" {
+		exit = &pb.Exit{Code: 1, Cause: problem, Unstartable: true}
+	} else if order.Program.Actor != "" && order.Program.Binary == "" && n.HostActor != nil {
 		exit = l.runInProcess(ctx)
 	} else if exit, err = l.runProcess(ctx); err != nil {
 		exit = &pb.Exit{Code: 1, Cause: err.Error(), Unstartable: true}
@@ -97,7 +99,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 		defer port.Release()
 		reach.Ports[name] = uint32(port.Number())
 	}
-	command.Env = l.environment(os.Environ(), command.Dir, reach)
+	command.Env = l.environment(os.Environ(), command.Dir, l.errorFile(w), reach)
 
 	from := joblog.Line{Group: order.Id.Group, Role: order.Role, Instance: int(order.Instance), Rank: int(order.Rank), Generation: order.Id.Generation}
 	stdout := w.log.Writer(from)

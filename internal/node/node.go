@@ -86,6 +86,8 @@ type node struct {
 	downloading *semaphore.Weighted
 	lifeline    *os.File
 	health      *health
+	// socketVariables tell NCCL and Gloo the data interface, as NAME=VALUE.
+	socketVariables []string
 	// heads is what the last leader listed; nil until one has admitted the node.
 	heads atomic.Pointer[[]string]
 	// leader is the link to the head that the node follows, or is trying. It may be nil.
@@ -165,6 +167,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		return err
 	}
 	defer packets.Close()
+	n.surveyInterfaces()
 	port := mux.Serve(socket, n.dialer.Keys, n.Log, mux.Gossip, mux.RPC)
 	defer port.Close()
 	n.self.Generation = cluster.NewGeneration()
@@ -183,7 +186,9 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	n.health = &health{examine: n.Examine, report: n.failGPU, patience: n.Timing.Link}
 	n.system = link.NewSystem(n.Log, n.Timing.Link)
 	defer n.system.Close()
-	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{Self: n.self, Run: n.runWorker, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail})
+	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{
+		Self: n.self, Run: n.runWorker, OpenStore: n.openStore, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail,
+	})
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func (x Value_Encoding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Value_Encoding.Descriptor instead.
 func (Value_Encoding) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{13, 0}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Reply_Status int32
@@ -121,7 +121,7 @@ func (x Reply_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reply_Status.Descriptor instead.
 func (Reply_Status) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16, 0}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // Fence says who gave an order, and when. A node refuses foreign and older ones.
@@ -584,7 +584,8 @@ type BundleOrder struct {
 	GpuShare uint32         `protobuf:"varint,4,opt,name=gpu_share,json=gpuShare,proto3" json:"gpu_share,omitempty"`
 	Workers  []*WorkerOrder `protobuf:"bytes,5,rep,name=workers,proto3" json:"workers,omitempty"`
 	// The resource that gpus are devices of, if that is not GPU.
-	Accelerator   string `protobuf:"bytes,6,opt,name=accelerator,proto3" json:"accelerator,omitempty"`
+	Accelerator   string        `protobuf:"bytes,6,opt,name=accelerator,proto3" json:"accelerator,omitempty"`
+	Stores        []*StoreOrder `protobuf:"bytes,7,rep,name=stores,proto3" json:"stores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -661,6 +662,85 @@ func (x *BundleOrder) GetAccelerator() string {
 	return ""
 }
 
+func (x *BundleOrder) GetStores() []*StoreOrder {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+// StoreOrder has a bundle host a c10d store, or keep a port for its rank 0 to host one on.
+type StoreOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of rank 0. A spawn's store outlasts its actors' restarts, and has generation 0.
+	Id   *WorkerId         `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Host Program_StoreHost `protobuf:"varint,2,opt,name=host,proto3,enum=muster.v1.Program_StoreHost" json:"host,omitempty"`
+	// The addresses of the group's nodes, with spaces. Orders are compared at every
+	// step, and one shared text costs far less to compare than a list.
+	GroupHosts    string   `protobuf:"bytes,3,opt,name=group_hosts,json=groupHosts,proto3" json:"group_hosts,omitempty"`
+	Allow         []string `protobuf:"bytes,4,rep,name=allow,proto3" json:"allow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreOrder) Reset() {
+	*x = StoreOrder{}
+	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreOrder) ProtoMessage() {}
+
+func (x *StoreOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreOrder.ProtoReflect.Descriptor instead.
+func (*StoreOrder) Descriptor() ([]byte, []int) {
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *StoreOrder) GetId() *WorkerId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *StoreOrder) GetHost() Program_StoreHost {
+	if x != nil {
+		return x.Host
+	}
+	return Program_NOBODY
+}
+
+func (x *StoreOrder) GetGroupHosts() string {
+	if x != nil {
+		return x.GroupHosts
+	}
+	return ""
+}
+
+func (x *StoreOrder) GetAllow() []string {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
 type WorkerOrder struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    *WorkerId              `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -687,6 +767,12 @@ type WorkerOrder struct {
 	Nics        []string `protobuf:"bytes,17,rep,name=nics,proto3" json:"nics,omitempty"`
 	// That of its spawn, if any.
 	PublicName string `protobuf:"bytes,18,opt,name=public_name,json=publicName,proto3" json:"public_name,omitempty"`
+	Store      *Store `protobuf:"bytes,19,opt,name=store,proto3" json:"store,omitempty"`
+	// The place of its local world among those of its instance, and their number.
+	GroupRank      uint32 `protobuf:"varint,20,opt,name=group_rank,json=groupRank,proto3" json:"group_rank,omitempty"`
+	GroupWorldSize uint32 `protobuf:"varint,21,opt,name=group_world_size,json=groupWorldSize,proto3" json:"group_world_size,omitempty"`
+	Restarts       uint32 `protobuf:"varint,22,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	MaxRestarts    uint32 `protobuf:"varint,23,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
 	// That of its group.
 	Namespace     string `protobuf:"bytes,30,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -695,7 +781,7 @@ type WorkerOrder struct {
 
 func (x *WorkerOrder) Reset() {
 	*x = WorkerOrder{}
-	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	mi := &file_muster_v1_actors_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +793,7 @@ func (x *WorkerOrder) String() string {
 func (*WorkerOrder) ProtoMessage() {}
 
 func (x *WorkerOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	mi := &file_muster_v1_actors_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +806,7 @@ func (x *WorkerOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerOrder.ProtoReflect.Descriptor instead.
 func (*WorkerOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkerOrder) GetId() *WorkerId {
@@ -849,6 +935,41 @@ func (x *WorkerOrder) GetPublicName() string {
 	return ""
 }
 
+func (x *WorkerOrder) GetStore() *Store {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
+func (x *WorkerOrder) GetGroupRank() uint32 {
+	if x != nil {
+		return x.GroupRank
+	}
+	return 0
+}
+
+func (x *WorkerOrder) GetGroupWorldSize() uint32 {
+	if x != nil {
+		return x.GroupWorldSize
+	}
+	return 0
+}
+
+func (x *WorkerOrder) GetRestarts() uint32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *WorkerOrder) GetMaxRestarts() uint32 {
+	if x != nil {
+		return x.MaxRestarts
+	}
+	return 0
+}
+
 func (x *WorkerOrder) GetNamespace() string {
 	if x != nil {
 		return x.Namespace
@@ -866,7 +987,7 @@ type BundleRelease struct {
 
 func (x *BundleRelease) Reset() {
 	*x = BundleRelease{}
-	mi := &file_muster_v1_actors_proto_msgTypes[10]
+	mi := &file_muster_v1_actors_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +999,7 @@ func (x *BundleRelease) String() string {
 func (*BundleRelease) ProtoMessage() {}
 
 func (x *BundleRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[10]
+	mi := &file_muster_v1_actors_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1012,7 @@ func (x *BundleRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleRelease.ProtoReflect.Descriptor instead.
 func (*BundleRelease) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *BundleRelease) GetFence() *Fence {
@@ -915,13 +1036,14 @@ type BundleReport struct {
 	// The earlier users of its devices are gone.
 	Held          bool            `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
 	Workers       []*WorkerReport `protobuf:"bytes,3,rep,name=workers,proto3" json:"workers,omitempty"`
+	Stores        []*StoreReport  `protobuf:"bytes,4,rep,name=stores,proto3" json:"stores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BundleReport) Reset() {
 	*x = BundleReport{}
-	mi := &file_muster_v1_actors_proto_msgTypes[11]
+	mi := &file_muster_v1_actors_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1055,7 @@ func (x *BundleReport) String() string {
 func (*BundleReport) ProtoMessage() {}
 
 func (x *BundleReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[11]
+	mi := &file_muster_v1_actors_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1068,7 @@ func (x *BundleReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleReport.ProtoReflect.Descriptor instead.
 func (*BundleReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BundleReport) GetId() *BundleId {
@@ -970,6 +1092,65 @@ func (x *BundleReport) GetWorkers() []*WorkerReport {
 	return nil
 }
 
+func (x *BundleReport) GetStores() []*StoreReport {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+type StoreReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            *WorkerId              `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Store         *Store                 `protobuf:"bytes,2,opt,name=store,proto3" json:"store,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreReport) Reset() {
+	*x = StoreReport{}
+	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreReport) ProtoMessage() {}
+
+func (x *StoreReport) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreReport.ProtoReflect.Descriptor instead.
+func (*StoreReport) Descriptor() ([]byte, []int) {
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *StoreReport) GetId() *WorkerId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *StoreReport) GetStore() *Store {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
 type WorkerReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    *WorkerId              `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -983,7 +1164,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_muster_v1_actors_proto_msgTypes[12]
+	mi := &file_muster_v1_actors_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1176,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[12]
+	mi := &file_muster_v1_actors_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1189,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WorkerReport) GetId() *WorkerId {
@@ -1044,7 +1225,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	mi := &file_muster_v1_actors_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1237,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	mi := &file_muster_v1_actors_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1250,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Value) GetType() string {
@@ -1105,7 +1286,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_muster_v1_actors_proto_msgTypes[14]
+	mi := &file_muster_v1_actors_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1298,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[14]
+	mi := &file_muster_v1_actors_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1311,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Call) GetRequest() *Value {
@@ -1156,7 +1337,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_actors_proto_msgTypes[15]
+	mi := &file_muster_v1_actors_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1349,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[15]
+	mi := &file_muster_v1_actors_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1362,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{17}
 }
 
 type Reply struct {
@@ -1196,7 +1377,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_muster_v1_actors_proto_msgTypes[16]
+	mi := &file_muster_v1_actors_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1389,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[16]
+	mi := &file_muster_v1_actors_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1402,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reply) GetStatus() Reply_Status {
@@ -1292,14 +1473,22 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\tGpusEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x06\n" +
-	"\x04Ping\"\xdf\x01\n" +
+	"\x04Ping\"\x8e\x02\n" +
 	"\vBundleOrder\x12&\n" +
 	"\x05fence\x18\x01 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12#\n" +
 	"\x02id\x18\x02 \x01(\v2\x13.muster.v1.BundleIdR\x02id\x12\x12\n" +
 	"\x04gpus\x18\x03 \x03(\rR\x04gpus\x12\x1b\n" +
 	"\tgpu_share\x18\x04 \x01(\rR\bgpuShare\x120\n" +
 	"\aworkers\x18\x05 \x03(\v2\x16.muster.v1.WorkerOrderR\aworkers\x12 \n" +
-	"\vaccelerator\x18\x06 \x01(\tR\vaccelerator\"\xa3\x04\n" +
+	"\vaccelerator\x18\x06 \x01(\tR\vaccelerator\x12-\n" +
+	"\x06stores\x18\a \x03(\v2\x15.muster.v1.StoreOrderR\x06stores\"\x9a\x01\n" +
+	"\n" +
+	"StoreOrder\x12#\n" +
+	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x120\n" +
+	"\x04host\x18\x02 \x01(\x0e2\x1c.muster.v1.Program.StoreHostR\x04host\x12\x1f\n" +
+	"\vgroup_hosts\x18\x03 \x01(\tR\n" +
+	"groupHosts\x12\x14\n" +
+	"\x05allow\x18\x04 \x03(\tR\x05allow\"\xd3\x05\n" +
 	"\vWorkerOrder\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x12\x19\n" +
@@ -1322,15 +1511,25 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\vaccelerator\x18\x10 \x01(\tR\vaccelerator\x12\x12\n" +
 	"\x04nics\x18\x11 \x03(\tR\x04nics\x12\x1f\n" +
 	"\vpublic_name\x18\x12 \x01(\tR\n" +
-	"publicName\x12\x1c\n" +
+	"publicName\x12&\n" +
+	"\x05store\x18\x13 \x01(\v2\x10.muster.v1.StoreR\x05store\x12\x1d\n" +
+	"\n" +
+	"group_rank\x18\x14 \x01(\rR\tgroupRank\x12(\n" +
+	"\x10group_world_size\x18\x15 \x01(\rR\x0egroupWorldSize\x12\x1a\n" +
+	"\brestarts\x18\x16 \x01(\rR\brestarts\x12!\n" +
+	"\fmax_restarts\x18\x17 \x01(\rR\vmaxRestarts\x12\x1c\n" +
 	"\tnamespace\x18\x1e \x01(\tR\tnamespace\"\\\n" +
 	"\rBundleRelease\x12&\n" +
 	"\x05fence\x18\x01 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12#\n" +
-	"\x02id\x18\x02 \x01(\v2\x13.muster.v1.BundleIdR\x02id\"z\n" +
+	"\x02id\x18\x02 \x01(\v2\x13.muster.v1.BundleIdR\x02id\"\xaa\x01\n" +
 	"\fBundleReport\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.BundleIdR\x02id\x12\x12\n" +
 	"\x04held\x18\x02 \x01(\bR\x04held\x121\n" +
-	"\aworkers\x18\x03 \x03(\v2\x17.muster.v1.WorkerReportR\aworkers\"\x80\x01\n" +
+	"\aworkers\x18\x03 \x03(\v2\x17.muster.v1.WorkerReportR\aworkers\x12.\n" +
+	"\x06stores\x18\x04 \x03(\v2\x16.muster.v1.StoreReportR\x06stores\"Z\n" +
+	"\vStoreReport\x12#\n" +
+	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12&\n" +
+	"\x05store\x18\x02 \x01(\v2\x10.muster.v1.StoreR\x05store\"\x80\x01\n" +
 	"\fWorkerReport\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12&\n" +
 	"\x05reach\x18\x02 \x01(\v2\x10.muster.v1.ReachR\x05reach\x12#\n" +
@@ -1371,62 +1570,73 @@ func file_muster_v1_actors_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_actors_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_muster_v1_actors_proto_goTypes = []any{
-	(Value_Encoding)(0),   // 0: muster.v1.Value.Encoding
-	(Reply_Status)(0),     // 1: muster.v1.Reply.Status
-	(*Fence)(nil),         // 2: muster.v1.Fence
-	(*BundleId)(nil),      // 3: muster.v1.BundleId
-	(*Register)(nil),      // 4: muster.v1.Register
-	(*Welcome)(nil),       // 5: muster.v1.Welcome
-	(*Refusal)(nil),       // 6: muster.v1.Refusal
-	(*Leave)(nil),         // 7: muster.v1.Leave
-	(*Faults)(nil),        // 8: muster.v1.Faults
-	(*Ping)(nil),          // 9: muster.v1.Ping
-	(*BundleOrder)(nil),   // 10: muster.v1.BundleOrder
-	(*WorkerOrder)(nil),   // 11: muster.v1.WorkerOrder
-	(*BundleRelease)(nil), // 12: muster.v1.BundleRelease
-	(*BundleReport)(nil),  // 13: muster.v1.BundleReport
-	(*WorkerReport)(nil),  // 14: muster.v1.WorkerReport
-	(*Value)(nil),         // 15: muster.v1.Value
-	(*Call)(nil),          // 16: muster.v1.Call
-	(*Cancel)(nil),        // 17: muster.v1.Cancel
-	(*Reply)(nil),         // 18: muster.v1.Reply
-	nil,                   // 19: muster.v1.Faults.GpusEntry
-	(*Node)(nil),          // 20: muster.v1.Node
-	(*WorkerId)(nil),      // 21: muster.v1.WorkerId
-	(*Program)(nil),       // 22: muster.v1.Program
-	(*Reach)(nil),         // 23: muster.v1.Reach
-	(*Exit)(nil),          // 24: muster.v1.Exit
+	(Value_Encoding)(0),    // 0: muster.v1.Value.Encoding
+	(Reply_Status)(0),      // 1: muster.v1.Reply.Status
+	(*Fence)(nil),          // 2: muster.v1.Fence
+	(*BundleId)(nil),       // 3: muster.v1.BundleId
+	(*Register)(nil),       // 4: muster.v1.Register
+	(*Welcome)(nil),        // 5: muster.v1.Welcome
+	(*Refusal)(nil),        // 6: muster.v1.Refusal
+	(*Leave)(nil),          // 7: muster.v1.Leave
+	(*Faults)(nil),         // 8: muster.v1.Faults
+	(*Ping)(nil),           // 9: muster.v1.Ping
+	(*BundleOrder)(nil),    // 10: muster.v1.BundleOrder
+	(*StoreOrder)(nil),     // 11: muster.v1.StoreOrder
+	(*WorkerOrder)(nil),    // 12: muster.v1.WorkerOrder
+	(*BundleRelease)(nil),  // 13: muster.v1.BundleRelease
+	(*BundleReport)(nil),   // 14: muster.v1.BundleReport
+	(*StoreReport)(nil),    // 15: muster.v1.StoreReport
+	(*WorkerReport)(nil),   // 16: muster.v1.WorkerReport
+	(*Value)(nil),          // 17: muster.v1.Value
+	(*Call)(nil),           // 18: muster.v1.Call
+	(*Cancel)(nil),         // 19: muster.v1.Cancel
+	(*Reply)(nil),          // 20: muster.v1.Reply
+	nil,                    // 21: muster.v1.Faults.GpusEntry
+	(*Node)(nil),           // 22: muster.v1.Node
+	(*WorkerId)(nil),       // 23: muster.v1.WorkerId
+	(Program_StoreHost)(0), // 24: muster.v1.Program.StoreHost
+	(*Program)(nil),        // 25: muster.v1.Program
+	(*Store)(nil),          // 26: muster.v1.Store
+	(*Reach)(nil),          // 27: muster.v1.Reach
+	(*Exit)(nil),           // 28: muster.v1.Exit
 }
 var file_muster_v1_actors_proto_depIdxs = []int32{
-	20, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
+	22, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
 	3,  // 1: muster.v1.Register.bundles:type_name -> muster.v1.BundleId
 	2,  // 2: muster.v1.Register.fence:type_name -> muster.v1.Fence
 	2,  // 3: muster.v1.Welcome.fence:type_name -> muster.v1.Fence
 	3,  // 4: muster.v1.Welcome.release:type_name -> muster.v1.BundleId
-	19, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
+	21, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
 	2,  // 6: muster.v1.BundleOrder.fence:type_name -> muster.v1.Fence
 	3,  // 7: muster.v1.BundleOrder.id:type_name -> muster.v1.BundleId
-	11, // 8: muster.v1.BundleOrder.workers:type_name -> muster.v1.WorkerOrder
-	21, // 9: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
-	22, // 10: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
-	2,  // 11: muster.v1.BundleRelease.fence:type_name -> muster.v1.Fence
-	3,  // 12: muster.v1.BundleRelease.id:type_name -> muster.v1.BundleId
-	3,  // 13: muster.v1.BundleReport.id:type_name -> muster.v1.BundleId
-	14, // 14: muster.v1.BundleReport.workers:type_name -> muster.v1.WorkerReport
-	21, // 15: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
-	23, // 16: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
-	24, // 17: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
-	0,  // 18: muster.v1.Value.encoding:type_name -> muster.v1.Value.Encoding
-	15, // 19: muster.v1.Call.request:type_name -> muster.v1.Value
-	1,  // 20: muster.v1.Reply.status:type_name -> muster.v1.Reply.Status
-	15, // 21: muster.v1.Reply.result:type_name -> muster.v1.Value
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	12, // 8: muster.v1.BundleOrder.workers:type_name -> muster.v1.WorkerOrder
+	11, // 9: muster.v1.BundleOrder.stores:type_name -> muster.v1.StoreOrder
+	23, // 10: muster.v1.StoreOrder.id:type_name -> muster.v1.WorkerId
+	24, // 11: muster.v1.StoreOrder.host:type_name -> muster.v1.Program.StoreHost
+	23, // 12: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
+	25, // 13: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
+	26, // 14: muster.v1.WorkerOrder.store:type_name -> muster.v1.Store
+	2,  // 15: muster.v1.BundleRelease.fence:type_name -> muster.v1.Fence
+	3,  // 16: muster.v1.BundleRelease.id:type_name -> muster.v1.BundleId
+	3,  // 17: muster.v1.BundleReport.id:type_name -> muster.v1.BundleId
+	16, // 18: muster.v1.BundleReport.workers:type_name -> muster.v1.WorkerReport
+	15, // 19: muster.v1.BundleReport.stores:type_name -> muster.v1.StoreReport
+	23, // 20: muster.v1.StoreReport.id:type_name -> muster.v1.WorkerId
+	26, // 21: muster.v1.StoreReport.store:type_name -> muster.v1.Store
+	23, // 22: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
+	27, // 23: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
+	28, // 24: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
+	0,  // 25: muster.v1.Value.encoding:type_name -> muster.v1.Value.Encoding
+	17, // 26: muster.v1.Call.request:type_name -> muster.v1.Value
+	1,  // 27: muster.v1.Reply.status:type_name -> muster.v1.Reply.Status
+	17, // 28: muster.v1.Reply.result:type_name -> muster.v1.Value
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_actors_proto_init() }
@@ -1441,7 +1651,7 @@ func file_muster_v1_actors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_actors_proto_rawDesc), len(file_muster_v1_actors_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

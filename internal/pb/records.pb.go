@@ -176,6 +176,56 @@ func (Program_Visibility) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_records_proto_rawDescGZIP(), []int{11, 0}
 }
 
+// Who hosts the c10d store of an instance or a spawn.
+type Program_StoreHost int32
+
+const (
+	Program_NOBODY Program_StoreHost = 0
+	Program_NODE   Program_StoreHost = 1
+	Program_RANK0  Program_StoreHost = 2
+)
+
+// Enum value maps for Program_StoreHost.
+var (
+	Program_StoreHost_name = map[int32]string{
+		0: "NOBODY",
+		1: "NODE",
+		2: "RANK0",
+	}
+	Program_StoreHost_value = map[string]int32{
+		"NOBODY": 0,
+		"NODE":   1,
+		"RANK0":  2,
+	}
+)
+
+func (x Program_StoreHost) Enum() *Program_StoreHost {
+	p := new(Program_StoreHost)
+	*p = x
+	return p
+}
+
+func (x Program_StoreHost) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Program_StoreHost) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_records_proto_enumTypes[3].Descriptor()
+}
+
+func (Program_StoreHost) Type() protoreflect.EnumType {
+	return &file_muster_v1_records_proto_enumTypes[3]
+}
+
+func (x Program_StoreHost) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Program_StoreHost.Descriptor instead.
+func (Program_StoreHost) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{11, 1}
+}
+
 type Instance_State int32
 
 const (
@@ -221,11 +271,11 @@ func (x Instance_State) String() string {
 }
 
 func (Instance_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_records_proto_enumTypes[3].Descriptor()
+	return file_muster_v1_records_proto_enumTypes[4].Descriptor()
 }
 
 func (Instance_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_records_proto_enumTypes[3]
+	return &file_muster_v1_records_proto_enumTypes[4]
 }
 
 func (x Instance_State) Number() protoreflect.EnumNumber {
@@ -277,11 +327,11 @@ func (x Worker_State) String() string {
 }
 
 func (Worker_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_records_proto_enumTypes[4].Descriptor()
+	return file_muster_v1_records_proto_enumTypes[5].Descriptor()
 }
 
 func (Worker_State) Type() protoreflect.EnumType {
-	return &file_muster_v1_records_proto_enumTypes[4]
+	return &file_muster_v1_records_proto_enumTypes[5]
 }
 
 func (x Worker_State) Number() protoreflect.EnumNumber {
@@ -290,7 +340,7 @@ func (x Worker_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Worker_State.Descriptor instead.
 func (Worker_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{15, 0}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Job_Outcome int32
@@ -329,11 +379,11 @@ func (x Job_Outcome) String() string {
 }
 
 func (Job_Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_v1_records_proto_enumTypes[5].Descriptor()
+	return file_muster_v1_records_proto_enumTypes[6].Descriptor()
 }
 
 func (Job_Outcome) Type() protoreflect.EnumType {
-	return &file_muster_v1_records_proto_enumTypes[5]
+	return &file_muster_v1_records_proto_enumTypes[6]
 }
 
 func (x Job_Outcome) Number() protoreflect.EnumNumber {
@@ -342,7 +392,7 @@ func (x Job_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Job_Outcome.Descriptor instead.
 func (Job_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{20, 0}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Node struct {
@@ -359,7 +409,9 @@ type Node struct {
 	Gpus      []*Gpu             `protobuf:"bytes,8,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	Wiring    *Wiring            `protobuf:"bytes,9,opt,name=wiring,proto3" json:"wiring,omitempty"`
 	// The NODE_RANK of its environment.
-	NodeRank      *int32 `protobuf:"varint,10,opt,name=node_rank,json=nodeRank,proto3,oneof" json:"node_rank,omitempty"`
+	NodeRank *int32 `protobuf:"varint,10,opt,name=node_rank,json=nodeRank,proto3,oneof" json:"node_rank,omitempty"`
+	// The IP addresses that its workers' connections may come from.
+	Hosts         []string `protobuf:"bytes,11,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +514,13 @@ func (x *Node) GetNodeRank() int32 {
 		return *x.NodeRank
 	}
 	return 0
+}
+
+func (x *Node) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
 }
 
 // Wiring is a placement.Wiring.
@@ -1322,7 +1381,10 @@ type Program struct {
 	Visibility Program_Visibility `protobuf:"varint,9,opt,name=visibility,proto3,enum=muster.v1.Program_Visibility" json:"visibility,omitempty"`
 	Mailbox    uint32             `protobuf:"varint,10,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	// How many calls an actor runs at once; 0 means 1.
-	Concurrency   uint32 `protobuf:"varint,11,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	Concurrency uint32            `protobuf:"varint,11,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	Store       Program_StoreHost `protobuf:"varint,12,opt,name=store,proto3,enum=muster.v1.Program_StoreHost" json:"store,omitempty"`
+	// Addresses and networks that the store accepts beside the group's nodes.
+	StoreAllow    []string `protobuf:"bytes,13,rep,name=store_allow,json=storeAllow,proto3" json:"store_allow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1432,6 +1494,20 @@ func (x *Program) GetConcurrency() uint32 {
 		return x.Concurrency
 	}
 	return 0
+}
+
+func (x *Program) GetStore() Program_StoreHost {
+	if x != nil {
+		return x.Store
+	}
+	return Program_NOBODY
+}
+
+func (x *Program) GetStoreAllow() []string {
+	if x != nil {
+		return x.StoreAllow
+	}
+	return nil
 }
 
 // RoleSpec describes a role of a job, or the actors of one Spawn.
@@ -1681,7 +1757,9 @@ type Instance struct {
 	// Empty before the first start.
 	Workers []*Worker `protobuf:"bytes,5,rep,name=workers,proto3" json:"workers,omitempty"`
 	// Why the last attempt was told to stop, through no fault of its own.
-	Eviction      string `protobuf:"bytes,6,opt,name=eviction,proto3" json:"eviction,omitempty"`
+	Eviction string `protobuf:"bytes,6,opt,name=eviction,proto3" json:"eviction,omitempty"`
+	// Where the workers of this attempt meet. If the program has a store, they start once this is set.
+	Store         *Store `protobuf:"bytes,7,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1758,6 +1836,75 @@ func (x *Instance) GetEviction() string {
 	return ""
 }
 
+func (x *Instance) GetStore() *Store {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
+// Store says where a c10d store listens. It is empty for an actor that starts while its spawn has none.
+type Store struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Port  uint32                 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	// Why it could not be opened.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Store) Reset() {
+	*x = Store{}
+	mi := &file_muster_v1_records_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Store) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Store) ProtoMessage() {}
+
+func (x *Store) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_records_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Store.ProtoReflect.Descriptor instead.
+func (*Store) Descriptor() ([]byte, []int) {
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Store) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Store) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Store) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type Worker struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	State            Worker_State           `protobuf:"varint,1,opt,name=state,proto3,enum=muster.v1.Worker_State" json:"state,omitempty"`
@@ -1771,7 +1918,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_records_proto_msgTypes[15]
+	mi := &file_muster_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1930,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[15]
+	mi := &file_muster_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1943,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Worker) GetState() Worker_State {
@@ -1847,7 +1994,7 @@ type Reach struct {
 
 func (x *Reach) Reset() {
 	*x = Reach{}
-	mi := &file_muster_v1_records_proto_msgTypes[16]
+	mi := &file_muster_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +2006,7 @@ func (x *Reach) String() string {
 func (*Reach) ProtoMessage() {}
 
 func (x *Reach) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[16]
+	mi := &file_muster_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +2019,7 @@ func (x *Reach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reach.ProtoReflect.Descriptor instead.
 func (*Reach) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reach) GetHost() string {
@@ -1917,7 +2064,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_muster_v1_records_proto_msgTypes[17]
+	mi := &file_muster_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2076,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[17]
+	mi := &file_muster_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2089,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -2014,7 +2161,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_records_proto_msgTypes[18]
+	mi := &file_muster_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2173,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[18]
+	mi := &file_muster_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2186,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Failure) GetRole() string {
@@ -2090,7 +2237,7 @@ type WorkerId struct {
 
 func (x *WorkerId) Reset() {
 	*x = WorkerId{}
-	mi := &file_muster_v1_records_proto_msgTypes[19]
+	mi := &file_muster_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2249,7 @@ func (x *WorkerId) String() string {
 func (*WorkerId) ProtoMessage() {}
 
 func (x *WorkerId) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[19]
+	mi := &file_muster_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2262,7 @@ func (x *WorkerId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerId.ProtoReflect.Descriptor instead.
 func (*WorkerId) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WorkerId) GetGroup() string {
@@ -2163,7 +2310,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_muster_v1_records_proto_msgTypes[20]
+	mi := &file_muster_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2175,7 +2322,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[20]
+	mi := &file_muster_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2188,7 +2335,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_muster_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Job) GetId() string {
@@ -2243,7 +2390,7 @@ type Request_Bundle struct {
 
 func (x *Request_Bundle) Reset() {
 	*x = Request_Bundle{}
-	mi := &file_muster_v1_records_proto_msgTypes[23]
+	mi := &file_muster_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2402,7 @@ func (x *Request_Bundle) String() string {
 func (*Request_Bundle) ProtoMessage() {}
 
 func (x *Request_Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[23]
+	mi := &file_muster_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2443,7 @@ type Request_Role struct {
 
 func (x *Request_Role) Reset() {
 	*x = Request_Role{}
-	mi := &file_muster_v1_records_proto_msgTypes[24]
+	mi := &file_muster_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2455,7 @@ func (x *Request_Role) String() string {
 func (*Request_Role) ProtoMessage() {}
 
 func (x *Request_Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[24]
+	mi := &file_muster_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2354,7 +2501,7 @@ type Request_Set struct {
 
 func (x *Request_Set) Reset() {
 	*x = Request_Set{}
-	mi := &file_muster_v1_records_proto_msgTypes[25]
+	mi := &file_muster_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2513,7 @@ func (x *Request_Set) String() string {
 func (*Request_Set) ProtoMessage() {}
 
 func (x *Request_Set) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_records_proto_msgTypes[25]
+	mi := &file_muster_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2540,7 @@ var File_muster_v1_records_proto protoreflect.FileDescriptor
 
 const file_muster_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/records.proto\x12\tmuster.v1\"\xad\x04\n" +
+	"\x17muster/v1/records.proto\x12\tmuster.v1\"\xc3\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -2407,7 +2554,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x04gpus\x18\b \x03(\v2\x0e.muster.v1.GpuR\x04gpus\x12)\n" +
 	"\x06wiring\x18\t \x01(\v2\x11.muster.v1.WiringR\x06wiring\x12 \n" +
 	"\tnode_rank\x18\n" +
-	" \x01(\x05H\x00R\bnodeRank\x88\x01\x01\x1a<\n" +
+	" \x01(\x05H\x00R\bnodeRank\x88\x01\x01\x12\x14\n" +
+	"\x05hosts\x18\v \x03(\tR\x05hosts\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +
@@ -2515,7 +2663,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x04nics\x18\x05 \x03(\tR\x04nics\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\tR\aleaving\x12\x18\n" +
 	"\aremoved\x18\a \x01(\bR\aremoved\x12\x16\n" +
-	"\x06growth\x18\b \x01(\x04R\x06growth\"\xc0\x03\n" +
+	"\x06growth\x18\b \x01(\x04R\x06growth\"\xc3\x04\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12\x16\n" +
 	"\x06binary\x18\x02 \x01(\tR\x06binary\x12\x14\n" +
@@ -2531,7 +2679,10 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"visibility\x12\x18\n" +
 	"\amailbox\x18\n" +
 	" \x01(\rR\amailbox\x12 \n" +
-	"\vconcurrency\x18\v \x01(\rR\vconcurrency\x1a6\n" +
+	"\vconcurrency\x18\v \x01(\rR\vconcurrency\x122\n" +
+	"\x05store\x18\f \x01(\x0e2\x1c.muster.v1.Program.StoreHostR\x05store\x12\x1f\n" +
+	"\vstore_allow\x18\r \x03(\tR\n" +
+	"storeAllow\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
@@ -2539,7 +2690,12 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"Visibility\x12\f\n" +
 	"\bINSTANCE\x10\x00\x12\a\n" +
 	"\x03OWN\x10\x01\x12\r\n" +
-	"\tUNCHANGED\x10\x02\"\xd1\x02\n" +
+	"\tUNCHANGED\x10\x02\",\n" +
+	"\tStoreHost\x12\n" +
+	"\n" +
+	"\x06NOBODY\x10\x00\x12\b\n" +
+	"\x04NODE\x10\x01\x12\t\n" +
+	"\x05RANK0\x10\x02\"\xd1\x02\n" +
 	"\bRoleSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
@@ -2562,7 +2718,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\bretiring\x18\x05 \x01(\rR\bretiring\x12\x14\n" +
 	"\x05spare\x18\x06 \x03(\rR\x05spare\x12-\n" +
 	"\x12retired_generation\x18\a \x01(\x04R\x11retiredGeneration\x12\x1b\n" +
-	"\tneeds_all\x18\b \x01(\bR\bneedsAll\"\xd4\x02\n" +
+	"\tneeds_all\x18\b \x01(\bR\bneedsAll\"\xfc\x02\n" +
 	"\bInstance\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.muster.v1.Instance.StateR\x05state\x12\x1e\n" +
 	"\n" +
@@ -2571,7 +2727,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\brestarts\x18\x03 \x01(\rR\brestarts\x12,\n" +
 	"\afailure\x18\x04 \x01(\v2\x12.muster.v1.FailureR\afailure\x12+\n" +
 	"\aworkers\x18\x05 \x03(\v2\x11.muster.v1.WorkerR\aworkers\x12\x1a\n" +
-	"\beviction\x18\x06 \x01(\tR\beviction\"d\n" +
+	"\beviction\x18\x06 \x01(\tR\beviction\x12&\n" +
+	"\x05store\x18\a \x01(\v2\x10.muster.v1.StoreR\x05store\"d\n" +
 	"\x05State\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\v\n" +
 	"\aWAITING\x10\x01\x12\v\n" +
@@ -2580,7 +2737,11 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\tSUCCEEDED\x10\x04\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x05\x12\v\n" +
-	"\aSTOPPED\x10\x06\"\x8a\x02\n" +
+	"\aSTOPPED\x10\x06\"E\n" +
+	"\x05Store\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\x8a\x02\n" +
 	"\x06Worker\x12-\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x17.muster.v1.Worker.StateR\x05state\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12+\n" +
@@ -2650,86 +2811,90 @@ func file_muster_v1_records_proto_rawDescGZIP() []byte {
 	return file_muster_v1_records_proto_rawDescData
 }
 
-var file_muster_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_muster_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_muster_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_muster_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_v1_records_proto_goTypes = []any{
 	(Node_State)(0),         // 0: muster.v1.Node.State
 	(Group_State)(0),        // 1: muster.v1.Group.State
 	(Program_Visibility)(0), // 2: muster.v1.Program.Visibility
-	(Instance_State)(0),     // 3: muster.v1.Instance.State
-	(Worker_State)(0),       // 4: muster.v1.Worker.State
-	(Job_Outcome)(0),        // 5: muster.v1.Job.Outcome
-	(*Node)(nil),            // 6: muster.v1.Node
-	(*Wiring)(nil),          // 7: muster.v1.Wiring
-	(*Drain)(nil),           // 8: muster.v1.Drain
-	(*Gpu)(nil),             // 9: muster.v1.Gpu
-	(*Request)(nil),         // 10: muster.v1.Request
-	(*Domain)(nil),          // 11: muster.v1.Domain
-	(*Owner)(nil),           // 12: muster.v1.Owner
-	(*Group)(nil),           // 13: muster.v1.Group
-	(*Preemption)(nil),      // 14: muster.v1.Preemption
-	(*Resize)(nil),          // 15: muster.v1.Resize
-	(*Bundle)(nil),          // 16: muster.v1.Bundle
-	(*Program)(nil),         // 17: muster.v1.Program
-	(*RoleSpec)(nil),        // 18: muster.v1.RoleSpec
-	(*Role)(nil),            // 19: muster.v1.Role
-	(*Instance)(nil),        // 20: muster.v1.Instance
-	(*Worker)(nil),          // 21: muster.v1.Worker
-	(*Reach)(nil),           // 22: muster.v1.Reach
-	(*Exit)(nil),            // 23: muster.v1.Exit
-	(*Failure)(nil),         // 24: muster.v1.Failure
-	(*WorkerId)(nil),        // 25: muster.v1.WorkerId
-	(*Job)(nil),             // 26: muster.v1.Job
-	nil,                     // 27: muster.v1.Node.ResourcesEntry
-	nil,                     // 28: muster.v1.Node.LabelsEntry
-	(*Request_Bundle)(nil),  // 29: muster.v1.Request.Bundle
-	(*Request_Role)(nil),    // 30: muster.v1.Request.Role
-	(*Request_Set)(nil),     // 31: muster.v1.Request.Set
-	nil,                     // 32: muster.v1.Request.Bundle.ResourcesEntry
-	nil,                     // 33: muster.v1.Request.Bundle.SelectorEntry
-	nil,                     // 34: muster.v1.Program.EnvEntry
-	nil,                     // 35: muster.v1.Reach.PortsEntry
+	(Program_StoreHost)(0),  // 3: muster.v1.Program.StoreHost
+	(Instance_State)(0),     // 4: muster.v1.Instance.State
+	(Worker_State)(0),       // 5: muster.v1.Worker.State
+	(Job_Outcome)(0),        // 6: muster.v1.Job.Outcome
+	(*Node)(nil),            // 7: muster.v1.Node
+	(*Wiring)(nil),          // 8: muster.v1.Wiring
+	(*Drain)(nil),           // 9: muster.v1.Drain
+	(*Gpu)(nil),             // 10: muster.v1.Gpu
+	(*Request)(nil),         // 11: muster.v1.Request
+	(*Domain)(nil),          // 12: muster.v1.Domain
+	(*Owner)(nil),           // 13: muster.v1.Owner
+	(*Group)(nil),           // 14: muster.v1.Group
+	(*Preemption)(nil),      // 15: muster.v1.Preemption
+	(*Resize)(nil),          // 16: muster.v1.Resize
+	(*Bundle)(nil),          // 17: muster.v1.Bundle
+	(*Program)(nil),         // 18: muster.v1.Program
+	(*RoleSpec)(nil),        // 19: muster.v1.RoleSpec
+	(*Role)(nil),            // 20: muster.v1.Role
+	(*Instance)(nil),        // 21: muster.v1.Instance
+	(*Store)(nil),           // 22: muster.v1.Store
+	(*Worker)(nil),          // 23: muster.v1.Worker
+	(*Reach)(nil),           // 24: muster.v1.Reach
+	(*Exit)(nil),            // 25: muster.v1.Exit
+	(*Failure)(nil),         // 26: muster.v1.Failure
+	(*WorkerId)(nil),        // 27: muster.v1.WorkerId
+	(*Job)(nil),             // 28: muster.v1.Job
+	nil,                     // 29: muster.v1.Node.ResourcesEntry
+	nil,                     // 30: muster.v1.Node.LabelsEntry
+	(*Request_Bundle)(nil),  // 31: muster.v1.Request.Bundle
+	(*Request_Role)(nil),    // 32: muster.v1.Request.Role
+	(*Request_Set)(nil),     // 33: muster.v1.Request.Set
+	nil,                     // 34: muster.v1.Request.Bundle.ResourcesEntry
+	nil,                     // 35: muster.v1.Request.Bundle.SelectorEntry
+	nil,                     // 36: muster.v1.Program.EnvEntry
+	nil,                     // 37: muster.v1.Reach.PortsEntry
 }
 var file_muster_v1_records_proto_depIdxs = []int32{
 	0,  // 0: muster.v1.Node.state:type_name -> muster.v1.Node.State
-	27, // 1: muster.v1.Node.resources:type_name -> muster.v1.Node.ResourcesEntry
-	28, // 2: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
-	9,  // 3: muster.v1.Node.gpus:type_name -> muster.v1.Gpu
-	7,  // 4: muster.v1.Node.wiring:type_name -> muster.v1.Wiring
-	29, // 5: muster.v1.Request.bundles:type_name -> muster.v1.Request.Bundle
-	11, // 6: muster.v1.Request.topology:type_name -> muster.v1.Domain
-	31, // 7: muster.v1.Request.apart:type_name -> muster.v1.Request.Set
-	30, // 8: muster.v1.Request.roles:type_name -> muster.v1.Request.Role
-	25, // 9: muster.v1.Owner.worker:type_name -> muster.v1.WorkerId
-	10, // 10: muster.v1.Group.request:type_name -> muster.v1.Request
-	12, // 11: muster.v1.Group.owner:type_name -> muster.v1.Owner
+	29, // 1: muster.v1.Node.resources:type_name -> muster.v1.Node.ResourcesEntry
+	30, // 2: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	10, // 3: muster.v1.Node.gpus:type_name -> muster.v1.Gpu
+	8,  // 4: muster.v1.Node.wiring:type_name -> muster.v1.Wiring
+	31, // 5: muster.v1.Request.bundles:type_name -> muster.v1.Request.Bundle
+	12, // 6: muster.v1.Request.topology:type_name -> muster.v1.Domain
+	33, // 7: muster.v1.Request.apart:type_name -> muster.v1.Request.Set
+	32, // 8: muster.v1.Request.roles:type_name -> muster.v1.Request.Role
+	27, // 9: muster.v1.Owner.worker:type_name -> muster.v1.WorkerId
+	11, // 10: muster.v1.Group.request:type_name -> muster.v1.Request
+	13, // 11: muster.v1.Group.owner:type_name -> muster.v1.Owner
 	1,  // 12: muster.v1.Group.state:type_name -> muster.v1.Group.State
-	16, // 13: muster.v1.Group.bundles:type_name -> muster.v1.Bundle
-	19, // 14: muster.v1.Group.roles:type_name -> muster.v1.Role
-	14, // 15: muster.v1.Group.preemption:type_name -> muster.v1.Preemption
-	15, // 16: muster.v1.Group.resizes:type_name -> muster.v1.Resize
-	34, // 17: muster.v1.Program.env:type_name -> muster.v1.Program.EnvEntry
+	17, // 13: muster.v1.Group.bundles:type_name -> muster.v1.Bundle
+	20, // 14: muster.v1.Group.roles:type_name -> muster.v1.Role
+	15, // 15: muster.v1.Group.preemption:type_name -> muster.v1.Preemption
+	16, // 16: muster.v1.Group.resizes:type_name -> muster.v1.Resize
+	36, // 17: muster.v1.Program.env:type_name -> muster.v1.Program.EnvEntry
 	2,  // 18: muster.v1.Program.visibility:type_name -> muster.v1.Program.Visibility
-	17, // 19: muster.v1.RoleSpec.program:type_name -> muster.v1.Program
-	18, // 20: muster.v1.Role.spec:type_name -> muster.v1.RoleSpec
-	20, // 21: muster.v1.Role.instances:type_name -> muster.v1.Instance
-	3,  // 22: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
-	24, // 23: muster.v1.Instance.failure:type_name -> muster.v1.Failure
-	21, // 24: muster.v1.Instance.workers:type_name -> muster.v1.Worker
-	4,  // 25: muster.v1.Worker.state:type_name -> muster.v1.Worker.State
-	22, // 26: muster.v1.Worker.reach:type_name -> muster.v1.Reach
-	23, // 27: muster.v1.Worker.exit:type_name -> muster.v1.Exit
-	35, // 28: muster.v1.Reach.ports:type_name -> muster.v1.Reach.PortsEntry
-	23, // 29: muster.v1.Failure.exit:type_name -> muster.v1.Exit
-	5,  // 30: muster.v1.Job.outcome:type_name -> muster.v1.Job.Outcome
-	24, // 31: muster.v1.Job.failure:type_name -> muster.v1.Failure
-	32, // 32: muster.v1.Request.Bundle.resources:type_name -> muster.v1.Request.Bundle.ResourcesEntry
-	33, // 33: muster.v1.Request.Bundle.selector:type_name -> muster.v1.Request.Bundle.SelectorEntry
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	3,  // 19: muster.v1.Program.store:type_name -> muster.v1.Program.StoreHost
+	18, // 20: muster.v1.RoleSpec.program:type_name -> muster.v1.Program
+	19, // 21: muster.v1.Role.spec:type_name -> muster.v1.RoleSpec
+	21, // 22: muster.v1.Role.instances:type_name -> muster.v1.Instance
+	4,  // 23: muster.v1.Instance.state:type_name -> muster.v1.Instance.State
+	26, // 24: muster.v1.Instance.failure:type_name -> muster.v1.Failure
+	23, // 25: muster.v1.Instance.workers:type_name -> muster.v1.Worker
+	22, // 26: muster.v1.Instance.store:type_name -> muster.v1.Store
+	5,  // 27: muster.v1.Worker.state:type_name -> muster.v1.Worker.State
+	24, // 28: muster.v1.Worker.reach:type_name -> muster.v1.Reach
+	25, // 29: muster.v1.Worker.exit:type_name -> muster.v1.Exit
+	37, // 30: muster.v1.Reach.ports:type_name -> muster.v1.Reach.PortsEntry
+	25, // 31: muster.v1.Failure.exit:type_name -> muster.v1.Exit
+	6,  // 32: muster.v1.Job.outcome:type_name -> muster.v1.Job.Outcome
+	26, // 33: muster.v1.Job.failure:type_name -> muster.v1.Failure
+	34, // 34: muster.v1.Request.Bundle.resources:type_name -> muster.v1.Request.Bundle.ResourcesEntry
+	35, // 35: muster.v1.Request.Bundle.selector:type_name -> muster.v1.Request.Bundle.SelectorEntry
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_records_proto_init() }
@@ -2743,8 +2908,8 @@ func file_muster_v1_records_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_records_proto_rawDesc), len(file_muster_v1_records_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   30,
+			NumEnums:      7,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
