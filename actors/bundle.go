@@ -129,7 +129,7 @@ func (a *bundleActor) start(ctx actor.Context, order *pb.WorkerOrder) *supervise
 		select {
 		case <-time.After(time.Duration(order.DelayMs) * time.Millisecond):
 			exit := a.run(life, order, func(reach *pb.Reach) { root.Send(self, workerReady{worker, reach}) })
-			exit.Stopped = life.Err() != nil
+			exit.Stopped = life.Err() != nil && !exit.Confessed
 			root.Send(self, workerExited{worker, exit})
 		case <-life.Done():
 			root.Send(self, workerExited{worker, neverStarted()})

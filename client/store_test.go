@@ -98,3 +98,11 @@ func TestActorsOfASpawnShareAStoreThroughRestarts(t *testing.T) {
 	equal(t, addressAt(0), address)
 	equal(t, must(s.dialStore(address).Check(s.ctx, "kept"))(t), "true")
 }
+
+func TestRankThatRecordsAnErrorFirstIsBlamedThoughItExitsLast(t *testing.T) {
+	s := start(t, nodes(1, 0))
+	j := s.submit(job.Role{Name: "gang", Workers: 2, Env: map[string]string{"BROKEN": filepath.Join(t.TempDir(), "broken")}, Command: shell(
+		`if [ $RANK = 1 ]; then echo {} >$TORCHELASTIC_ERROR_FILE; touch $BROKEN; exec sleep 600; fi
+		until [ -e $BROKEN ]; do sleep 0.05; done; exit 9`)})
+	wantError(t, j.Wait(s.ctx), nil, "gang rank 1 on node node-0: recorded an error")
+}

@@ -134,7 +134,8 @@ func TestRunStreamsLinesAndPassesOnTheExitCode(t *testing.T) {
 	s := onCluster(t)
 	s.muster(0, "run --workers 2 --gpus 1 --strategy strict-spread --env A=b -- sh -c", `echo $MUSTER_NODE $A; echo warning >&2`).
 		prints("[0] node-0 b", "[1] node-1 b").says("[0] warning", "[1] warning")
-	s.muster(42, "run --workers 2 --max-restarts 1 sh -c", `[ $RANK = 0 ] && exec sleep 600; sleep 0.2; exit 42`).says("rank 1", "exit code 42")
+	s.muster(42, "run --workers 2 --max-restarts 1 sh -c", `[ $RANK = 0 ] && exec sleep 600; sleep 0.2; echo no memory >&2; exit 42`).
+		says("rank 1", "exit code 42; its last lines:")
 	s.muster(137, "run sh -c", `kill -9 $$`).says("SIGKILL")
 	s.muster(1, "run no-such-program").says("cannot start", "no-such-program")
 	s.muster(3, "run --gpus 4 --wait 0 true").says("needs 4 GPUs", "withdrawn")

@@ -156,6 +156,9 @@ func (a *app) run(ctx context.Context, c *client.Client, spec job.Spec, wait tim
 	}
 	err = running.Wait(ctx)
 	if failure, ok := errors.AsType[*client.Failure](err); ok {
+		if failure.Tail != "" { // In the stream they lie among those of the ranks that it brought down.
+			err = fmt.Errorf("%w; its last lines:\n%s", err, failure.Tail)
+		}
 		return cli.Exit(cmp.Or(failure.ExitCode, cli.Failed), err)
 	}
 	return err

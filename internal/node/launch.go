@@ -53,7 +53,7 @@ func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(
 		exit.Cause, exit.Tail, exit.Unstartable = said.Cause, said.Tail, said.Unstartable
 	}
 	exit.Cause = calls.ValidText(exit.Cause)
-	exit.UnixNano = time.Now().UnixNano()
+	exit.UnixNano = cmp.Or(exit.UnixNano, time.Now().UnixNano())
 	n.Log.Info("worker ended", zap.String("group", order.Id.Group), zap.String("role", order.Role),
 		zap.Uint32("rank", order.Rank), zap.String("cause", exit.Cause))
 	n.health.excuse(ctx, order, exit)
@@ -99,7 +99,8 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 		defer port.Release()
 		reach.Ports[name] = uint32(port.Number())
 	}
-	command.Env = l.environment(os.Environ(), command.Dir, l.errorFile(w), reach)
+	errorFile := l.errorFile(w)
+	command.Env = l.environment(os.Environ(), command.Dir, errorFile, reach)
 
 	from := joblog.Line{Group: order.Id.Group, Role: order.Role, Instance: int(order.Instance), Rank: int(order.Rank), Generation: order.Id.Generation}
 	stdout := w.log.Writer(from)
@@ -116,7 +117,11 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	}
 	l.Log.Info("worker started", zap.String("group", order.Id.Group), zap.String("role", order.Role),
 		zap.Uint32("rank", order.Rank), zap.Int("pid", process.Pid()))
-	defer context.AfterFunc(ctx, func() { process.Stop(l.Timing.Stop) })()
+	confession := sync.OnceValue(func() time.Time { return writtenAt(errorFile) })
+	defer context.AfterFunc(ctx, func() {
+		confession() // What it records from here on is the stop's doing.
+		process.Stop(l.Timing.Stop)
+	})()
 	defer context.AfterFunc(l.crash, func() { process.Stop(0) })()
 
 	probing, stopProbing := context.WithCancel(ctx)
@@ -128,8 +133,14 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 			}
 		})
 	}
-	exit := process.Wait()
-	return &pb.Exit{Code: int32(exit.Code), Cause: exit.Cause, Tail: tail.String()}, nil
+	ended := process.Wait()
+	exit := &pb.Exit{Code: int32(ended.Code), Cause: ended.Cause, Tail: tail.String()}
+	if at := confession(); exit.Code != 0 && !at.IsZero() {
+		if exit.Confessed, exit.UnixNano = true, at.UnixNano(); ctx.Err() != nil {
+			exit.Code, exit.Cause = 1, "recorded an error, and was stopped before it could exit"
+		}
+	}
+	return exit, nil
 }
 
 // workingDir returns where the worker starts: in the shipped folder, else where

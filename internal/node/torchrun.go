@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -56,4 +57,13 @@ func (l *launch) errorFile(w *workspace) string {
 		return absolute
 	}
 	return path
+}
+
+// writtenAt returns when a worker recorded its error, or the zero time. That dates a failure
+// better than the exit does: a rank may take longer to exit than the peers that it brings down.
+func writtenAt(errorFile string) time.Time {
+	if info, err := os.Stat(errorFile); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
 }

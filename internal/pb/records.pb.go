@@ -2057,7 +2057,9 @@ type Exit struct {
 	// It was not seen to exit: its node is dead, and it may still run there.
 	Lost bool `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
 	// It was stopped before the node had got to it.
-	NeverStarted  bool `protobuf:"varint,8,opt,name=never_started,json=neverStarted,proto3" json:"never_started,omitempty"`
+	NeverStarted bool `protobuf:"varint,8,opt,name=never_started,json=neverStarted,proto3" json:"never_started,omitempty"`
+	// It recorded an error, at unix_nano, before any order to stop.
+	Confessed     bool `protobuf:"varint,9,opt,name=confessed,proto3" json:"confessed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2144,6 +2146,13 @@ func (x *Exit) GetLost() bool {
 func (x *Exit) GetNeverStarted() bool {
 	if x != nil {
 		return x.NeverStarted
+	}
+	return false
+}
+
+func (x *Exit) GetConfessed() bool {
+	if x != nil {
+		return x.Confessed
 	}
 	return false
 }
@@ -2762,7 +2771,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xd6\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xf4\x01\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12\x12\n" +
@@ -2771,7 +2780,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\tunix_nano\x18\x05 \x01(\x03R\bunixNano\x12\x18\n" +
 	"\astopped\x18\x06 \x01(\bR\astopped\x12\x12\n" +
 	"\x04lost\x18\a \x01(\bR\x04lost\x12#\n" +
-	"\rnever_started\x18\b \x01(\bR\fneverStarted\"\x86\x01\n" +
+	"\rnever_started\x18\b \x01(\bR\fneverStarted\x12\x1c\n" +
+	"\tconfessed\x18\t \x01(\bR\tconfessed\"\x86\x01\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\rR\binstance\x12\x12\n" +
