@@ -75,71 +75,61 @@ func wantSameWeights(t *testing.T, output string, ranks int) {
 }
 
 func TestDDPRunsOverTheDataInterface(t *testing.T) {
-	withEachTorch(t, func(t *testing.T, python string) {
-		c := newCluster(t, "10.1.0.1", "--data-interface", "data")
-		find(t, c.output(0, python, "-c", "import socket; print(socket.gethostbyname(socket.gethostname()))"), `^127\.`)
-		control, data := c.sent("control"), c.sent("data")
-		checkpoint := filepath.Join(t.TempDir(), "ddp.pt")
-		output := c.run(0, "--workers 4 --strategy PACK", python, train, "--checkpoint", checkpoint)
-		wantSameWeights(t, output, 4)
-		find(t, output, `step 100: loss 0\.\d+`)
-		// Each of 100 steps has 66 KiB of gradients.
-		if control, data = c.sent("control")-control, c.sent("data")-data; data < 6<<20 || control > 1<<20 {
-			t.Errorf("host a sent %d bytes on its data interface, and %d on the other", data, control)
-		}
-	})
+	c := newCluster(t, "10.1.0.1", "--data-interface", "data")
+	find(t, c.output(0, python, "-c", "import socket; print(socket.gethostbyname(socket.gethostname()))"), `^127\.`)
+	control, data := c.sent("control"), c.sent("data")
+	checkpoint := filepath.Join(t.TempDir(), "ddp.pt")
+	output := c.run(0, "--workers 4 --strategy PACK", python, train, "--checkpoint", checkpoint)
+	wantSameWeights(t, output, 4)
+	find(t, output, `step 100: loss 0\.\d+`)
+	// Each of 100 steps has 66 KiB of gradients.
+	if control, data = c.sent("control")-control, c.sent("data")-data; data < 6<<20 || control > 1<<20 {
+		t.Errorf("host a sent %d bytes on its data interface, and %d on the other", data, control)
+	}
 }
 
 func TestDDPResumesOverIPv6(t *testing.T) {
-	withEachTorch(t, func(t *testing.T, python string) {
-		c := newCluster(t, "fd00::1")
-		// The first attempt stops halfway, and its rank 1 fails once both have finished.
-		output := c.run(0, "--max-restarts 1", "sh", "-c", `echo "at $MASTER_ADDR"
+	c := newCluster(t, "fd00::1")
+	// The first attempt stops halfway, and its rank 1 fails once both have finished.
+	output := c.run(0, "--max-restarts 1", "sh", "-c", `echo "at $MASTER_ADDR"
 			"$@" --steps $((20 + 20 * TORCHELASTIC_RESTART_COUNT)) && [ $RANK$TORCHELASTIC_RESTART_COUNT != 10 ]`,
-			"sh", python, train, "--checkpoint", filepath.Join(t.TempDir(), "ddp.pt"))
-		find(t, output, `at fd00::[12]$`)
-		_, resumed, _ := strings.Cut(output, "step 40: loss")
-		find(t, output, `resuming after step 20`)
-		find(t, resumed, `rank 0 of 2 has weights`)
-	})
+		"sh", python, train, "--checkpoint", filepath.Join(t.TempDir(), "ddp.pt"))
+	find(t, output, `at fd00::[12]$`)
+	_, resumed, _ := strings.Cut(output, "step 40: loss")
+	find(t, output, `resuming after step 20`)
+	find(t, resumed, `rank 0 of 2 has weights`)
 }
 
 func TestGangRestartsWithinItsBudgetAndTheFirstToFailIsNamed(t *testing.T) {
-	withEachTorch(t, func(t *testing.T, python string) {
-		output := newCluster(t, "10.1.0.1").run(1, "--max-restarts 1", python, "rank.py", "crash")
-		find(t, output, `attempt 1 sums to 3`)
-		find(t, output, `worker rank 1 on node .: .*; starting attempt 2`)
-		find(t, output, `(?s)worker rank 1 on node .: [^\n]*; its last lines:.*RuntimeError: the loss is not a number`)
-	})
+	output := newCluster(t, "10.1.0.1").run(1, "--max-restarts 1", python, "rank.py", "crash")
+	find(t, output, `attempt 1 sums to 3`)
+	find(t, output, `worker rank 1 on node .: .*; starting attempt 2`)
+	find(t, output, `(?s)worker rank 1 on node .: [^\n]*; its last lines:.*RuntimeError: the loss is not a number`)
 }
 
 func TestSideGroupFormsWhenRank0HostsTheStore(t *testing.T) {
-	withEachTorch(t, func(t *testing.T, python string) {
-		output := newCluster(t, "10.1.0.1", "--worker-ports", "31000-31009").run(0, "--store rank0", python, "rank.py", "side")
-		find(t, output, `(?s)the side group sums to 3.*the side group sums to 3`)
-	})
+	output := newCluster(t, "10.1.0.1", "--worker-ports", "31000-31009").run(0, "--store rank0", python, "rank.py", "side")
+	find(t, output, `(?s)the side group sums to 3.*the side group sums to 3`)
 }
 
 func TestWorkersGetEachVariableThatTorchrunSets(t *testing.T) {
-	withEachTorch(t, func(t *testing.T, python string) {
-		c := newCluster(t, "10.1.0.1", "--worker-ports", "31000-31009")
-		// torchrun's own imports set some variables, which are not for its workers.
-		before := c.output(0, python, "-c", "import os, torch.distributed.run; os.execvp('env', ['env'])")
-		theirs := c.output(0, python, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--no-python", "env")
-		find(t, theirs, `^TORCHELASTIC_RUN_ID=`)
-		ours := c.run(0, "--strategy STRICT_PACK", "env")
-		own := map[string]string{"MASTER_ADDR": `10\.1\.0\.[12]`, "MASTER_PORT": `3100\d`, "ROLE_NAME": "worker", "TORCHELASTIC_RUN_ID": ".+", "TORCHELASTIC_ERROR_FILE": "/.+"}
-		for line := range strings.Lines(theirs) {
-			name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-			if name == "" || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") != "" || strings.Contains("\n"+before, "\n"+name+"=") {
-				continue
-			}
-			if pattern, differs := own[name]; differs {
-				value = pattern
-			}
-			find(t, ours, " "+name+"="+value+"$")
+	c := newCluster(t, "10.1.0.1", "--worker-ports", "31000-31009")
+	// torchrun's own imports set some variables, which are not for its workers.
+	before := c.output(0, python, "-c", "import os, torch.distributed.run; os.execvp('env', ['env'])")
+	theirs := c.output(0, python, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--no-python", "env")
+	find(t, theirs, `^TORCHELASTIC_RUN_ID=`)
+	ours := c.run(0, "--strategy STRICT_PACK", "env")
+	own := map[string]string{"MASTER_ADDR": `10\.1\.0\.[12]`, "MASTER_PORT": `3100\d`, "ROLE_NAME": "worker", "TORCHELASTIC_RUN_ID": ".+", "TORCHELASTIC_ERROR_FILE": "/.+"}
+	for line := range strings.Lines(theirs) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		if name == "" || strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") != "" || strings.Contains("\n"+before, "\n"+name+"=") {
+			continue
 		}
-	})
+		if pattern, differs := own[name]; differs {
+			value = pattern
+		}
+		find(t, ours, " "+name+"="+value+"$")
+	}
 }
 
 func TestNodeWithNoPortForTheStoreSaysSo(t *testing.T) {

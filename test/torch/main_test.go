@@ -16,20 +16,15 @@ import (
 	"go.uber.org/goleak"
 )
 
+// python has the torch under test.
+var python = os.Getenv("TORCH_PYTHON")
+
 func TestMain(m *testing.M) {
-	if os.Getenv("TORCH_TEST_HOSTS") == "" || os.Getenv("TORCH_PYTHONS") == "" {
+	if os.Getenv("TORCH_TEST_HOSTS") == "" || python == "" {
 		fmt.Fprintln(os.Stderr, "these tests need network namespaces and PyTorch: run make test-torch")
 		os.Exit(1)
 	}
 	goleak.VerifyTestMain(m)
-}
-
-// withEachTorch runs a test once for each interpreter.
-func withEachTorch(t *testing.T, test func(t *testing.T, python string)) {
-	for python := range strings.FieldsSeq(os.Getenv("TORCH_PYTHONS")) {
-		version := must(exec.Command(python, "-c", "from importlib.metadata import version; print(version('torch'))").Output())(t)
-		t.Run(strings.TrimSpace(string(version)), func(t *testing.T) { test(t, python) })
-	}
 }
 
 func patient(t *testing.T) context.Context {

@@ -71,7 +71,9 @@ func TestCancelledWaitIsWithdrawn(t *testing.T) {
 		} else { // Either may win, and no answer may be left over for the next call.
 			set := background(func() error { return r.Set(r.ctx, key, nil) })
 			cancel()
-			<-done
+			if err := <-done; err != nil {
+				wantError(t, err, context.Canceled, key)
+			}
 			check(t, <-set)
 		}
 		equal(t, must(r.Add(r.ctx, "rounds", 1))(t), strconv.Itoa(round+1))
