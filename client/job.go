@@ -35,7 +35,7 @@ var visibilities = map[job.Visibility]pb.Program_Visibility{
 }
 
 var storeHosts = map[job.StoreHost]pb.Program_StoreHost{
-	"": pb.Program_NODE, job.NodeStore: pb.Program_NODE, job.Rank0Store: pb.Program_RANK0, job.NoStore: pb.Program_NOBODY,
+	job.NodeStore: pb.Program_NODE, job.Rank0Store: pb.Program_RANK0, job.NoStore: pb.Program_NOBODY,
 }
 
 // Submit ships a job's binaries and working folder, and queues it. It returns

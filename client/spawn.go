@@ -67,7 +67,7 @@ func WithUnchangedDevices() SpawnOption {
 }
 
 // WithStore says who hosts the store at the actors' MASTER_ADDR and MASTER_PORT, and
-// which addresses or networks it accepts beside the group's nodes. The default is job.NodeStore.
+// which addresses or networks it accepts beside the group's nodes. The default is that of [job.Role.Store].
 func WithStore(host job.StoreHost, allow ...string) SpawnOption {
 	return func(o *spawnOptions) { o.role.Store, o.role.StoreAllow = host, allow }
 }
@@ -127,7 +127,8 @@ func (g *Group) Spawn(ctx context.Context, kind string, opts ...SpawnOption) (Ac
 func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 	role, bundles := o.role, len(group.Bundles)
 	role.Binary, role.Command = "", []string{role.Name}
-	if err := (job.Spec{Roles: []job.Role{role}}).Validate(); err != nil {
+	layout, err := job.Spec{Roles: []job.Role{role}}.Layout()
+	if err != nil {
 		return nil, err
 	}
 	if o.mailbox < 0 || o.mailbox > maxMailbox {
@@ -156,7 +157,7 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 		Program: &pb.Program{
 			Args: role.Command, Actor: role.Name, Dir: workingDir(), Env: map[string]string{},
 			Visibility: visibilities[role.VisibleDevices], Mailbox: uint32(o.mailbox), Concurrency: uint32(o.concurrency),
-			Store: storeHosts[role.Store], StoreAllow: role.StoreAllow,
+			Store: storeHosts[layout.Roles[0].Store], StoreAllow: role.StoreAllow,
 		},
 	}
 	if o.name != nil {

@@ -40,7 +40,7 @@ func TestCommandsGetTorchrunsRendezvous(t *testing.T) {
 	j := s.submit(
 		job.Role{Name: "a", Workers: 3, Resources: placement.Resources{"GPU": 1}, MaxRestarts: 2, Command: show},
 		job.Role{Name: "b", Store: job.Rank0Store, Env: map[string]string{"GLOO_SOCKET_IFNAME": "mine"}, Command: show},
-		job.Role{Name: "c", Store: job.NoStore, Env: map[string]string{"MASTER_ADDR": "mine"}, Command: show},
+		job.Role{Name: "c", Env: map[string]string{"MASTER_ADDR": "mine"}, Command: show},
 	)
 	equal(t, s.output(j), `[a 0] 0/2 a 0/3 127.0.0.1 True 0/2 lo lo
 [a 1] 0/2 a 1/3 127.0.0.1 True 0/2 lo lo

@@ -87,8 +87,8 @@ func (r Role) checkEnv() error {
 			problem = "is not a variable's name; use letters, digits and _, and no digit first"
 		case slices.Contains(rankVariables, name):
 			problem = "is set by Muster for each worker; remove it"
-		case slices.Contains(storeVariables, name) && r.Store != NoStore:
-			problem = "is set by Muster for the rendezvous store; remove it, and choose who hosts that with store: node or rank0, or else set store: none"
+		case slices.Contains(storeVariables, name) && r.storeHost() != NoStore:
+			problem = "is set by Muster for the rendezvous store; remove it, or set store: none"
 		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable:
 			problem = "starts with MUSTER_, like the variables that Muster sets; choose another name"
 		case selectsDevices(name) && r.VisibleDevices != Unchanged:
@@ -107,8 +107,8 @@ func (r Role) checkStore() error {
 	if host := string(r.Store); host != "" && !slices.Contains(storeHosts, host) {
 		return invalid("store", "store is %s; %s", yamlfile.Quote(host), yamlfile.Suggest(host, storeHosts, "choices"))
 	}
-	if len(r.StoreAllow) > 0 && cmp.Or(r.Store, NodeStore) != NodeStore {
-		return invalid("store_allow", "store_allow has no effect with store: %s, since only a node's store checks who connects; remove one", r.Store)
+	if len(r.StoreAllow) > 0 && r.storeHost() != NodeStore {
+		return invalid("store_allow", "store_allow has no effect with store: %s, since only a node's store checks who connects; remove it, or set store: node", r.storeHost())
 	}
 	for i, text := range r.StoreAllow {
 		address, err := netip.ParseAddr(text)

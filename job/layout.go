@@ -169,7 +169,7 @@ func (r *Role) fillDefaults() error {
 	if len(r.Resources) == 0 {
 		r.Resources = placement.Resources{placement.CPU: 1}
 	}
-	r.VisibleDevices = cmp.Or(r.VisibleDevices, Instance)
+	r.VisibleDevices, r.Store = cmp.Or(r.VisibleDevices, Instance), r.storeHost()
 	r.InstanceSize = cmp.Or(r.InstanceSize, r.Workers)
 	if r.Workers%r.InstanceSize != 0 {
 		return invalid("instance_size", "instance_size is %d, which does not divide the number of workers, %d", r.InstanceSize, r.Workers)
@@ -182,11 +182,21 @@ func (r *Role) fillDefaults() error {
 	return nil
 }
 
+// storeHost returns Store or its default. A role that sets the store's variables has a rendezvous of its own.
+func (r Role) storeHost() StoreHost {
+	for _, name := range storeVariables {
+		if _, set := r.Env[name]; set {
+			return cmp.Or(r.Store, NoStore)
+		}
+	}
+	return cmp.Or(r.Store, NodeStore)
+}
+
 func (r Role) clone() Role {
 	r.Resources, r.Env = maps.Clone(r.Resources), maps.Clone(r.Env)
 	r.LabelSelector, r.Topology = maps.Clone(r.LabelSelector), slices.Clone(r.Topology)
 	r.Command, r.Args = slices.Clone(r.Command), slices.Clone(r.Args)
-	r.Ports, r.After = slices.Clone(r.Ports), slices.Clone(r.After)
+	r.Ports, r.After, r.StoreAllow = slices.Clone(r.Ports), slices.Clone(r.After), slices.Clone(r.StoreAllow)
 	return r
 }
 

@@ -41,15 +41,28 @@ func TestLayoutFillsDefaultsAndResolvesChains(t *testing.T) {
 	}
 }
 
+func TestRoleWithARendezvousOfItsOwnGetsNoStore(t *testing.T) {
+	for variable, want := range map[string]job.StoreHost{"SEED": job.NodeStore, "MASTER_ADDR": job.NoStore, "MASTER_PORT": job.NoStore} {
+		layout, err := job.Spec{Roles: []job.Role{{Name: "a", Command: command, Env: map[string]string{variable: "1"}}}}.Layout()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := layout.Roles[0].Store; got != want {
+			t.Errorf("with %s: got %q, want %q", variable, got, want)
+		}
+	}
+}
+
 func TestLayoutSharesNoMemoryWithTheSpec(t *testing.T) {
-	role := job.Role{Name: "a", Command: slices.Clone(command), Resources: placement.Resources{"CPU": 1}, Env: map[string]string{}}
+	role := job.Role{Name: "a", Command: slices.Clone(command), Resources: placement.Resources{"CPU": 1}, Env: map[string]string{}, StoreAllow: []string{"::1"}}
 	layout, err := job.Spec{Roles: []job.Role{role}}.Layout()
 	if err != nil {
 		t.Fatal(err)
 	}
 	laid := layout.Roles[0]
 	laid.Command[0], laid.Env["A"], laid.Resources["CPU"], layout.Request.Bundles[0]["CPU"] = "false", "b", 2, 3
-	if role.Command[0] != "true" || len(role.Env) != 0 || role.Resources["CPU"] != 1 {
+	laid.StoreAllow[0] = "::2"
+	if role.StoreAllow[0] != "::1" || role.Command[0] != "true" || len(role.Env) != 0 || role.Resources["CPU"] != 1 {
 		t.Errorf("the role became %+v", role)
 	}
 }

@@ -81,7 +81,8 @@ type Role struct {
 	MaxRestarts int
 	// VisibleDevices says which GPUs a worker sees. The default is Instance.
 	VisibleDevices Visibility
-	// Store says who hosts each instance's rendezvous store. The default is NodeStore.
+	// Store says who hosts each instance's rendezvous store. The default is NodeStore, or
+	// NoStore if Env has MASTER_ADDR, MASTER_PORT or TORCHELASTIC_USE_AGENT_STORE.
 	Store StoreHost
 	// StoreAllow lists IP addresses, and networks such as 10.1.0.0/16, that a
 	// NodeStore accepts beside the job's nodes.
@@ -89,7 +90,7 @@ type Role struct {
 }
 
 // A StoreHost says who hosts the c10d store at a worker's MASTER_ADDR and
-// MASTER_PORT. The empty StoreHost means NodeStore.
+// MASTER_PORT. The empty StoreHost means the default of [Role.Store].
 type StoreHost string
 
 const (

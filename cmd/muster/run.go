@@ -77,7 +77,8 @@ func (a *app) runCommand() *cobra.Command {
 	set.StringVar(&f.spec.WorkingDir, "working-dir", "", "ship `DIR`, and start in it (default: the present folder, on nodes that have that path)")
 	set.StringArrayVar(&f.env, "env", nil, "variable for the workers, as `NAME=VALUE`; may be repeated")
 	set.StringVar((*string)(&f.role.VisibleDevices), "visible-devices", "instance", "`GPUS` that a worker sees: instance (the gang's on its node), own or unchanged")
-	set.StringVar((*string)(&f.role.Store), "store", "node", "`WHO` hosts the rendezvous store: node (rank 0's), rank0 (for tcp:// side groups on torch 2.10) or none")
+	set.StringVar((*string)(&f.role.Store), "store", "",
+		"`WHO` hosts the rendezvous store: node (rank 0's), rank0 (for tcp:// side groups on torch 2.10) or none (default: node, or none if --env sets MASTER_ADDR or MASTER_PORT)")
 	set.StringSliceVar(&f.role.StoreAllow, "store-allow", nil, "`IP[/BITS]` that the store accepts beside the job's nodes; may be repeated")
 	return a.withJSON(command)
 }

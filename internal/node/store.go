@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ func (n *node) openStore(order *pb.StoreOrder) actors.Store {
 		s.address.Port = uint32(s.server.Addr().Port())
 	}
 	if err != nil {
-		s.address = &pb.Store{Error: calls.ValidText("node " + n.Name + " cannot open the rendezvous store: " + err.Error())}
+		problem := fmt.Sprintf("node %s cannot open the rendezvous store: %v; a role that needs no store can set store: none", n.Name, err)
+		s.address = &pb.Store{Error: calls.ValidText(problem)}
 	}
 	return s
 }
