@@ -30,6 +30,7 @@ type rig struct {
 
 	mu      sync.Mutex
 	workers map[string]*fakeWorker // Those that have not exited, as "GROUP.GENERATION".
+	stores  []string               // What has been opened and closed, as "+GENERATION" and "-GENERATION".
 }
 
 // fakeWorker exits only when the test says so, however long ago it was told to stop.
@@ -44,6 +45,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 		var err error
 		r.node, err = StartNode(r.system, NodeConfig{
 			Self: &pb.Node{Name: "a", Generation: 7, Gpus: []*pb.Gpu{{Index: 0}, {Index: 1}, {Index: 2}}}, Run: r.run, Welcomed: func([]string) {}, Fatal: func(err error) { t.Error(err) },
+			OpenStore: r.openStore,
 		})
 		if err != nil {
 			t.Fatal(err)

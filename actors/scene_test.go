@@ -77,6 +77,7 @@ func (s *scene) hear(role *pb.Role, bundle uint32, word *pb.WorkerReport) {
 	s.heard[bundle] = &pb.BundleReport{
 		Id:   &pb.BundleId{Group: "g", Index: bundle, Generation: s.group.Bundles[bundle].Generation},
 		Held: true, Workers: append([]*pb.WorkerReport{word}, s.heard[bundle].GetWorkers()...),
+		Stores: s.heard[bundle].GetStores(),
 	}
 	s.advance()
 }

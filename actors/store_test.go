@@ -65,6 +65,78 @@ func TestActorRestartsWhileItsSpawnHasNoStore(t *testing.T) {
 	s.wantStores("[c#0(A B C)] [8 0]")
 }
 
+func TestGangThatLosesRank0BeforeItHasAStoreStartsElsewhere(t *testing.T) {
+	s := newScene(t, "a", "b")
+	role := s.add(&pb.RoleSpec{Program: &pb.Program{Store: pb.Program_NODE}})
+	s.setLost(0, true)
+	s.wantStores("[] [0]") // Rank 1 is told to stop, though it was never told to start.
+	s.hear(role, 1, &pb.WorkerReport{Exit: neverStarted()})
+	s.move(0, "c")
+	s.openStore(7)
+	s.want(role, "RUNNING start 2, spent 0: STARTING STARTING")
+	s.heard = reports{} // A new leader has only the ledger.
+	s.advance()
+	s.wantStores("[c#2(A B C)] [7 7]")
+}
+
+func TestSpawnKeepsItsStoreWhileAllItsActorsWaitToRestart(t *testing.T) {
+	s := newScene(t, "a")
+	spec := actorRole(2)
+	spec.Program.Store = pb.Program_NODE
+	role := s.add(spec)
+	role.Instances[0] = &pb.Instance{State: pb.Instance_WAITING}
+	s.wantStores("[a#0(A)] []")
+	role.Instances[0] = &pb.Instance{State: pb.Instance_FAILED}
+	s.wantStores("[] []")
+}
+
+// fakeStore has its generation for a port.
+type fakeStore struct {
+	rig        *rig
+	generation uint64
+}
+
+func (r *rig) openStore(order *pb.StoreOrder) Store {
+	s := fakeStore{r, order.Id.Generation}
+	s.note("+")
+	return s
+}
+
+func (s fakeStore) Follow(*pb.StoreOrder) *pb.Store { return &pb.Store{Port: uint32(s.generation)} }
+func (s fakeStore) Close()                          { s.note("-") }
+
+func (s fakeStore) note(event string) {
+	s.rig.mu.Lock()
+	defer s.rig.mu.Unlock()
+	s.rig.stores = append(s.rig.stores, fmt.Sprint(event, s.generation))
+}
+
+func TestStoreOutlastsALeaderAndEndsWithItsAttemptOrBundle(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var leader *fakeLeader
+		for term, generation := range []uint64{1, 1, 2} {
+			leader = r.follow("ours", uint64(term+1))
+			leader.say(&pb.BundleOrder{Fence: leader.fence, Id: bundleOf("g"), Stores: []*pb.StoreOrder{{Id: toRun(generation).Id}}})
+			leader.mu.Lock()
+			stores := leader.reports["g"].GetStores()
+			leader.mu.Unlock()
+			if len(stores) != 1 || stores[0].Store.Port != uint32(generation) {
+				t.Fatalf("the leader of term %d heard of %v, want store %d", term+1, stores, generation)
+			}
+			if generation == 1 {
+				leader.link.Close()
+				_ = leader.end() // Any reason will do.
+			}
+		}
+		leader.release("g")
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if got, want := fmt.Sprint(r.stores), "[+1 -1 +2 -2]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+}
+
 func TestGroupRankCountsLocalWorlds(t *testing.T) {
 	for want, slots := range map[string][]string{" 0/2 1/2 0/2": {"b:0", "a:0", "b:1"}, " 0/2 1/2": {"a:01", "a:23"}} {
 		s := newScene(t, slots...)

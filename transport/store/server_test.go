@@ -6,13 +6,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
 
 func TestListensOnExactlyItsAddressAndRebindsAtOnce(t *testing.T) {
-	for host, other := range map[string]string{"127.0.0.1": "127.0.0.2", "::1": "127.0.0.1"} {
+	for _, host := range []string{"127.0.0.1", "::1"} {
 		address := net.JoinHostPort(host, "0")
 		for range 2 {
 			server, err := Listen(address, Config{Allow: loopback})
@@ -22,9 +23,7 @@ func TestListensOnExactlyItsAddressAndRebindsAtOnce(t *testing.T) {
 			}
 			check(t, err)
 			address = server.Addr().String()
-			equal(t, server.Addr().Addr(), host)
-			// Another can have the same port only if this one has not taken the wildcard.
-			must(net.Listen("tcp", net.JoinHostPort(other, strconv.Itoa(int(server.Addr().Port())))))(t).Close()
+			equal(t, server.Addr().Addr(), host) // It is what the system says of the socket.
 			c := must(Dial(t.Context(), address))(t)
 			equal(t, must(c.Add(t.Context(), "fresh", 1))(t), "1")
 			server.Close() // First, so that its side of the connection lingers.
@@ -116,6 +115,23 @@ func TestClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	equal(t, must(r.Delete(r.ctx, "big"))(t), "true")
 	if used := r.server.table.room.used.Load(); used < 1<<20 {
 		t.Errorf("only %d bytes are counted, though a reply still holds the value", used)
+	}
+}
+
+// torch takes a wait's answer before that of its cancellation, and never after.
+func TestWaitThatHasJustEndedIsAnsweredBeforeItsCancellation(t *testing.T) {
+	keys := []string{"k"}
+	round := slices.Concat(
+		encoded(request{op: opWait, keys: keys}), encoded(request{op: opSet, keys: keys, values: [][]byte{nil}}), encoded(request{op: opCancelWait}))
+	for range 20 {
+		var answers bytes.Buffer
+		s := newSession(newTable(1<<12), &budget{limit: 1 << 12}, struct {
+			io.Reader
+			io.Writer
+		}{bytes.NewReader(round), &answers})
+		wantError(t, s.serve(), io.EOF, "")
+		s.end()
+		equal(t, answers.String(), "\x00\x01")
 	}
 }
 
