@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"unsafe"
 
+	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/rdma/internal/verbs"
 )
 
@@ -39,7 +39,7 @@ func openNIC(name string) (*nic, error) {
 	}
 	n := &nic{Device: device, name: name, pinner: device, scratch: make([]byte, probeBytes)}
 	if n.silent, err = n.NewSilentCQ(); err == nil {
-		n.scratchMR, err = n.Register(addressOf(n.scratch), probeBytes, n.scratchAddress(), verbs.LocalWrite|verbs.RemoteRead)
+		n.scratchMR, err = n.Register(cuda.Address(n.scratch), probeBytes, n.scratchAddress(), verbs.LocalWrite|verbs.RemoteRead)
 	}
 	if err != nil {
 		n.close()
@@ -48,11 +48,9 @@ func openNIC(name string) (*nic, error) {
 	return n, nil
 }
 
-func (n *nic) scratchAddress() uint64 { return uint64(addressOf(n.scratch)) }
+func (n *nic) scratchAddress() uint64 { return uint64(cuda.Address(n.scratch)) }
 
 // addressOf is for memory that does not move, and that the caller keeps alive: Go's heap, or none of Go's.
-func addressOf(memory []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) }
-
 func (n *nic) close() {
 	if n.scratchMR != nil {
 		_ = n.scratchMR.Close() // Closing the device revokes it in any case.

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/muster/muster/transport/cuda"
 )
 
 // readOnly reports whether any of the memory is mapped without the right to write.
 func readOnly(memory []byte) bool {
-	first := addressOf(memory)
+	first := cuda.Address(memory)
 	maps, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(maps)) {
 		var start, end uintptr

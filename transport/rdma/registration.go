@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/core"
 	"github.com/muster/muster/transport/rdma/internal/rails"
 	"github.com/muster/muster/transport/rdma/internal/verbs"
@@ -62,7 +63,7 @@ func (b *backend) access() verbs.Access {
 }
 
 func (b *backend) registerHost(r *registration, writable bool) error {
-	address := addressOf(r.host)
+	address := cuda.Address(r.host)
 	r.Address = uint64(address)
 	pin := func(access verbs.Access) error {
 		return r.pin(b.nics, func(p pinner) (*verbs.MR, error) { return p.Register(address, int64(len(r.host)), r.Address, access) })

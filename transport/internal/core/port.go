@@ -13,9 +13,9 @@ import (
 type port struct {
 	listener   net.Listener // Nil while the endpoint only dials.
 	advertised string
-	// hosts maps the host that the endpoint first listened on to the one that
-	// peers were told, so that a listener that moves to another port is still reached.
-	hosts map[string]string
+	// The endpoint first listened on firstHost, and peers were told firstAlias. A
+	// listener that moves to another port there keeps the alias, so that it is still reached.
+	firstHost, firstAlias string
 }
 
 func (e *endpoint) Address() transport.Address {
@@ -46,8 +46,8 @@ func (e *endpoint) openPort(config *transport.Config) (err error) {
 	if err != nil {
 		return fmt.Errorf("bad Advertise: %w", err)
 	}
-	bound, _, _ := net.SplitHostPort(config.Listener.Addr().String())
-	e.port.hosts = map[string]string{bound: host}
+	e.port.firstHost, _, _ = net.SplitHostPort(config.Listener.Addr().String())
+	e.port.firstAlias = host
 	return e.takePort(config.Listener, advertised)
 }
 
@@ -69,7 +69,10 @@ func (e *endpoint) Listen(hostPort string) error {
 		return err
 	}
 	host, number, _ := net.SplitHostPort(listener.Addr().String())
-	if err = e.takePort(listener, net.JoinHostPort(cmp.Or(e.port.hosts[host], host), number)); err != nil {
+	if host == e.port.firstHost {
+		host = e.port.firstAlias
+	}
+	if err = e.takePort(listener, net.JoinHostPort(host, number)); err != nil {
 		listener.Close()
 	}
 	return err
