@@ -21,8 +21,8 @@ var layers = slices.Concat(
 	[]string{"clustertest"},
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
-	[]string{"weights", "kvcache"},
-	[]string{"transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",
+	[]string{"weights/sglang", "weights", "kvcache"},
+	[]string{"transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",
 		"transport/cuda", "transport", "cluster", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/timing",
 		"internal/link", "internal/gpu", "internal/mux", "internal/blob", "internal/datadir", "internal/ports", "internal/logging"},
 	[]string{"internal/ledger", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb"},
@@ -87,7 +87,7 @@ func TestPureLogicHasNoClockOrIO(t *testing.T) {
 }
 
 func TestNativeCodeStaysInTheBindings(t *testing.T) {
-	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs"}
+	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs", "transport/nccl/internal/library"}
 	for dir, all := range imports(t) {
 		for _, imported := range all {
 			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"
