@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -78,6 +79,14 @@ func (d *Device) BusID() string { return strings.ToLower(d.context.Facts().BusID
 func (d *Device) ComputeCapability() (major, minor int) {
 	facts := d.context.Facts()
 	return facts.Major, facts.Minor
+}
+
+// LockThread ties the calling goroutine to its thread, and makes this GPU the thread's
+// current one, as libraries such as NCCL expect. Call it once, in a goroutine of its own,
+// and do not unlock the thread: it then ends with the goroutine, and no other inherits its state.
+func (d *Device) LockThread() error {
+	runtime.LockOSThread()
+	return d.failed("make its context current", d.context.Enter())
 }
 
 // failed says what could not be done, and on which GPU. It passes nil through.

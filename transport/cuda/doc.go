@@ -8,7 +8,8 @@
 //
 // All work happens in each GPU's primary context, which PyTorch and the CUDA
 // runtime also use, so their memory, streams and events serve here as they are.
-// Any goroutine may call anything, and its thread's current context is left alone.
+// Any goroutine may call anything, and its thread's current context is left alone,
+// unless it asks for [Device.LockThread].
 //
 // Nothing here waits for the default stream, or for any other, unless told to.
 // Use [Mark] to wait for the kernels that produce or still use the memory.

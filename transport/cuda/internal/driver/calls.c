@@ -82,6 +82,11 @@ mu_device mu_open(int ordinal) {
 	return d;
 }
 
+mu_result mu_enter(mu_context c) {
+	TRY(cuCtxPushCurrent(c));
+	return cuThreadExchangeStreamCaptureMode(&(unsigned){MU_CU_STREAM_CAPTURE_MODE_RELAXED});
+}
+
 mu_value mu_alloc(mu_context c, size_t size) { YIELD(mu_address, c, cuMemAlloc(&out, size)); }
 
 mu_result mu_free(mu_context c, mu_address base) { return WITHIN(c, cuMemFree(base)); }

@@ -33,6 +33,8 @@ void mu_load(char *why, size_t size);
 const char *mu_error_name(mu_result);
 mu_value mu_count(void);
 mu_device mu_open(int ordinal);
+// mu_enter alone leaves its context current.
+mu_result mu_enter(mu_context);
 
 mu_value mu_alloc(mu_context, size_t);
 mu_result mu_free(mu_context, mu_address);

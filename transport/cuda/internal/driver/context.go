@@ -40,6 +40,8 @@ type Place struct {
 // the CUDA state of its thread is left as it was.
 type Context interface {
 	Facts() Facts
+	// Enter is the exception: it makes the context current on the calling thread, for good.
+	Enter() error
 
 	Alloc(size int64) (uintptr, error)
 	Free(base uintptr) error

@@ -59,6 +59,8 @@ type primary struct {
 
 func (p *primary) Facts() Facts { return p.facts }
 
+func (p *primary) Enter() error { return check(C.mu_enter(p.c)) }
+
 func (p *primary) Alloc(size int64) (uintptr, error) {
 	return value[uintptr](C.mu_alloc(p.c, C.size_t(size)))
 }

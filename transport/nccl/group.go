@@ -1,0 +1,248 @@
+package nccl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/nccl/internal/library"
+)
+
+const (
+	// headStart is how long the news of an abort travels before NCCL is told. An aborted
+	// kernel stops waiting but goes on signalling, so its peers may finish with wrong bytes.
+	headStart = 100 * time.Millisecond
+	// inquest is how long the host group has to name the rank behind a network error of NCCL's.
+	inquest = 2 * time.Second
+)
+
+// A group is a communicator, and the host group that watches over it.
+type group struct {
+	rank, size int
+	comm       *communicator
+	// host is nil in a group that another framework made.
+	host    transport.Group
+	checked bool
+
+	turn     chan struct{} // Held for each call.
+	inFlight atomic.Bool
+
+	life    context.Context // Its cause is why the group has ended.
+	kill    context.CancelCauseFunc
+	failing sync.Mutex // Keeps that cause the same as the host group's.
+	watched chan struct{}
+	closing sync.Once
+}
+
+// errLeft is the cause of a group that was closed in good order.
+var errLeft = fmt.Errorf("the group is %w", transport.ErrClosed)
+
+// newGroup starts a communicator. The group's first call waits until the ranks have met.
+func newGroup(comm *communicator, id library.ID, rank, size int, host transport.Group, checked bool) *group {
+	g := &group{rank: rank, size: size, comm: comm, host: host, checked: checked, turn: make(chan struct{}, 1), watched: make(chan struct{})}
+	g.life, g.kill = context.WithCancelCause(context.Background())
+	comm.start(id, rank, size)
+	go g.watch()
+	return g
+}
+
+func (g *group) Backend() string       { return "nccl" }
+func (g *group) Rank() int             { return g.rank }
+func (g *group) Size() int             { return g.size }
+func (g *group) Done() <-chan struct{} { return g.life.Done() }
+
+func (g *group) Err() error {
+	if g.host != nil && g.life.Err() == nil && g.host.Err() != nil {
+		return g.adopt(g.host.Err())
+	}
+	return context.Cause(g.life)
+}
+
+func (g *group) Abort(cause error) { _ = g.giveUp(cause) }
+
+// watch waits for the group's end, and then ends the communicator.
+func (g *group) watch() {
+	defer close(g.watched)
+	if g.host != nil {
+		select {
+		case <-g.host.Done():
+			_ = g.adopt(g.host.Err())
+		case <-g.life.Done():
+		}
+	}
+	for ; g.life.Err() == nil; sleep(g.life, glance) {
+		if err := g.comm.fault(); err != nil {
+			_ = g.blame(err)
+		}
+	}
+	if g.host != nil && g.inFlight.Load() {
+		time.Sleep(headStart)
+	}
+	last := g.comm.lib.Abort
+	if errors.Is(context.Cause(g.life), errLeft) && g.flushed() {
+		last = g.comm.lib.Destroy
+	}
+	g.comm.end(last)
+}
+
+func (g *group) flushed() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return g.comm.use(g.comm.lib.State) == nil && g.comm.finalize(ctx) == nil
+}
+
+// adopt ends the group with an error of the host group's, or one that all ranks have reached
+// by themselves. Like the next three, it returns why the group has ended, which may be older.
+func (g *group) adopt(err error) error {
+	g.failing.Lock()
+	defer g.failing.Unlock()
+	g.kill(recognise(err))
+	return context.Cause(g.life)
+}
+
+// fail ends the group on every rank, for a fault of this one.
+func (g *group) fail(cause error) error { return g.end(cause, cause) }
+
+// giveUp is fail for a context that has ended, or a call of Abort.
+func (g *group) giveUp(cause error) error {
+	if cause == nil {
+		return g.end(transport.ErrAborted, nil)
+	}
+	return g.end(fmt.Errorf("%w: %w", transport.ErrAborted, cause), cause)
+}
+
+// blame ends the group for an error of NCCL's or the driver's.
+func (g *group) blame(cause error) error {
+	failure, _ := errors.AsType[*library.Error](cause)
+	switch {
+	case failure == nil:
+	case failure.Remote && g.host != nil:
+		sleep(g.life, inquest)
+	case failure.Remote && g.size == 2:
+		return g.adopt(&transport.RankError{Rank: 1 - g.rank, Err: fmt.Errorf("%w: %w", transport.ErrPeerLost, cause)})
+	case failure.Remote:
+		return g.adopt(&transport.RankError{Rank: -1, Err: fmt.Errorf("%w: %w", transport.ErrPeerLost, cause)})
+	case failure.Usage && strings.Contains(failure.Last, "Mismatched NCCL version"):
+		cause = fmt.Errorf("%w; %s: %w", ErrVersion, sameLibrary, cause)
+	case failure.Usage && strings.Contains(failure.Last, "Duplicate GPU"):
+		cause = fmt.Errorf("%w: %w", ErrSharedGPU, cause)
+	}
+	return g.fail(cause)
+}
+
+// end ends the group with own here, and tells the other ranks told.
+func (g *group) end(own, told error) error {
+	g.failing.Lock()
+	defer g.failing.Unlock()
+	verdict := &transport.RankError{Rank: g.rank, Err: own}
+	if g.host != nil && g.life.Err() == nil {
+		earlier := g.host.Err() != nil
+		g.host.Abort(told)
+		if theirs, ok := errors.AsType[*transport.RankError](g.host.Err()); ok && (earlier || theirs.Rank != g.rank) {
+			g.kill(recognise(theirs))
+		} else if ok {
+			verdict.Name = theirs.Name
+		}
+	}
+	g.kill(verdict)
+	return context.Cause(g.life)
+}
+
+// run makes one call of the group's. An error from it has ended the group.
+func (g *group) run(ctx context.Context, call func() error) error {
+	if ctx.Err() != nil {
+		return g.giveUp(context.Cause(ctx))
+	}
+	stop := context.AfterFunc(ctx, func() { g.Abort(context.Cause(ctx)) })
+	var err error
+	select {
+	case g.turn <- struct{}{}:
+		if err = g.Err(); err == nil {
+			err = call()
+		}
+		<-g.turn
+	case <-g.life.Done():
+		err = g.Err()
+	}
+	if !stop() && err == nil {
+		return g.giveUp(context.Cause(ctx))
+	}
+	return err
+}
+
+// onHost returns the outcome of a call of the host group's. Such calls are given the
+// group's life as their context, so that the caller's ends the group in one way only.
+func (g *group) onHost(err error) error {
+	if err != nil {
+		return g.adopt(err)
+	}
+	return nil
+}
+
+// onDevice gives NCCL the calls, does what must go on meanwhile, and waits for both.
+func (g *group) onDevice(calls []library.Call, meanwhile func() error) error {
+	if len(calls) == 0 {
+		return meanwhile()
+	}
+	if err := g.comm.ready(g.life); err != nil {
+		return g.blame(err)
+	}
+	g.inFlight.Store(true)
+	defer g.inFlight.Store(false)
+	flight, err := g.comm.launch(calls)
+	defer flight.close()
+	if err == nil {
+		err = meanwhile()
+	}
+	if err == nil {
+		err = flight.land(g.life)
+	}
+	if err == nil {
+		return g.Err()
+	}
+	err = g.blame(err)
+	if stuck := flight.ditch(); stuck != nil {
+		return fmt.Errorf("%w; %w", err, stuck)
+	}
+	return err
+}
+
+func nothing() error { return nil }
+
+// Close waits for NCCL only so long: it may in turn wait for ranks that go on, and then frees the rest later.
+func (g *group) Close() (err error) {
+	g.closing.Do(func() {
+		g.leave()
+		<-g.watched
+		if g.host != nil {
+			err = g.host.Close()
+		}
+		select {
+		case <-g.comm.gone:
+		case <-time.After(patience):
+		}
+	})
+	return err
+}
+
+func (g *group) leave() {
+	select {
+	case g.turn <- struct{}{}:
+	default:
+		_ = g.fail(fmt.Errorf("the group was %w during a call", transport.ErrClosed))
+		g.turn <- struct{}{}
+	}
+	defer func() { <-g.turn }()
+	if g.host != nil && !g.checked && g.Err() == nil {
+		// Nothing else would tell a rank that waits in NCCL that this one has gone.
+		ctx, cancel := context.WithTimeoutCause(g.life, patience, errors.New("it closed the group, and others did not"))
+		defer cancel()
+		_ = g.host.Barrier(ctx)
+	}
+	_ = g.adopt(&transport.RankError{Rank: g.rank, Err: errLeft})
+}
