@@ -12,16 +12,12 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/muster/muster/transport"
 	"github.com/muster/muster/weights/internal/safetensors"
 )
 
-const (
-	// diskReaders is how many shards are read at once, diskRead bytes at a time.
-	diskReaders = 8
-	diskRead    = 16 << 20
-)
+// diskRead is how many bytes of a file are read at a time.
+const diskRead = 16 << 20
 
 // A Checkpoint describes a safetensors checkpoint on disk.
 type Checkpoint struct {
@@ -65,54 +61,67 @@ func scan(path string) (Checkpoint, []safetensors.File, error) {
 
 // loadCheckpoint reads rather than maps the files: a mapped file that someone
 // overwrites would change a published version, or crash the process.
-func loadCheckpoint(ctx context.Context, path string) (*arena, error) {
+func loadCheckpoint(ctx context.Context, endpoint transport.Endpoint, path string, o options) (*holding, error) {
 	c, files, err := scan(path)
 	if err != nil {
 		return nil, err
 	}
-	memory, err := newArena(c.Tensors)
+	gpu, err := o.gpu()
+	if err != nil {
+		return nil, err
+	}
+	memory, err := makeRoom(endpoint, gpu, c.Tensors)
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", path, err)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(diskReaders)
-	for _, file := range files {
-		group.Go(func() error { return loadFile(ctx, file, memory.tensors) })
-	}
-	if err := group.Wait(); err != nil {
-		memory.free()
+	err = each(ctx, files, func(ctx context.Context, file safetensors.File) error { return loadFile(ctx, file, memory) })
+	if err != nil {
+		memory.close()
 		return nil, err
 	}
 	return memory, nil
 }
 
-func loadFile(ctx context.Context, file safetensors.File, into []Tensor) error {
+func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 	f, err := os.Open(file.Path)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrCheckpoint, err)
 	}
 	defer f.Close()
+	gpu := into.banks[0].gpu
+	var bounce []byte
+	if gpu != nil {
+		bounce = make([]byte, diskRead)
+	}
 	for _, e := range file.Entries {
-		i, _ := slices.BinarySearchFunc(into, Tensor{Name: e.Name}, byName)
-		offset := e.Offset
-		for part := range slices.Chunk(into[i].Data, diskRead) {
+		i, _ := slices.BinarySearchFunc(into.tensors, Tensor{Name: e.Name}, byName)
+		for at := int64(0); at < e.Size; at += diskRead {
 			if err := ctx.Err(); err != nil {
 				return fmt.Errorf("load %s: %w", file.Path, err)
 			}
-			if _, err := f.ReadAt(part, offset); err != nil {
+			to := slice(into.tensors[i].memory(), at, min(diskRead, e.Size-at))
+			buffer := to.Host
+			if gpu != nil {
+				buffer = bounce[:to.Size()]
+			}
+			if _, err := f.ReadAt(buffer, e.Offset+at); err != nil {
 				if errors.Is(err, io.EOF) {
 					err = errors.New("truncated while it was being read")
 				}
 				return fmt.Errorf("%w: %s: tensor %q: %w", ErrCheckpoint, file.Path, e.Name, err)
 			}
-			offset += int64(len(part))
+			if gpu != nil {
+				if err := gpu.Upload(*to.Device, buffer); err != nil {
+					return fmt.Errorf("load tensor %q: %w", e.Name, err)
+				}
+			}
 		}
 	}
 	return nil
 }
 
 // WriteCheckpoint writes tensors as one safetensors file, which appears whole or
-// not at all. Metadata may be nil.
+// not at all. Each is written as it is, whatever its Shards. Metadata may be nil.
 func WriteCheckpoint(path string, tensors []Tensor, metadata map[string]string) error {
 	if err := writeCheckpoint(path, tensors, metadata); err != nil {
 		return fmt.Errorf("write checkpoint %s: %w", path, err)
@@ -121,15 +130,17 @@ func WriteCheckpoint(path string, tensors []Tensor, metadata map[string]string) 
 }
 
 func writeCheckpoint(path string, tensors []Tensor, metadata map[string]string) error {
-	tensors, err := checkTensors(tensors)
+	tensors, err := checkTensors(tensors, true)
 	if err != nil {
 		return err
+	} else if len(tensors) == 0 {
+		return errNoTensors
 	}
 	// The format allows no padding, so only this order keeps every tensor aligned.
 	slices.SortStableFunc(tensors, func(a, b Tensor) int { return cmp.Compare(b.DType.Bits(), a.DType.Bits()) })
 	entries := make([]safetensors.Entry, len(tensors))
 	for i, t := range tensors {
-		entries[i] = safetensors.Entry{Name: t.Name, DType: t.DType, Shape: t.Shape, Size: int64(len(t.Data))}
+		entries[i] = safetensors.Entry{Name: t.Name, DType: t.DType, Shape: t.Shape, Size: t.memory().Size()}
 	}
 	header, err := safetensors.EncodeHeader(entries, metadata)
 	if err != nil {
@@ -142,10 +153,10 @@ func writeCheckpoint(path string, tensors []Tensor, metadata map[string]string) 
 	defer os.Remove(f.Name())
 	w := bufio.NewWriter(f) // It keeps its first error for Flush.
 	_, _ = w.Write(header)
-	for _, t := range tensors {
-		_, _ = w.Write(t.Data)
+	for i := 0; i < len(tensors) && err == nil; i++ {
+		err = tensors[i].writeTo(w)
 	}
-	if err := errors.Join(w.Flush(), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(cmp.Or(err, w.Flush()), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), path)

@@ -90,7 +90,7 @@ func TestGoodCheckpoints(t *testing.T) {
 		"length like a pickle": {files: folder{single: file("ab", fmt.Sprintf("%-638s", entry("a", "U8", "[2]", 0, 2)))}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := load(t, filepath.Join(test.files.write(t), test.path)).Digest()
+			got := must(load(t, filepath.Join(test.files.write(t), test.path)).Digest())
 			if want := fmt.Sprintf("%x", sha256.Sum256([]byte("ab"))); got != want {
 				t.Errorf("digest %s; want %s", got, want)
 			}

@@ -1,5 +1,5 @@
-// Package weights moves versions of a model's weights from a publisher to any
-// number of receivers.
+// Package weights moves versions of a model's weights from the ranks that
+// publish them to any number of receivers, in whatever shards each side has.
 //
 // A publisher offers a version, over a safetensors checkpoint or its own memory:
 //
@@ -15,6 +15,11 @@
 // verifies a version in the background, and [Receiver.Commit] switches to it
 // between steps. So it always holds one whole version, or knows that it holds
 // none, and its tensors keep their addresses.
+//
+// A [Tensor] may hold [Shard]s of the model's tensors. The ranks of a trainer publish
+// theirs [Among] a group, and each receiver takes only the bytes of those that it has
+// given to [Receiver.Attach]. Receivers that want the same shards relay them to each other.
+// A new replica loads from a running one, through [Receiver.Publish].
 //
 // Published memory must not change until [Publication.Retire] has returned.
 package weights

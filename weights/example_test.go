@@ -27,8 +27,8 @@ func Example() {
 		publication := must(weights.Publish(ctx, trainer, version, model))
 
 		must(receiver.Stage(ctx, publication.Offer()))
-		check(receiver.Commit(version))
-		fmt.Printf("version %d has %d\n", version, receiver.Tensors()[0].Data)
+		committed := must(receiver.Commit(ctx))
+		fmt.Printf("version %d has %d\n", committed, receiver.Tensors()[0].Data)
 
 		check(publication.Retire(ctx)) // The model may change again.
 	}

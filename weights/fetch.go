@@ -2,106 +2,200 @@ package weights
 
 import (
 	"context"
+	"errors"
 	"fmt"
-
-	"github.com/zeebo/xxh3"
-	"google.golang.org/protobuf/proto"
+	"slices"
+	"sync"
 
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/weights/internal/box"
 )
 
-const (
-	// fetchers is how many buckets are under way at once, so that the link stays
-	// busy while one is being verified.
-	fetchers = 4
-	// Bounds on what a publisher may claim.
-	maxManifest  = 1 << 30
-	maxChunkSize = 1 << 30
-)
+// A content is one version of a receiver's shards.
+type content struct {
+	version, origin uint64
+	chunkSize       int64
+	*plan
+	sums []uint64 // One for each chunk.
+	into *holding // Where it is staged.
+}
 
-// A fetch gets one version from its publisher.
+// A fetch stages one version. It is safe for concurrent use.
 type fetch struct {
-	endpoint transport.Endpoint
-	link     transport.Link
-	manifest datapb.Manifest
+	*content
+	options
+	publishers *publishers
+	summer     summer
+	// A chunk whose checksum is among heldSums may be unchanged, and is first looked for in live.
+	live     *holding
+	heldSums map[uint64]struct{}
+
+	mu       sync.Mutex
+	landed   []bool        // A chunk that has landed is verified, and has its sum.
+	progress chan struct{} // Closed and replaced as chunks land.
+	result   Result
 }
 
-// readManifest returns the tensors of the version, without Data.
-func (f *fetch) readManifest(ctx context.Context, version uint64) ([]Tensor, error) {
-	notice, err := f.link.Receive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(notice) == 0 {
-		return nil, ErrRetired
-	}
-	var at datapb.ManifestLocation
-	if proto.Unmarshal(notice, &at) != nil || at.Size <= 0 || at.Size > maxManifest {
-		return nil, f.blame("it did not say where its manifest is")
-	}
-	encoded := make([]byte, at.Size)
-	region, err := f.endpoint.Register(transport.Memory{Host: encoded})
-	if err != nil {
-		return nil, err
-	}
-	defer f.endpoint.Deregister(region)
-	whole := []transport.Piece{{Local: region, Remote: transport.Region(at.Region), Length: at.Size}}
-	if err := f.link.Read(ctx, whole, transport.After{}); err != nil {
-		return nil, err
-	}
-	switch m := &f.manifest; {
-	case xxh3.Hash(encoded) != at.Checksum:
-		return nil, f.blame("%w in the manifest", ErrChecksum)
-	case proto.Unmarshal(encoded, m) != nil || m.ChunkSize <= 0 || m.ChunkSize > maxChunkSize:
-		return nil, f.blame("its manifest is malformed")
-	case m.Version != version:
-		return nil, f.blame("the offer was altered: it is for version %d", m.Version)
-	}
-	tensors := make([]Tensor, len(f.manifest.Tensors))
-	for i, t := range f.manifest.Tensors {
-		tensors[i] = Tensor{Name: t.Name, DType: transport.DType(t.Dtype), Shape: t.Shape}
-		size, err := tensors[i].DType.Size(t.Shape...)
-		if err != nil {
-			return nil, f.blame("tensor %q: %w", t.Name, err)
-		}
-		if int64(len(t.Checksums)) != countChunks(size, f.manifest.ChunkSize) || i > 0 && t.Name <= tensors[i-1].Name {
-			return nil, f.blame("its manifest is malformed at tensor %q", t.Name)
-		}
-	}
-	return tensors, nil
+// An upstream is the publishing ranks, or a relay.
+type upstream interface {
+	// sourceOf is equal for the chunks that one peer has.
+	sourceOf(chunk int) int
+	// locate waits until a bucket of chunks can be read, and says from whom, and what they hold.
+	locate(ctx context.Context, bucket []int) (from *peer, sums []uint64, err error)
+	placeOf(chunk) *datapb.WeightsPlace
 }
 
-// readTensors fills the arena, and verifies each chunk while it is still in the CPU's cache.
-func (f *fetch) readTensors(ctx context.Context, into *arena) error {
-	region, err := f.endpoint.Register(transport.Memory{Host: into.Bytes()})
-	if err != nil {
-		return err
-	}
-	defer f.endpoint.Deregister(region)
-	return eachBucket(ctx, into.tensors, f.manifest.ChunkSize, fetchers, func(ctx context.Context, bucket []chunk) error {
-		pieces := make([]transport.Piece, len(bucket))
-		for i, c := range bucket {
-			source := f.manifest.Tensors[c.tensor]
-			pieces[i] = transport.Piece{
-				Local: region, LocalOffset: into.offsets[c.tensor] + c.offset,
-				Remote: transport.Region(source.Region), RemoteOffset: source.Offset + c.offset,
-				Length: c.length,
-			}
+// run takes what has not landed from the parent that rank 0 names, and from another each time that one fails.
+func (f *fetch) run(ctx context.Context, join *datapb.WeightsJoin) error {
+	for {
+		reply, err := f.publishers.leader.ask(ctx, &datapb.WeightsRequest{Request: &datapb.WeightsRequest_Join{Join: join}})
+		switch {
+		case len(f.missing()) == 0:
+			return nil
+		case err != nil:
+			return err
+		case reply.Parent == nil:
+			return f.pull(ctx, f.publishers)
 		}
-		if err := f.link.Read(ctx, pieces, transport.After{}); err != nil {
+		parent, err := dialParent(ctx, f, reply.Parent)
+		if err == nil {
+			err = f.pull(ctx, parent)
+			parent.close()
+		}
+		if _, theirs := errors.AsType[*transport.PeerError](err); !theirs || ctx.Err() != nil {
 			return err
 		}
-		for _, c := range bucket {
-			if source := f.manifest.Tensors[c.tensor]; xxh3.Hash(c.of(into.tensors)) != source.Checksums[c.index] {
-				return f.blame("tensor %q: %w in the %d bytes at offset %d; published memory must not change until it is retired",
-					source.Name, ErrChecksum, c.length, c.offset)
-			}
+		f.note(fmt.Sprint("a relay failed: ", err))
+	}
+}
+
+// missing returns the numbers of the chunks that have not landed.
+func (f *fetch) missing() (chunks []int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for i, landed := range f.landed {
+		if !landed {
+			chunks = append(chunks, i)
 		}
-		return nil
+	}
+	return chunks
+}
+
+func (f *fetch) pull(ctx context.Context, up upstream) error {
+	return f.eachChanged(ctx, up, func(ctx context.Context, from *peer, changed []int) error {
+		if err := f.read(ctx, from, up, changed); err != nil {
+			return err
+		}
+		bad, bytes, err := f.verify(changed)
+		f.count(from.Backend(), from.Peer().String(), bytes)
+		if err == nil && len(bad) > 0 {
+			c := f.chunks[bad[0]]
+			err = from.blame(damaged(f.into.parts[c.want].spec, c.box))
+		}
+		return err
 	})
 }
 
-func (f *fetch) blame(format string, args ...any) error {
-	return &transport.PeerError{Peer: f.link.Peer(), Err: fmt.Errorf(format, args...)}
+// eachChanged learns the checksums of the missing chunks, a bucket at a time.
+// It lands those that the receiver holds already, and leaves the others to move.
+func (f *fetch) eachChanged(ctx context.Context, up upstream, move func(context.Context, *peer, []int) error) error {
+	buckets := pack(f.missing(), f.bucketFor(f.into), func(i int) (int64, int) { return f.chunks[i].box.Bytes(), up.sourceOf(i) })
+	return each(ctx, buckets, func(ctx context.Context, bucket []int) error {
+		from, sums, err := up.locate(ctx, bucket)
+		if err != nil {
+			return err
+		}
+		var changed, likely []int
+		for at, i := range bucket {
+			f.sums[i] = sums[at]
+			if _, held := f.heldSums[sums[at]]; held {
+				likely = append(likely, i)
+			} else {
+				changed = append(changed, i)
+			}
+		}
+		if likely, err = f.reuse(likely); err != nil || len(likely)+len(changed) == 0 {
+			return err
+		}
+		return move(ctx, from, append(changed, likely...))
+	})
+}
+
+// reuse takes chunks from the tensors in use, and returns those that were not there after all.
+func (f *fetch) reuse(chunks []int) (changed []int, _ error) {
+	if len(chunks) == 0 {
+		return nil, nil
+	}
+	if f.into != f.live {
+		var copies copier
+		for _, i := range chunks {
+			copies.add(f.chunks[i].box, f.chunks[i].in(f.into).place, f.chunks[i].in(f.live).place)
+		}
+		if err := copies.flush(); err != nil {
+			return nil, err
+		}
+	}
+	changed, bytes, err := f.verify(chunks)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.result.Unchanged += bytes
+	return changed, err
+}
+
+func (f *fetch) read(ctx context.Context, from *peer, up upstream, chunks []int) error {
+	var pieces []transport.Piece
+	for _, i := range chunks {
+		here, there := f.chunks[i].in(f.into), up.placeOf(f.chunks[i])
+		for run := range box.Runs(here.box, here.view, box.View{Origin: there.Origin, Strides: there.Strides}) {
+			if len(pieces) == maxRuns {
+				if err := from.Read(ctx, pieces, transport.After{}); err != nil {
+					return err
+				}
+				pieces = pieces[:0]
+			}
+			pieces = append(pieces, transport.Piece{
+				Local: here.region, LocalOffset: run.To, Remote: transport.Region(there.Region), RemoteOffset: run.From, Length: run.Length,
+			})
+		}
+	}
+	return from.Read(ctx, pieces, transport.After{})
+}
+
+// verify lands the chunks that have their checksums in their final place. It returns the others, and how many bytes have landed.
+func (f *fetch) verify(chunks []int) (bad []int, bytes int64, _ error) {
+	blocks := make([]block, len(chunks))
+	for at, i := range chunks {
+		blocks[at] = f.chunks[i].in(f.into)
+	}
+	sums, err := f.summer.sum(blocks)
+	if err != nil {
+		return nil, 0, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for at, i := range chunks {
+		if f.landed[i] = sums[at] == f.sums[i]; f.landed[i] {
+			bytes += blocks[at].box.Bytes()
+		} else {
+			bad = append(bad, i)
+		}
+	}
+	close(f.progress)
+	f.progress = make(chan struct{})
+	return bad, bytes, nil
+}
+
+func (f *fetch) count(backend, from string, bytes int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.result.add(backend, from, bytes)
+}
+
+func (f *fetch) note(text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !slices.Contains(f.result.Notes, text) {
+		f.result.Notes = append(f.result.Notes, text)
+	}
 }

@@ -2,231 +2,240 @@ package weights
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/muster/muster/transport"
 )
 
-var errReceiverClosed = fmt.Errorf("the receiver is %w", transport.ErrClosed)
+var (
+	errReceiverClosed = fmt.Errorf("the receiver is %w", transport.ErrClosed)
+	errDetached       = errors.New("the receiver has given up its tensors; call Attach")
+)
 
-// A Receiver holds one whole version of a model's weights, or none. It is safe
-// for concurrent use, but the tensors must not be read during a commit.
+// A Receiver holds one whole version of a model's weights, or knows that it holds none.
+// It is safe for concurrent use, but the tensors must not be read during a commit.
+//
+// Unless tensors are attached, the first Stage allocates the whole model.
 type Receiver struct {
 	endpoint transport.Endpoint
+	id       string
+	defaults []Option
 	forget   func()
-	life     context.Context
-	end      context.CancelFunc
-	turn     chan struct{} // Held by the one Stage that may fill spare.
+	summer   summer
 
-	mu      sync.RWMutex
-	live    *arena // Nil until the first commit.
-	version uint64
-	spare   *arena  // Where versions are staged. It is kept, so that later ones meet no page faults.
-	staged  *uint64 // The version that spare holds whole, if any.
+	// Whoever may change the memory has the turn. A commit also has the floor, which
+	// orders this rank's votes; whoever has the floor does not wait for the turn.
+	turn, floor chan struct{}
+	spare       *holding // Where versions are staged. It is kept, so that later ones meet no page faults.
+	relay       *server  // Serves the version that was last staged.
+	heldSums    map[uint64]struct{}
+
+	// The rest is changed under mu. Live, held and staged also need the turn.
+	mu           sync.RWMutex
+	tenure       context.Context // Ends when the tensors are given up.
+	endTenure    context.CancelCauseFunc
+	closed       bool
+	live         *holding
+	attached     bool // The caller has described the tensors.
+	inUse        bool // The caller may be reading them.
+	held, staged *content
+	attempts     map[*attempt]struct{}
+	offered      []*Publication // Of the version in use.
 }
 
 // NewReceiver returns a receiver that holds no version. It ends with its
-// endpoint, and then gives its memory back to the system.
-func NewReceiver(endpoint transport.Endpoint) *Receiver {
-	r := &Receiver{endpoint: endpoint, turn: make(chan struct{}, 1)}
-	r.life, r.end = context.WithCancel(context.Background())
+// endpoint, and then gives its host memory back to the system.
+func NewReceiver(endpoint transport.Endpoint, opts ...Option) *Receiver {
+	r := &Receiver{
+		endpoint: endpoint, id: rand.Text(), defaults: opts, summer: newSummer(), turn: make(chan struct{}, 1), floor: make(chan struct{}, 1),
+		attempts: map[*attempt]struct{}{},
+	}
+	r.tenure, r.endTenure = context.WithCancelCause(context.Background())
 	// The application may not know yet, so its slices must not crash it.
-	forget, err := endpoint.OnClose(func() { r.shut((*transport.Buffer).Discard) })
+	forget, err := endpoint.OnClose(func() { r.vacate(errReceiverClosed, (*holding).discard, nil) })
 	if err != nil {
-		r.end()
+		r.vacate(errReceiverClosed, (*holding).close, nil)
 		forget = func() {}
 	}
 	r.forget = forget
 	return r
 }
 
-// Load stages a version and commits it, with no other Stage in between.
-func (r *Receiver) Load(ctx context.Context, offer Offer) (transport.Result, error) {
-	result, err := r.stage(ctx, offer, true)
-	return result, r.explain(offer, err)
-}
-
-// Stage fetches a version and verifies it, beside the one in use, which it leaves
-// whole whatever happens. It replaces any version that was staged before. Once
-// a version is held, later ones must have the same names, dtypes and shapes.
-func (r *Receiver) Stage(ctx context.Context, offer Offer) (transport.Result, error) {
-	result, err := r.stage(ctx, offer, false)
-	return result, r.explain(offer, err)
-}
-
-func (r *Receiver) explain(offer Offer, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case r.life.Err() != nil:
-		err = errReceiverClosed
-	case errors.Is(err, transport.ErrNoService), errors.Is(err, ErrRetired):
-		err = &transport.PeerError{Peer: offer.Source, Err: fmt.Errorf("%w; get a newer offer", ErrRetired)}
+// Attach has versions land in the caller's tensors, such as those of a live model, in place of any that the
+// receiver had. It takes only the bytes of their shards, and holds no version until the next commit.
+// Their memory must stay valid until Detach or Close. If none of them has memory, Attach allocates it.
+func (r *Receiver) Attach(tensors []Tensor, opts ...Option) error {
+	if err := r.attach(tensors, optionsOf(r.defaults, opts)); err != nil {
+		return fmt.Errorf("attach tensors: %w", err)
 	}
-	return fmt.Errorf("stage weights version %d: %w", offer.Version, err)
-}
-
-func (r *Receiver) stage(ctx context.Context, offer Offer, commit bool) (transport.Result, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(r.life, cancel)()
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return transport.Result{}, fmt.Errorf("wait for another Stage to end: %w", ctx.Err())
-	}
-
-	start := time.Now()
-	link, err := r.endpoint.Dial(ctx, offer.Source, offer.service())
-	if err != nil {
-		return transport.Result{}, err
-	}
-	defer link.Close()
-	f := &fetch{endpoint: r.endpoint, link: link}
-	tensors, err := f.readManifest(ctx, offer.Version)
-	if err != nil {
-		return transport.Result{}, err
-	}
-	spare, err := r.makeRoom(tensors)
-	if err != nil {
-		return transport.Result{}, err
-	}
-	if err := f.readTensors(ctx, spare); err != nil {
-		return transport.Result{}, err
-	}
-	result := transport.Result{Backend: link.Backend(), Duration: time.Since(start)}
-	for _, t := range spare.tensors {
-		result.Bytes += int64(len(t.Data))
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.life.Err() != nil {
-		return transport.Result{}, errReceiverClosed
-	}
-	if r.staged = &offer.Version; commit {
-		r.adoptStaged()
-	}
-	return result, nil
-}
-
-// makeRoom returns the arena to stage tensors in, and forgets what it held.
-func (r *Receiver) makeRoom(tensors []Tensor) (*arena, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.life.Err() != nil {
-		return nil, errReceiverClosed
-	}
-	if r.live != nil {
-		if err := sameTensors(r.live.tensors, tensors); err != nil {
-			return nil, fmt.Errorf("%w; another model needs another receiver", err)
-		}
-	}
-	r.staged = nil
-	if r.spare != nil && sameTensors(r.spare.tensors, tensors) == nil {
-		return r.spare, nil
-	}
-	r.spare.free()
-	var err error
-	r.spare, err = newArena(tensors)
-	return r.spare, err
-}
-
-// Commit makes the staged version the one in use. Call it between steps, while
-// nothing reads the tensors. The first commit adopts the staged memory; later
-// ones copy into it, so that tensors keep their addresses. It involves no peer.
-func (r *Receiver) Commit(version uint64) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case r.life.Err() != nil:
-		return fmt.Errorf("commit weights version %d: %w", version, errReceiverClosed)
-	case r.staged == nil:
-		return fmt.Errorf("commit weights version %d: %w; call Stage first", version, ErrNotStaged)
-	case *r.staged != version:
-		return fmt.Errorf("commit weights version %d: %w, but version %d is", version, ErrNotStaged, *r.staged)
-	}
-	r.adoptStaged()
 	return nil
 }
 
-// adoptStaged needs mu, and a staged version.
-func (r *Receiver) adoptStaged() {
-	if r.live == nil {
-		r.live, r.spare = r.spare, nil
+func (r *Receiver) attach(tensors []Tensor, o options) error {
+	theirs := slices.ContainsFunc(tensors, Tensor.hasMemory)
+	tensors, err := checkTensors(tensors, theirs)
+	if err != nil {
+		return err
+	} else if len(tensors) == 0 {
+		return errNoTensors
+	}
+	var live *holding
+	if theirs {
+		live, err = hold(r.endpoint, tensors)
 	} else {
-		copyInParallel(r.live.Bytes(), r.spare.Bytes())
+		live, err = r.makeRoom(tensors, o)
 	}
-	r.version, r.staged = *r.staged, nil
+	if err != nil {
+		return err
+	}
+	err = errReceiverClosed
+	r.vacate(errors.New("other tensors were attached"), (*holding).close, func() {
+		r.live, r.attached, r.inUse, err = live, true, theirs, nil
+		r.tenure, r.endTenure = context.WithCancelCause(context.Background())
+	})
+	if err != nil {
+		live.close()
+	}
+	return err
 }
 
-// copyInParallel shortens the application's pause: one core cannot fill the memory bus.
-func copyInParallel(to, from []byte) {
-	var copiers sync.WaitGroup
-	share := max(bucketSize, len(from)/runtime.GOMAXPROCS(0)+1)
-	for start := 0; start < len(from); start += share {
-		copiers.Go(func() { copy(to[start:], from[start:min(start+share, len(from))]) })
+func (r *Receiver) makeRoom(tensors []Tensor, o options) (*holding, error) {
+	gpu, err := o.gpu()
+	if err != nil {
+		return nil, err
 	}
-	copiers.Wait()
+	return makeRoom(r.endpoint, gpu, tensors)
 }
 
-// Version returns the version in use. Held is false before the first commit, and once closed.
+// Detach gives up the tensors and their version, as an engine does that sleeps while its GPU trains. It
+// ends the calls under way. When it returns, the receiver has no memory registered, pinned or allocated.
+func (r *Receiver) Detach() { r.vacate(errDetached, (*holding).close, nil) }
+
+// Close is Detach for good. It may be called again.
+func (r *Receiver) Close() error {
+	r.forget()
+	r.vacate(errReceiverClosed, (*holding).close, nil)
+	return nil
+}
+
+// vacate ends all use of the memory, for a reason, and releases it. Unless the
+// receiver is closed, it then calls next, if there is one, with the turn and mu.
+func (r *Receiver) vacate(reason error, release func(*holding), next func()) {
+	r.mu.Lock()
+	r.closed = r.closed || errors.Is(reason, errReceiverClosed)
+	r.endTenure(reason)
+	r.mu.Unlock()
+
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
+	r.invalidate()
+	r.relay.close()
+	r.spare.close()
+	r.summer.free()
+	r.relay, r.spare, r.heldSums = nil, nil, nil
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endTenure(reason) // Another Attach may have had the turn first.
+	if r.staged = nil; r.live != nil {
+		release(r.live)
+	}
+	if !r.closed {
+		r.live = nil
+	}
+	if !r.closed && next != nil {
+		next()
+	}
+}
+
+// invalidate gives up the version in use, so that the tensors may change. It needs the turn.
+func (r *Receiver) invalidate() {
+	r.mu.Lock()
+	offered := r.offered
+	r.held, r.offered = nil, nil
+	r.mu.Unlock()
+	for _, p := range offered {
+		p.Close()
+	}
+}
+
+// bind returns a context that also ends when the tensors are given up.
+func (r *Receiver) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.closed { // It may have been detached first.
+		ctx, cancel := context.WithCancelCause(ctx)
+		cancel(errReceiverClosed)
+		return ctx, func() {}
+	}
+	return within(ctx, r.tenure)
+}
+
+// holds needs mu.
+func (r *Receiver) holds() bool { return r.held != nil && r.tenure.Err() == nil }
+
+// Version returns the version in use. Held is false before the first commit,
+// from a Stage in place until the next one, and once the tensors are given up.
 func (r *Receiver) Version() (version uint64, held bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !r.holds() {
 		return 0, false
 	}
-	return r.version, true
+	return r.held.version, true
 }
 
-func (r *Receiver) holds() bool { return r.live != nil && r.life.Err() == nil }
-
-// Tensors returns the tensors in use, in order of name, or nil if no version is
-// held. Their Data is the receiver's own memory, and is valid until Close.
-func (r *Receiver) Tensors() []Tensor {
+// Tensors returns the tensors in use, in order of name, or nil if no version is held.
+// Memory that the receiver has allocated is valid until Attach, Detach or Close.
+func (r *Receiver) Tensors() (tensors []Tensor) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if !r.holds() {
-		return nil
-	}
-	tensors := slices.Clone(r.live.tensors)
-	for i := range tensors {
-		tensors[i].Shape = slices.Clone(tensors[i].Shape)
+	if r.holds() {
+		for _, t := range r.live.tensors {
+			tensors = append(tensors, t.clone())
+		}
 	}
 	return tensors
 }
 
-// Digest returns the [Digest] of the tensors in use, or "" if no version is held.
-func (r *Receiver) Digest() string {
+// Digest returns the [Digest] of the tensors in use, or [ErrNoVersion].
+func (r *Receiver) Digest() (string, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !r.holds() {
-		return ""
+		return "", fmt.Errorf("digest the weights: %w", ErrNoVersion)
 	}
 	return Digest(r.live.tensors)
 }
 
-// Close ends any Stage, and frees the tensors. It may be called again.
-func (r *Receiver) Close() error {
-	r.forget()
-	r.shut((*transport.Buffer).Free)
-	return nil
+// Publish offers the version in use to new replicas, while this one goes on serving. Each of their ranks loads the offer
+// of the rank that has its shards. With [Among], the ranks of this instance make one offer, which suits any layout.
+//
+// The publication is closed for the caller when the tensors are about to change. Retire it first to let replicas finish.
+func (r *Receiver) Publish(ctx context.Context, opts ...Option) (*Publication, error) {
+	o := optionsOf(r.defaults, opts)
+	p, err := r.publication(o)
+	if err = assemble(ctx, p, err, o.among); err != nil {
+		return nil, fmt.Errorf("publish the weights in use: %w", err)
+	}
+	return p, nil
 }
 
-func (r *Receiver) shut(release func(*transport.Buffer)) {
-	r.end()
-	r.turn <- struct{}{}
-	defer func() { <-r.turn }()
+func (r *Receiver) publication(o options) (*Publication, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.spare.free()
-	if r.live != nil {
-		release(r.live.Buffer)
+	if !r.holds() {
+		return nil, ErrNoVersion
 	}
+	// Those that the caller has closed need no keeping.
+	r.offered = slices.DeleteFunc(r.offered, func(p *Publication) bool { return p.closed.Load() })
+	p, err := newPublication(stockOf(r.held, r.live), o, func() {})
+	if err == nil {
+		r.offered = append(r.offered, p)
+	}
+	return p, err
 }

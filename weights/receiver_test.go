@@ -31,7 +31,7 @@ func model(version uint64) (tensors []weights.Tensor) {
 	for i, size := range []int64{5<<20 + 3, 1 << 20, 7} {
 		data := make([]byte, size)
 		for j := 0; j < len(data); j += 251 {
-			data[j] = byte(rand.Uint32()) | byte(version)
+			data[j] = byte(rand.Uint32())<<4 | byte(version)
 		}
 		tensors = append(tensors, weights.Tensor{Name: fmt.Sprint("t", i), DType: transport.U8, Shape: []int64{size}, Data: data})
 	}
@@ -95,6 +95,11 @@ func (s *scene) stage() error {
 	return err
 }
 
+func (s *scene) commit() error {
+	_, err := s.receiver.Commit(s.Context())
+	return err
+}
+
 func (s *scene) wantHeld(version uint64, tensors []weights.Tensor) {
 	s.Helper()
 	if got, held := s.receiver.Version(); !held || got != version {
@@ -120,7 +125,7 @@ func (s *scene) wantError(err, target error, words ...string) {
 func (s *scene) wantFailedStage(err, target error, words ...string) {
 	s.Helper()
 	s.wantError(err, target, words...)
-	s.wantError(s.receiver.Commit(2), weights.ErrNotStaged)
+	s.wantError(s.commit(), weights.ErrNotStaged)
 	s.wantHeld(1, s.first)
 }
 
@@ -133,11 +138,10 @@ func TestCommitSwitchesVersionsInPlace(t *testing.T) {
 	if result.Backend != "tcp" || result.Bytes != 6<<20+10 || offer.Bytes != result.Bytes {
 		t.Errorf("got %+v for %+v", result, offer)
 	}
-	s.wantError(s.receiver.Commit(3), weights.ErrNotStaged, "version 2 is")
 	s.wantHeld(1, s.first)
 
 	s.trainer.Close() // A commit needs no peer.
-	check(s.receiver.Commit(2))
+	check(s.commit())
 	s.wantHeld(2, s.next)
 	if address != &s.receiver.Tensors()[2].Data[0] {
 		t.Error("a tensor has moved")
@@ -146,13 +150,13 @@ func TestCommitSwitchesVersionsInPlace(t *testing.T) {
 
 func TestReceiversLoadAtOnce(t *testing.T) {
 	s := newScene(t)
-	want := weights.Digest(s.next)
+	want := must(weights.Digest(s.next))
 	var loading sync.WaitGroup
 	for range 3 {
 		receiver := weights.NewReceiver(openFor(t, "replica"))
 		loading.Go(func() {
-			if _, err := receiver.Load(t.Context(), s.publication.Offer()); err != nil || receiver.Digest() != want {
-				t.Errorf("got digest %s, %v", receiver.Digest(), err)
+			if _, err := receiver.Load(t.Context(), s.publication.Offer()); err != nil || must(receiver.Digest()) != want {
+				t.Errorf("got other bytes, or %v", err)
 			}
 		})
 	}
@@ -164,7 +168,7 @@ func TestChangedMemoryFailsItsChecksum(t *testing.T) {
 	check(s.stage()) // The failure must also void this earlier copy, which it overwrites.
 	data := s.next[0].Data
 	data[len(data)-1]++
-	s.wantFailedStage(s.stage(), weights.ErrChecksum, "trainer", `tensor "t0"`, "offset 5242880")
+	s.wantFailedStage(s.stage(), weights.ErrChecksum, "trainer", `tensor "t0"`, "[5242880:5242883]")
 }
 
 func TestPublisherDiesMidway(t *testing.T) {
@@ -209,7 +213,7 @@ func TestRetireWaitsForReceiversUnderWay(t *testing.T) {
 	}
 	check(s.stage())
 	check(<-retired)
-	check(s.receiver.Commit(2))
+	check(s.commit())
 	s.wantHeld(2, s.next)
 }
 
@@ -238,11 +242,11 @@ func TestReceiverEndsWithItsEndpoint(t *testing.T) {
 	s.wantError(s.stage(), transport.ErrClosed)
 	check(<-closed)
 	data[0] = 1 // A slice that the application still holds does not crash it.
-	if _, held := s.receiver.Version(); held || s.receiver.Digest() != "" {
+	if _, held := s.receiver.Version(); held {
 		t.Error("a closed receiver holds a version")
 	}
 	check(s.receiver.Close())
-	s.wantError(s.receiver.Commit(2), transport.ErrClosed)
+	s.wantError(s.commit(), transport.ErrClosed)
 	_, err := weights.Publish(t.Context(), s.server, 3, s.next)
 	s.wantError(err, transport.ErrClosed)
 }
@@ -267,27 +271,4 @@ func TestRetirementDuringTheHandshakeIsNotALostPeer(t *testing.T) {
 	s.publication = must(weights.Publish(t.Context(), trainer, 2, s.next))
 	published <- s.publication
 	s.wantFailedStage(s.stage(), weights.ErrRetired, "trainer")
-}
-
-func TestLoadCommitsBeforeAnotherMayStage(t *testing.T) {
-	s := newScene(t)
-	third := model(3)
-	offer, staged := s.publish(3, third).Offer(), make(chan error)
-	s.server.midway = func() {
-		s.server.midway = nil
-		s.server.beforeDial = func() {
-			if version, _ := s.receiver.Version(); version != 2 {
-				t.Errorf("a Stage began between the Load's own Stage and its Commit, at version %d", version)
-			}
-		}
-		go func() {
-			_, err := s.receiver.Stage(t.Context(), offer)
-			staged <- err
-		}()
-	}
-	must(s.receiver.Load(t.Context(), s.publication.Offer()))
-	check(<-staged)
-	s.wantHeld(2, s.next)
-	check(s.receiver.Commit(3))
-	s.wantHeld(3, third)
 }

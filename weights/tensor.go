@@ -5,68 +5,110 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
 )
 
-// A Tensor is a named, dense array in host memory.
+// A Tensor is a named, dense array, with its elements in row-major order and little-endian.
 type Tensor struct {
 	Name  string
 	DType transport.DType
 	// Shape is empty for a scalar.
 	Shape []int64
-	// Data holds the elements in row-major order, little-endian.
-	Data []byte
+	// Data holds the elements in host memory, or else Device holds them on a GPU.
+	Data   []byte
+	Device *transport.DeviceMemory
+	// Shards says which slices of the model's tensors this one holds. With none, it is all
+	// of the model's tensor of its name. Elements in no shard, such as padding, are left alone.
+	Shards []Shard
+}
+
+func (t Tensor) memory() transport.Memory { return transport.Memory{Host: t.Data, Device: t.Device} }
+
+func (t Tensor) hasMemory() bool { return t.Data != nil || t.Device != nil }
+
+// clone shares nothing with t but the elements.
+func (t Tensor) clone() Tensor {
+	t.Shape, t.Shards = slices.Clone(t.Shape), slices.Clone(t.Shards)
+	for i, s := range t.Shards {
+		t.Shards[i] = s.clone()
+	}
+	if t.Device != nil {
+		t.Device = new(*t.Device)
+	}
+	return t
+}
+
+func (t Tensor) writeTo(w io.Writer) error {
+	if t.Device == nil {
+		_, err := w.Write(t.Data)
+		return err
+	}
+	gpu, err := cuda.Open(t.Device.Ordinal)
+	buffer := make([]byte, min(t.Device.Size, scratchSize))
+	for at := int64(0); at < t.Device.Size && err == nil; at += scratchSize {
+		buffer = buffer[:min(scratchSize, t.Device.Size-at)]
+		if err = gpu.Download(buffer, *slice(t.memory(), at, int64(len(buffer))).Device); err == nil {
+			_, err = w.Write(buffer)
+		}
+	}
+	return err
 }
 
 // Digest returns the SHA-256, in hex, of the tensors' bytes joined in bytewise order of name.
-func Digest(tensors []Tensor) string {
+// It can fail only for device memory, and waits for no work on it.
+func Digest(tensors []Tensor) (string, error) {
 	hash := sha256.New()
 	for _, t := range slices.SortedFunc(slices.Values(tensors), byName) {
-		hash.Write(t.Data)
+		if err := t.writeTo(hash); err != nil {
+			return "", fmt.Errorf("digest tensor %q: %w", t.Name, err)
+		}
 	}
-	return hex.EncodeToString(hash.Sum(nil))
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }
 
 func byName(a, b Tensor) int { return strings.Compare(a.Name, b.Name) }
 
-// checkTensors returns a caller's tensors in order of name, if they are sound.
-func checkTensors(tensors []Tensor) ([]Tensor, error) {
-	if len(tensors) == 0 {
-		return nil, errors.New("there are no tensors")
-	}
+// checkTensors returns clones of a caller's tensors in order of name, if they are sound.
+func checkTensors(tensors []Tensor, needMemory bool) ([]Tensor, error) {
 	sorted := slices.SortedFunc(slices.Values(tensors), byName)
 	for i, t := range sorted {
-		size, err := t.DType.Size(t.Shape...)
-		switch {
-		case err != nil:
+		if err := t.check(needMemory); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
-		case size != int64(len(t.Data)):
-			return nil, fmt.Errorf("tensor %q: shape %v of %s takes %d bytes, but Data has %d", t.Name, t.Shape, t.DType, size, len(t.Data))
-		case !utf8.ValidString(t.Name):
-			return nil, fmt.Errorf("tensor %q: its name is not valid UTF-8", t.Name)
-		case i > 0 && t.Name == sorted[i-1].Name:
+		}
+		if i > 0 && t.Name == sorted[i-1].Name {
 			return nil, fmt.Errorf("tensor %q: duplicate name", t.Name)
 		}
+		sorted[i] = t.clone()
 	}
 	return sorted, nil
 }
 
-// sameTensors compares names, dtypes and shapes. Both lists are in order of name.
-func sameTensors(held, offered []Tensor) error {
-	for i := range max(len(held), len(offered)) {
-		switch {
-		case i == len(offered) || i < len(held) && held[i].Name < offered[i].Name:
-			return fmt.Errorf("%w: tensor %q is held here, but not offered", ErrMismatch, held[i].Name)
-		case i == len(held) || held[i].Name > offered[i].Name:
-			return fmt.Errorf("%w: tensor %q is offered, but not held here", ErrMismatch, offered[i].Name)
-		case held[i].DType != offered[i].DType || !slices.Equal(held[i].Shape, offered[i].Shape):
-			return fmt.Errorf("%w: tensor %q is %s %v here, but %s %v in the offer",
-				ErrMismatch, held[i].Name, held[i].DType, held[i].Shape, offered[i].DType, offered[i].Shape)
+var errNoTensors = errors.New("there are no tensors")
+
+func (t Tensor) check(needMemory bool) error {
+	for _, s := range t.Shards {
+		if s.flaw != nil {
+			return s.flaw
 		}
+	}
+	size, err := t.DType.Size(t.Shape...)
+	switch {
+	case err != nil:
+		return err
+	case !utf8.ValidString(t.Name):
+		return errors.New("its name is not valid UTF-8")
+	case t.Data != nil && t.Device != nil:
+		return errors.New("set either Data or Device")
+	case t.Device != nil && size != t.Device.Size:
+		return fmt.Errorf("shape %v of %s takes %d bytes, but Device has %d", t.Shape, t.DType, size, t.Device.Size)
+	case t.Device == nil && needMemory && size != int64(len(t.Data)):
+		return fmt.Errorf("shape %v of %s takes %d bytes, but Data has %d", t.Shape, t.DType, size, len(t.Data))
 	}
 	return nil
 }

@@ -17,7 +17,9 @@
 //			return err
 //		}
 //		receiver := weights.NewReceiver(endpoint)
-//		worker.Handle(w, receiver.Load)
+//		worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) {
+//			return receiver.Load(ctx, offer)
+//		})
 //		return nil
 //	}
 //

@@ -182,7 +182,8 @@ func TestWeightsFromADeadNodeFailWithItsName(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		worker.Handle(w, weights.NewReceiver(endpoint).Load)
+		receiver := weights.NewReceiver(endpoint)
+		worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) { return receiver.Load(ctx, offer) })
 		worker.Handle(w, func(ctx context.Context, version uint64) (weights.Offer, error) {
 			publication, err := weights.Publish(ctx, endpoint, version, []weights.Tensor{{Name: "w", DType: transport.U8, Data: []byte{7}}})
 			if err != nil {
@@ -200,10 +201,10 @@ func TestWeightsFromADeadNodeFailWithItsName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if moved, err := client.Call[transport.Result](t.Context(), peers[1], offer); err != nil || moved.Bytes != 1 {
+	if moved, err := client.Call[weights.Result](t.Context(), peers[1], offer); err != nil || moved.Bytes != 1 {
 		t.Fatalf("moved %v (%v)", moved, err)
 	}
 	cluster.Kill("node-0")
-	_, err = client.Call[transport.Result](t.Context(), peers[1], offer)
+	_, err = client.Call[weights.Result](t.Context(), peers[1], offer)
 	wantSaid(t, err, "peer rank 0 on node node-0")
 }

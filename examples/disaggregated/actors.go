@@ -107,10 +107,14 @@ func newServer(w *worker.Worker, role kvcache.Role) (*kvcache.Engine, *kvcache.C
 		return nil, nil, err
 	}
 	model := weights.NewReceiver(endpoint)
-	worker.Handle(w, func(ctx context.Context, offer weights.Offer) (transport.Result, error) {
+	worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) {
 		loaded, err := model.Load(ctx, offer)
+		if err != nil {
+			return loaded, err
+		}
+		digest, err := model.Digest()
 		if err == nil {
-			fmt.Printf("weights sha256=%s\n", model.Digest())
+			fmt.Printf("weights sha256=%s\n", digest)
 		}
 		return loaded, err
 	})

@@ -77,7 +77,7 @@ func run(ctx context.Context, model string) error {
 		return err
 	}
 	receivers := slices.Concat(prefill, decoders)
-	loads, err := client.CallAll[transport.Result](ctx, receivers, offer)
+	loads, err := client.CallAll[weights.Result](ctx, receivers, offer)
 	if err != nil {
 		return err
 	}

@@ -21,82 +21,23 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ManifestLocation is a publisher's first notice on a link. A manifest can
-// outgrow a notice, so the receiver reads it like any other memory.
-type ManifestLocation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Region        uint64                 `protobuf:"fixed64,1,opt,name=region,proto3" json:"region,omitempty"`
-	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
-	Checksum      uint64                 `protobuf:"fixed64,3,opt,name=checksum,proto3" json:"checksum,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ManifestLocation) Reset() {
-	*x = ManifestLocation{}
-	mi := &file_muster_data_v1_weights_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ManifestLocation) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ManifestLocation) ProtoMessage() {}
-
-func (x *ManifestLocation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_weights_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ManifestLocation.ProtoReflect.Descriptor instead.
-func (*ManifestLocation) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *ManifestLocation) GetRegion() uint64 {
-	if x != nil {
-		return x.Region
-	}
-	return 0
-}
-
-func (x *ManifestLocation) GetSize() int64 {
-	if x != nil {
-		return x.Size
-	}
-	return 0
-}
-
-func (x *ManifestLocation) GetChecksum() uint64 {
-	if x != nil {
-		return x.Checksum
-	}
-	return 0
-}
-
-// Manifest describes one version of the weights.
+// Manifest describes one version of the weights, or one rank's share of it.
 type Manifest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Version   uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	ChunkSize int64                  `protobuf:"varint,2,opt,name=chunk_size,json=chunkSize,proto3" json:"chunk_size,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Tells apart versions of one number by their contents. Replicas pass it on.
+	Origin    uint64           `protobuf:"fixed64,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	ChunkSize int64            `protobuf:"varint,3,opt,name=chunk_size,json=chunkSize,proto3" json:"chunk_size,omitempty"`
+	Ranks     []*WeightsServer `protobuf:"bytes,4,rep,name=ranks,proto3" json:"ranks,omitempty"`
 	// In order of name.
-	Tensors       []*ManifestTensor `protobuf:"bytes,3,rep,name=tensors,proto3" json:"tensors,omitempty"`
+	Tensors       []*ManifestTensor `protobuf:"bytes,5,rep,name=tensors,proto3" json:"tensors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
 	*x = Manifest{}
-	mi := &file_muster_data_v1_weights_proto_msgTypes[1]
+	mi := &file_muster_data_v1_weights_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -108,7 +49,7 @@ func (x *Manifest) String() string {
 func (*Manifest) ProtoMessage() {}
 
 func (x *Manifest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_weights_proto_msgTypes[1]
+	mi := &file_muster_data_v1_weights_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -121,12 +62,19 @@ func (x *Manifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
 func (*Manifest) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{1}
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Manifest) GetVersion() uint64 {
 	if x != nil {
 		return x.Version
+	}
+	return 0
+}
+
+func (x *Manifest) GetOrigin() uint64 {
+	if x != nil {
+		return x.Origin
 	}
 	return 0
 }
@@ -138,6 +86,13 @@ func (x *Manifest) GetChunkSize() int64 {
 	return 0
 }
 
+func (x *Manifest) GetRanks() []*WeightsServer {
+	if x != nil {
+		return x.Ranks
+	}
+	return nil
+}
+
 func (x *Manifest) GetTensors() []*ManifestTensor {
 	if x != nil {
 		return x.Tensors
@@ -145,16 +100,99 @@ func (x *Manifest) GetTensors() []*ManifestTensor {
 	return nil
 }
 
-// ManifestTensor is one tensor and its place in the publisher's memory.
+// WeightsServer is a publishing rank or a relay.
+type WeightsServer struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	HostPort   string                 `protobuf:"bytes,1,opt,name=host_port,json=hostPort,proto3" json:"host_port,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Generation uint64                 `protobuf:"fixed64,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	Service    string                 `protobuf:"bytes,4,opt,name=service,proto3" json:"service,omitempty"`
+	Machine    string                 `protobuf:"bytes,5,opt,name=machine,proto3" json:"machine,omitempty"`
+	// The UUID of the GPU that has its tensors, if one has.
+	Gpu           string `protobuf:"bytes,6,opt,name=gpu,proto3" json:"gpu,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsServer) Reset() {
+	*x = WeightsServer{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsServer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsServer) ProtoMessage() {}
+
+func (x *WeightsServer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsServer.ProtoReflect.Descriptor instead.
+func (*WeightsServer) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *WeightsServer) GetHostPort() string {
+	if x != nil {
+		return x.HostPort
+	}
+	return ""
+}
+
+func (x *WeightsServer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WeightsServer) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *WeightsServer) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *WeightsServer) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *WeightsServer) GetGpu() string {
+	if x != nil {
+		return x.Gpu
+	}
+	return ""
+}
+
+// ManifestTensor is one of the model's tensors.
 type ManifestTensor struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Dtype  string                 `protobuf:"bytes,2,opt,name=dtype,proto3" json:"dtype,omitempty"`
-	Shape  []int64                `protobuf:"varint,3,rep,packed,name=shape,proto3" json:"shape,omitempty"`
-	Region uint64                 `protobuf:"fixed64,4,opt,name=region,proto3" json:"region,omitempty"`
-	Offset int64                  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
-	// The 64-bit XXH3 of each chunk.
-	Checksums     []uint64 `protobuf:"fixed64,6,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Dtype         string                 `protobuf:"bytes,2,opt,name=dtype,proto3" json:"dtype,omitempty"`
+	Shape         []int64                `protobuf:"varint,3,rep,packed,name=shape,proto3" json:"shape,omitempty"`
+	Parts         []*ManifestPart        `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,23 +248,1170 @@ func (x *ManifestTensor) GetShape() []int64 {
 	return nil
 }
 
-func (x *ManifestTensor) GetRegion() uint64 {
+func (x *ManifestTensor) GetParts() []*ManifestPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// ManifestPart is a box of a tensor that one rank or several hold.
+type ManifestPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Box   []int64                `protobuf:"varint,1,rep,packed,name=box,proto3" json:"box,omitempty"`
+	// The box that the first publisher cut into chunks. This part's chunks are what it has of those.
+	Grid []int64 `protobuf:"varint,2,rep,packed,name=grid,proto3" json:"grid,omitempty"`
+	// The 64-bit XXH3 of each chunk's bytes, in row-major order.
+	Checksums     []uint64          `protobuf:"fixed64,3,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
+	Holders       []*ManifestHolder `protobuf:"bytes,4,rep,name=holders,proto3" json:"holders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ManifestPart) Reset() {
+	*x = ManifestPart{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ManifestPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ManifestPart) ProtoMessage() {}
+
+func (x *ManifestPart) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ManifestPart.ProtoReflect.Descriptor instead.
+func (*ManifestPart) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ManifestPart) GetBox() []int64 {
+	if x != nil {
+		return x.Box
+	}
+	return nil
+}
+
+func (x *ManifestPart) GetGrid() []int64 {
+	if x != nil {
+		return x.Grid
+	}
+	return nil
+}
+
+func (x *ManifestPart) GetChecksums() []uint64 {
+	if x != nil {
+		return x.Checksums
+	}
+	return nil
+}
+
+func (x *ManifestPart) GetHolders() []*ManifestHolder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+// ManifestHolder is one rank's copy of a part.
+type ManifestHolder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rank  uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	// The rank's own number for the part.
+	Part          uint32        `protobuf:"varint,2,opt,name=part,proto3" json:"part,omitempty"`
+	Place         *WeightsPlace `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ManifestHolder) Reset() {
+	*x = ManifestHolder{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ManifestHolder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ManifestHolder) ProtoMessage() {}
+
+func (x *ManifestHolder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ManifestHolder.ProtoReflect.Descriptor instead.
+func (*ManifestHolder) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ManifestHolder) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *ManifestHolder) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *ManifestHolder) GetPlace() *WeightsPlace {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+// WeightsPlace says where in registered memory each index of a tensor is.
+type WeightsPlace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Region        uint64                 `protobuf:"fixed64,1,opt,name=region,proto3" json:"region,omitempty"`
+	Origin        int64                  `protobuf:"zigzag64,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Strides       []int64                `protobuf:"varint,3,rep,packed,name=strides,proto3" json:"strides,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsPlace) Reset() {
+	*x = WeightsPlace{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsPlace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsPlace) ProtoMessage() {}
+
+func (x *WeightsPlace) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsPlace.ProtoReflect.Descriptor instead.
+func (*WeightsPlace) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *WeightsPlace) GetRegion() uint64 {
 	if x != nil {
 		return x.Region
 	}
 	return 0
 }
 
-func (x *ManifestTensor) GetOffset() int64 {
+func (x *WeightsPlace) GetOrigin() int64 {
 	if x != nil {
-		return x.Offset
+		return x.Origin
 	}
 	return 0
 }
 
-func (x *ManifestTensor) GetChecksums() []uint64 {
+func (x *WeightsPlace) GetStrides() []int64 {
+	if x != nil {
+		return x.Strides
+	}
+	return nil
+}
+
+// WeightsPlaces is where a relay keeps each shard of its lane.
+type WeightsPlaces struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Places        []*WeightsPlace        `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsPlaces) Reset() {
+	*x = WeightsPlaces{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsPlaces) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsPlaces) ProtoMessage() {}
+
+func (x *WeightsPlaces) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsPlaces.ProtoReflect.Descriptor instead.
+func (*WeightsPlaces) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *WeightsPlaces) GetPlaces() []*WeightsPlace {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+// WeightsFailure carries an error.
+type WeightsFailure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// The text of the sentinel error that it matches, if any.
+	Kind          string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsFailure) Reset() {
+	*x = WeightsFailure{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsFailure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsFailure) ProtoMessage() {}
+
+func (x *WeightsFailure) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsFailure.ProtoReflect.Descriptor instead.
+func (*WeightsFailure) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WeightsFailure) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *WeightsFailure) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+// WeightsGreeting is a server's first notice on a link. It points to rank 0's Manifest or
+// a relay's WeightsPlaces. Those can outgrow a notice, so they are read like other memory.
+type WeightsGreeting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *WeightsFailure        `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Region        uint64                 `protobuf:"fixed64,2,opt,name=region,proto3" json:"region,omitempty"`
+	Size          int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Checksum      uint64                 `protobuf:"fixed64,4,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsGreeting) Reset() {
+	*x = WeightsGreeting{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsGreeting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsGreeting) ProtoMessage() {}
+
+func (x *WeightsGreeting) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsGreeting.ProtoReflect.Descriptor instead.
+func (*WeightsGreeting) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WeightsGreeting) GetFailure() *WeightsFailure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *WeightsGreeting) GetRegion() uint64 {
+	if x != nil {
+		return x.Region
+	}
+	return 0
+}
+
+func (x *WeightsGreeting) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *WeightsGreeting) GetChecksum() uint64 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
+// WeightsRequest is a receiver's notice to a server.
+type WeightsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tag   uint32                 `protobuf:"varint,1,opt,name=tag,proto3" json:"tag,omitempty"`
+	// Types that are valid to be assigned to Request:
+	//
+	//	*WeightsRequest_Join
+	//	*WeightsRequest_Cuts
+	//	*WeightsRequest_Range
+	Request       isWeightsRequest_Request `protobuf_oneof:"request"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsRequest) Reset() {
+	*x = WeightsRequest{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsRequest) ProtoMessage() {}
+
+func (x *WeightsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsRequest.ProtoReflect.Descriptor instead.
+func (*WeightsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WeightsRequest) GetTag() uint32 {
+	if x != nil {
+		return x.Tag
+	}
+	return 0
+}
+
+func (x *WeightsRequest) GetRequest() isWeightsRequest_Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *WeightsRequest) GetJoin() *WeightsJoin {
+	if x != nil {
+		if x, ok := x.Request.(*WeightsRequest_Join); ok {
+			return x.Join
+		}
+	}
+	return nil
+}
+
+func (x *WeightsRequest) GetCuts() *WeightsCuts {
+	if x != nil {
+		if x, ok := x.Request.(*WeightsRequest_Cuts); ok {
+			return x.Cuts
+		}
+	}
+	return nil
+}
+
+func (x *WeightsRequest) GetRange() *WeightsRange {
+	if x != nil {
+		if x, ok := x.Request.(*WeightsRequest_Range); ok {
+			return x.Range
+		}
+	}
+	return nil
+}
+
+type isWeightsRequest_Request interface {
+	isWeightsRequest_Request()
+}
+
+type WeightsRequest_Join struct {
+	// To rank 0, for a parent. Each later one reports that the last parent has failed.
+	Join *WeightsJoin `protobuf:"bytes,2,opt,name=join,proto3,oneof"`
+}
+
+type WeightsRequest_Cuts struct {
+	// To a publishing rank, for the checksums of pieces of its chunks.
+	Cuts *WeightsCuts `protobuf:"bytes,3,opt,name=cuts,proto3,oneof"`
+}
+
+type WeightsRequest_Range struct {
+	// To a relay, for the checksums of chunks of its lane, once it has them.
+	Range *WeightsRange `protobuf:"bytes,4,opt,name=range,proto3,oneof"`
+}
+
+func (*WeightsRequest_Join) isWeightsRequest_Request() {}
+
+func (*WeightsRequest_Cuts) isWeightsRequest_Request() {}
+
+func (*WeightsRequest_Range) isWeightsRequest_Request() {}
+
+// WeightsJoin enters a receiver in its lane: the receivers that want the same shards.
+type WeightsJoin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lane  uint64                 `protobuf:"fixed64,1,opt,name=lane,proto3" json:"lane,omitempty"`
+	// The same for each attempt of one receiver.
+	Receiver string `protobuf:"bytes,2,opt,name=receiver,proto3" json:"receiver,omitempty"`
+	// It has no host_port if the receiver cannot be dialled.
+	Relay *WeightsServer `protobuf:"bytes,3,opt,name=relay,proto3" json:"relay,omitempty"`
+	// Every rank that it would read from is on its machine; on its GPU.
+	SameMachine   bool `protobuf:"varint,4,opt,name=same_machine,json=sameMachine,proto3" json:"same_machine,omitempty"`
+	SameGpu       bool `protobuf:"varint,5,opt,name=same_gpu,json=sameGpu,proto3" json:"same_gpu,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsJoin) Reset() {
+	*x = WeightsJoin{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsJoin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsJoin) ProtoMessage() {}
+
+func (x *WeightsJoin) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsJoin.ProtoReflect.Descriptor instead.
+func (*WeightsJoin) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WeightsJoin) GetLane() uint64 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
+func (x *WeightsJoin) GetReceiver() string {
+	if x != nil {
+		return x.Receiver
+	}
+	return ""
+}
+
+func (x *WeightsJoin) GetRelay() *WeightsServer {
+	if x != nil {
+		return x.Relay
+	}
+	return nil
+}
+
+func (x *WeightsJoin) GetSameMachine() bool {
+	if x != nil {
+		return x.SameMachine
+	}
+	return false
+}
+
+func (x *WeightsJoin) GetSameGpu() bool {
+	if x != nil {
+		return x.SameGpu
+	}
+	return false
+}
+
+// WeightsCuts lists boxes in one rank's chunks.
+type WeightsCuts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cuts          []*WeightsCut          `protobuf:"bytes,1,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsCuts) Reset() {
+	*x = WeightsCuts{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsCuts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsCuts) ProtoMessage() {}
+
+func (x *WeightsCuts) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsCuts.ProtoReflect.Descriptor instead.
+func (*WeightsCuts) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *WeightsCuts) GetCuts() []*WeightsCut {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+// WeightsCut is a box within one chunk.
+type WeightsCut struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Part          uint32                 `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
+	Chunk         uint32                 `protobuf:"varint,2,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	Box           []int64                `protobuf:"varint,3,rep,packed,name=box,proto3" json:"box,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsCut) Reset() {
+	*x = WeightsCut{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsCut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsCut) ProtoMessage() {}
+
+func (x *WeightsCut) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsCut.ProtoReflect.Descriptor instead.
+func (*WeightsCut) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WeightsCut) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *WeightsCut) GetChunk() uint32 {
+	if x != nil {
+		return x.Chunk
+	}
+	return 0
+}
+
+func (x *WeightsCut) GetBox() []int64 {
+	if x != nil {
+		return x.Box
+	}
+	return nil
+}
+
+// WeightsRange is chunks from first, up to but not including end.
+type WeightsRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         uint32                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	End           uint32                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsRange) Reset() {
+	*x = WeightsRange{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsRange) ProtoMessage() {}
+
+func (x *WeightsRange) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsRange.ProtoReflect.Descriptor instead.
+func (*WeightsRange) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *WeightsRange) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *WeightsRange) GetEnd() uint32 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+// WeightsReply answers the WeightsRequest with its tag.
+type WeightsReply struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Tag       uint32                 `protobuf:"varint,1,opt,name=tag,proto3" json:"tag,omitempty"`
+	Failure   *WeightsFailure        `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	Checksums []uint64               `protobuf:"fixed64,3,rep,packed,name=checksums,proto3" json:"checksums,omitempty"`
+	// Unset for a receiver that is to read from the publishing ranks.
+	Parent        *WeightsServer `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsReply) Reset() {
+	*x = WeightsReply{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsReply) ProtoMessage() {}
+
+func (x *WeightsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsReply.ProtoReflect.Descriptor instead.
+func (*WeightsReply) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WeightsReply) GetTag() uint32 {
+	if x != nil {
+		return x.Tag
+	}
+	return 0
+}
+
+func (x *WeightsReply) GetFailure() *WeightsFailure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *WeightsReply) GetChecksums() []uint64 {
 	if x != nil {
 		return x.Checksums
+	}
+	return nil
+}
+
+func (x *WeightsReply) GetParent() *WeightsServer {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+// WeightsShare is what each publishing rank sends to rank 0.
+type WeightsShare struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *WeightsFailure        `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Manifest      *Manifest              `protobuf:"bytes,2,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsShare) Reset() {
+	*x = WeightsShare{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsShare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsShare) ProtoMessage() {}
+
+func (x *WeightsShare) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsShare.ProtoReflect.Descriptor instead.
+func (*WeightsShare) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WeightsShare) GetFailure() *WeightsFailure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *WeightsShare) GetManifest() *Manifest {
+	if x != nil {
+		return x.Manifest
+	}
+	return nil
+}
+
+// WeightsVerdict is rank 0's answer to all the shares.
+type WeightsVerdict struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *WeightsFailure        `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Leader        *WeightsServer         `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Tensors       int64                  `protobuf:"varint,3,opt,name=tensors,proto3" json:"tensors,omitempty"`
+	Bytes         int64                  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsVerdict) Reset() {
+	*x = WeightsVerdict{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsVerdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsVerdict) ProtoMessage() {}
+
+func (x *WeightsVerdict) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsVerdict.ProtoReflect.Descriptor instead.
+func (*WeightsVerdict) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WeightsVerdict) GetFailure() *WeightsFailure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *WeightsVerdict) GetLeader() *WeightsServer {
+	if x != nil {
+		return x.Leader
+	}
+	return nil
+}
+
+func (x *WeightsVerdict) GetTensors() int64 {
+	if x != nil {
+		return x.Tensors
+	}
+	return 0
+}
+
+func (x *WeightsVerdict) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+// WeightsBallot is what one rank of an instance would hold after a commit.
+type WeightsBallot struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Whole   bool                   `protobuf:"varint,1,opt,name=whole,proto3" json:"whole,omitempty"`
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Origin  uint64                 `protobuf:"fixed64,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// It does not hold that yet.
+	Staged        bool `protobuf:"varint,4,opt,name=staged,proto3" json:"staged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsBallot) Reset() {
+	*x = WeightsBallot{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsBallot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsBallot) ProtoMessage() {}
+
+func (x *WeightsBallot) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsBallot.ProtoReflect.Descriptor instead.
+func (*WeightsBallot) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WeightsBallot) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
+func (x *WeightsBallot) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *WeightsBallot) GetOrigin() uint64 {
+	if x != nil {
+		return x.Origin
+	}
+	return 0
+}
+
+func (x *WeightsBallot) GetStaged() bool {
+	if x != nil {
+		return x.Staged
+	}
+	return false
+}
+
+// WeightsSeat is one rank's role in a transfer over a group.
+type WeightsSeat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The offer's id, or empty for a rank that sits this transfer out.
+	Offer string `protobuf:"bytes,1,opt,name=offer,proto3" json:"offer,omitempty"`
+	// For a publishing rank: its own WeightsServer's service.
+	Service string `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	// The rest is for a receiver.
+	Lane       uint64 `protobuf:"fixed64,3,opt,name=lane,proto3" json:"lane,omitempty"`
+	Machine    string `protobuf:"bytes,4,opt,name=machine,proto3" json:"machine,omitempty"`
+	BucketSize int64  `protobuf:"varint,5,opt,name=bucket_size,json=bucketSize,proto3" json:"bucket_size,omitempty"`
+	// A bit for each chunk that it lacks.
+	Missing       []byte `protobuf:"bytes,6,opt,name=missing,proto3" json:"missing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsSeat) Reset() {
+	*x = WeightsSeat{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsSeat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsSeat) ProtoMessage() {}
+
+func (x *WeightsSeat) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsSeat.ProtoReflect.Descriptor instead.
+func (*WeightsSeat) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WeightsSeat) GetOffer() string {
+	if x != nil {
+		return x.Offer
+	}
+	return ""
+}
+
+func (x *WeightsSeat) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *WeightsSeat) GetLane() uint64 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
+func (x *WeightsSeat) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *WeightsSeat) GetBucketSize() int64 {
+	if x != nil {
+		return x.BucketSize
+	}
+	return 0
+}
+
+func (x *WeightsSeat) GetMissing() []byte {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+// WeightsOrders is what the head of a lane wants from one rank, over a group.
+type WeightsOrders struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Orders        []*WeightsOrder        `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsOrders) Reset() {
+	*x = WeightsOrders{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsOrders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsOrders) ProtoMessage() {}
+
+func (x *WeightsOrders) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsOrders.ProtoReflect.Descriptor instead.
+func (*WeightsOrders) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *WeightsOrders) GetOrders() []*WeightsOrder {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+// WeightsOrder is one bucket, and its place among all the buckets of its lane.
+type WeightsOrder struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          uint32                 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	Cuts          []*WeightsCut          `protobuf:"bytes,2,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WeightsOrder) Reset() {
+	*x = WeightsOrder{}
+	mi := &file_muster_data_v1_weights_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WeightsOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WeightsOrder) ProtoMessage() {}
+
+func (x *WeightsOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_weights_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WeightsOrder.ProtoReflect.Descriptor instead.
+func (*WeightsOrder) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_weights_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WeightsOrder) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *WeightsOrder) GetCuts() []*WeightsCut {
+	if x != nil {
+		return x.Cuts
 	}
 	return nil
 }
@@ -235,23 +1420,104 @@ var File_muster_data_v1_weights_proto protoreflect.FileDescriptor
 
 const file_muster_data_v1_weights_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmuster/data/v1/weights.proto\x12\x0emuster.data.v1\"Z\n" +
-	"\x10ManifestLocation\x12\x16\n" +
-	"\x06region\x18\x01 \x01(\x06R\x06region\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1a\n" +
-	"\bchecksum\x18\x03 \x01(\x06R\bchecksum\"}\n" +
+	"\x1cmuster/data/v1/weights.proto\x12\x0emuster.data.v1\"\xca\x01\n" +
 	"\bManifest\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1d\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\x06R\x06origin\x12\x1d\n" +
 	"\n" +
-	"chunk_size\x18\x02 \x01(\x03R\tchunkSize\x128\n" +
-	"\atensors\x18\x03 \x03(\v2\x1e.muster.data.v1.ManifestTensorR\atensors\"\x9e\x01\n" +
+	"chunk_size\x18\x03 \x01(\x03R\tchunkSize\x123\n" +
+	"\x05ranks\x18\x04 \x03(\v2\x1d.muster.data.v1.WeightsServerR\x05ranks\x128\n" +
+	"\atensors\x18\x05 \x03(\v2\x1e.muster.data.v1.ManifestTensorR\atensors\"\xa6\x01\n" +
+	"\rWeightsServer\x12\x1b\n" +
+	"\thost_port\x18\x01 \x01(\tR\bhostPort\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x06R\n" +
+	"generation\x12\x18\n" +
+	"\aservice\x18\x04 \x01(\tR\aservice\x12\x18\n" +
+	"\amachine\x18\x05 \x01(\tR\amachine\x12\x10\n" +
+	"\x03gpu\x18\x06 \x01(\tR\x03gpu\"\x84\x01\n" +
 	"\x0eManifestTensor\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05dtype\x18\x02 \x01(\tR\x05dtype\x12\x14\n" +
-	"\x05shape\x18\x03 \x03(\x03R\x05shape\x12\x16\n" +
-	"\x06region\x18\x04 \x01(\x06R\x06region\x12\x16\n" +
-	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x1c\n" +
-	"\tchecksums\x18\x06 \x03(\x06R\tchecksumsB4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
+	"\x05shape\x18\x03 \x03(\x03R\x05shape\x122\n" +
+	"\x05parts\x18\x04 \x03(\v2\x1c.muster.data.v1.ManifestPartR\x05parts\"\x8c\x01\n" +
+	"\fManifestPart\x12\x10\n" +
+	"\x03box\x18\x01 \x03(\x03R\x03box\x12\x12\n" +
+	"\x04grid\x18\x02 \x03(\x03R\x04grid\x12\x1c\n" +
+	"\tchecksums\x18\x03 \x03(\x06R\tchecksums\x128\n" +
+	"\aholders\x18\x04 \x03(\v2\x1e.muster.data.v1.ManifestHolderR\aholders\"l\n" +
+	"\x0eManifestHolder\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x12\n" +
+	"\x04part\x18\x02 \x01(\rR\x04part\x122\n" +
+	"\x05place\x18\x03 \x01(\v2\x1c.muster.data.v1.WeightsPlaceR\x05place\"X\n" +
+	"\fWeightsPlace\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\x06R\x06region\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\x12R\x06origin\x12\x18\n" +
+	"\astrides\x18\x03 \x03(\x03R\astrides\"E\n" +
+	"\rWeightsPlaces\x124\n" +
+	"\x06places\x18\x01 \x03(\v2\x1c.muster.data.v1.WeightsPlaceR\x06places\"8\n" +
+	"\x0eWeightsFailure\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\"\x93\x01\n" +
+	"\x0fWeightsGreeting\x128\n" +
+	"\afailure\x18\x01 \x01(\v2\x1e.muster.data.v1.WeightsFailureR\afailure\x12\x16\n" +
+	"\x06region\x18\x02 \x01(\x06R\x06region\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x1a\n" +
+	"\bchecksum\x18\x04 \x01(\x06R\bchecksum\"\xc9\x01\n" +
+	"\x0eWeightsRequest\x12\x10\n" +
+	"\x03tag\x18\x01 \x01(\rR\x03tag\x121\n" +
+	"\x04join\x18\x02 \x01(\v2\x1b.muster.data.v1.WeightsJoinH\x00R\x04join\x121\n" +
+	"\x04cuts\x18\x03 \x01(\v2\x1b.muster.data.v1.WeightsCutsH\x00R\x04cuts\x124\n" +
+	"\x05range\x18\x04 \x01(\v2\x1c.muster.data.v1.WeightsRangeH\x00R\x05rangeB\t\n" +
+	"\arequest\"\xb0\x01\n" +
+	"\vWeightsJoin\x12\x12\n" +
+	"\x04lane\x18\x01 \x01(\x06R\x04lane\x12\x1a\n" +
+	"\breceiver\x18\x02 \x01(\tR\breceiver\x123\n" +
+	"\x05relay\x18\x03 \x01(\v2\x1d.muster.data.v1.WeightsServerR\x05relay\x12!\n" +
+	"\fsame_machine\x18\x04 \x01(\bR\vsameMachine\x12\x19\n" +
+	"\bsame_gpu\x18\x05 \x01(\bR\asameGpu\"=\n" +
+	"\vWeightsCuts\x12.\n" +
+	"\x04cuts\x18\x01 \x03(\v2\x1a.muster.data.v1.WeightsCutR\x04cuts\"H\n" +
+	"\n" +
+	"WeightsCut\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\rR\x04part\x12\x14\n" +
+	"\x05chunk\x18\x02 \x01(\rR\x05chunk\x12\x10\n" +
+	"\x03box\x18\x03 \x03(\x03R\x03box\"6\n" +
+	"\fWeightsRange\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\rR\x05first\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\rR\x03end\"\xaf\x01\n" +
+	"\fWeightsReply\x12\x10\n" +
+	"\x03tag\x18\x01 \x01(\rR\x03tag\x128\n" +
+	"\afailure\x18\x02 \x01(\v2\x1e.muster.data.v1.WeightsFailureR\afailure\x12\x1c\n" +
+	"\tchecksums\x18\x03 \x03(\x06R\tchecksums\x125\n" +
+	"\x06parent\x18\x04 \x01(\v2\x1d.muster.data.v1.WeightsServerR\x06parent\"~\n" +
+	"\fWeightsShare\x128\n" +
+	"\afailure\x18\x01 \x01(\v2\x1e.muster.data.v1.WeightsFailureR\afailure\x124\n" +
+	"\bmanifest\x18\x02 \x01(\v2\x18.muster.data.v1.ManifestR\bmanifest\"\xb1\x01\n" +
+	"\x0eWeightsVerdict\x128\n" +
+	"\afailure\x18\x01 \x01(\v2\x1e.muster.data.v1.WeightsFailureR\afailure\x125\n" +
+	"\x06leader\x18\x02 \x01(\v2\x1d.muster.data.v1.WeightsServerR\x06leader\x12\x18\n" +
+	"\atensors\x18\x03 \x01(\x03R\atensors\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"o\n" +
+	"\rWeightsBallot\x12\x14\n" +
+	"\x05whole\x18\x01 \x01(\bR\x05whole\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\x06R\x06origin\x12\x16\n" +
+	"\x06staged\x18\x04 \x01(\bR\x06staged\"\xa6\x01\n" +
+	"\vWeightsSeat\x12\x14\n" +
+	"\x05offer\x18\x01 \x01(\tR\x05offer\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12\x12\n" +
+	"\x04lane\x18\x03 \x01(\x06R\x04lane\x12\x18\n" +
+	"\amachine\x18\x04 \x01(\tR\amachine\x12\x1f\n" +
+	"\vbucket_size\x18\x05 \x01(\x03R\n" +
+	"bucketSize\x12\x18\n" +
+	"\amissing\x18\x06 \x01(\fR\amissing\"E\n" +
+	"\rWeightsOrders\x124\n" +
+	"\x06orders\x18\x01 \x03(\v2\x1c.muster.data.v1.WeightsOrderR\x06orders\"R\n" +
+	"\fWeightsOrder\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\rR\x04step\x12.\n" +
+	"\x04cuts\x18\x02 \x03(\v2\x1a.muster.data.v1.WeightsCutR\x04cutsB4Z2github.com/muster/muster/internal/pb/datapbb\x06proto3"
 
 var (
 	file_muster_data_v1_weights_proto_rawDescOnce sync.Once
@@ -265,19 +1531,56 @@ func file_muster_data_v1_weights_proto_rawDescGZIP() []byte {
 	return file_muster_data_v1_weights_proto_rawDescData
 }
 
-var file_muster_data_v1_weights_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_muster_data_v1_weights_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_muster_data_v1_weights_proto_goTypes = []any{
-	(*ManifestLocation)(nil), // 0: muster.data.v1.ManifestLocation
-	(*Manifest)(nil),         // 1: muster.data.v1.Manifest
-	(*ManifestTensor)(nil),   // 2: muster.data.v1.ManifestTensor
+	(*Manifest)(nil),        // 0: muster.data.v1.Manifest
+	(*WeightsServer)(nil),   // 1: muster.data.v1.WeightsServer
+	(*ManifestTensor)(nil),  // 2: muster.data.v1.ManifestTensor
+	(*ManifestPart)(nil),    // 3: muster.data.v1.ManifestPart
+	(*ManifestHolder)(nil),  // 4: muster.data.v1.ManifestHolder
+	(*WeightsPlace)(nil),    // 5: muster.data.v1.WeightsPlace
+	(*WeightsPlaces)(nil),   // 6: muster.data.v1.WeightsPlaces
+	(*WeightsFailure)(nil),  // 7: muster.data.v1.WeightsFailure
+	(*WeightsGreeting)(nil), // 8: muster.data.v1.WeightsGreeting
+	(*WeightsRequest)(nil),  // 9: muster.data.v1.WeightsRequest
+	(*WeightsJoin)(nil),     // 10: muster.data.v1.WeightsJoin
+	(*WeightsCuts)(nil),     // 11: muster.data.v1.WeightsCuts
+	(*WeightsCut)(nil),      // 12: muster.data.v1.WeightsCut
+	(*WeightsRange)(nil),    // 13: muster.data.v1.WeightsRange
+	(*WeightsReply)(nil),    // 14: muster.data.v1.WeightsReply
+	(*WeightsShare)(nil),    // 15: muster.data.v1.WeightsShare
+	(*WeightsVerdict)(nil),  // 16: muster.data.v1.WeightsVerdict
+	(*WeightsBallot)(nil),   // 17: muster.data.v1.WeightsBallot
+	(*WeightsSeat)(nil),     // 18: muster.data.v1.WeightsSeat
+	(*WeightsOrders)(nil),   // 19: muster.data.v1.WeightsOrders
+	(*WeightsOrder)(nil),    // 20: muster.data.v1.WeightsOrder
 }
 var file_muster_data_v1_weights_proto_depIdxs = []int32{
-	2, // 0: muster.data.v1.Manifest.tensors:type_name -> muster.data.v1.ManifestTensor
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	1,  // 0: muster.data.v1.Manifest.ranks:type_name -> muster.data.v1.WeightsServer
+	2,  // 1: muster.data.v1.Manifest.tensors:type_name -> muster.data.v1.ManifestTensor
+	3,  // 2: muster.data.v1.ManifestTensor.parts:type_name -> muster.data.v1.ManifestPart
+	4,  // 3: muster.data.v1.ManifestPart.holders:type_name -> muster.data.v1.ManifestHolder
+	5,  // 4: muster.data.v1.ManifestHolder.place:type_name -> muster.data.v1.WeightsPlace
+	5,  // 5: muster.data.v1.WeightsPlaces.places:type_name -> muster.data.v1.WeightsPlace
+	7,  // 6: muster.data.v1.WeightsGreeting.failure:type_name -> muster.data.v1.WeightsFailure
+	10, // 7: muster.data.v1.WeightsRequest.join:type_name -> muster.data.v1.WeightsJoin
+	11, // 8: muster.data.v1.WeightsRequest.cuts:type_name -> muster.data.v1.WeightsCuts
+	13, // 9: muster.data.v1.WeightsRequest.range:type_name -> muster.data.v1.WeightsRange
+	1,  // 10: muster.data.v1.WeightsJoin.relay:type_name -> muster.data.v1.WeightsServer
+	12, // 11: muster.data.v1.WeightsCuts.cuts:type_name -> muster.data.v1.WeightsCut
+	7,  // 12: muster.data.v1.WeightsReply.failure:type_name -> muster.data.v1.WeightsFailure
+	1,  // 13: muster.data.v1.WeightsReply.parent:type_name -> muster.data.v1.WeightsServer
+	7,  // 14: muster.data.v1.WeightsShare.failure:type_name -> muster.data.v1.WeightsFailure
+	0,  // 15: muster.data.v1.WeightsShare.manifest:type_name -> muster.data.v1.Manifest
+	7,  // 16: muster.data.v1.WeightsVerdict.failure:type_name -> muster.data.v1.WeightsFailure
+	1,  // 17: muster.data.v1.WeightsVerdict.leader:type_name -> muster.data.v1.WeightsServer
+	20, // 18: muster.data.v1.WeightsOrders.orders:type_name -> muster.data.v1.WeightsOrder
+	12, // 19: muster.data.v1.WeightsOrder.cuts:type_name -> muster.data.v1.WeightsCut
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_muster_data_v1_weights_proto_init() }
@@ -285,13 +1588,18 @@ func file_muster_data_v1_weights_proto_init() {
 	if File_muster_data_v1_weights_proto != nil {
 		return
 	}
+	file_muster_data_v1_weights_proto_msgTypes[9].OneofWrappers = []any{
+		(*WeightsRequest_Join)(nil),
+		(*WeightsRequest_Cuts)(nil),
+		(*WeightsRequest_Range)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_data_v1_weights_proto_rawDesc), len(file_muster_data_v1_weights_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
