@@ -1,0 +1,69 @@
+package sglang
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+
+	"github.com/muster/muster/transport"
+)
+
+// peers are the ranks that load together. Without a group, each is on its own.
+type peers struct{ group transport.Group }
+
+// share gives the other ranks rank 0's plan.
+func (p peers) share(ctx context.Context, plan *plan) error {
+	if p.group == nil {
+		return nil
+	}
+	text, err := json.Marshal(plan)
+	if err != nil {
+		return err
+	}
+	broadcast := func(bytes []byte) error {
+		return p.group.Broadcast(ctx, 0, transport.Tensor{Memory: transport.Memory{Host: bytes}, DType: transport.U8})
+	}
+	size := binary.LittleEndian.AppendUint32(nil, uint32(len(text)))
+	if err := broadcast(size); err != nil {
+		return err
+	}
+	if p.group.Rank() != 0 {
+		text = make([]byte, binary.LittleEndian.Uint32(size))
+	}
+	if err := broadcast(text); err != nil {
+		return err
+	}
+	return json.Unmarshal(text, plan)
+}
+
+// together takes a step on every rank, and succeeds only if all do. It ends
+// the step when another rank gives up or dies.
+func (p peers) together(ctx context.Context, step func(context.Context) error) error {
+	if p.group == nil {
+		return step(ctx)
+	}
+	watched, cancel := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		select {
+		case <-p.group.Done():
+			cancel(fmt.Errorf("among Peers: %w", p.group.Err()))
+		case <-watched.Done():
+		}
+	}()
+	err := step(watched)
+	cancel(nil)
+	<-stopped
+	if err != nil {
+		return err
+	}
+	return p.group.Barrier(ctx)
+}
+
+func (p peers) abort(cause error) {
+	if p.group != nil {
+		p.group.Abort(cause)
+	}
+}
