@@ -1,0 +1,158 @@
+package collective
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/transport"
+)
+
+// Both ends of a message tell each other what they expect, and compare. A small
+// message's tensors go with that, and a large one's follow in chunks.
+
+func (g *group) Send(ctx context.Context, to int, tensors ...transport.Tensor) error {
+	return g.exchange(ctx, &call{operation: "send", sends: []transport.Message{{Rank: to, Tensors: tensors}}})
+}
+
+func (g *group) Receive(ctx context.Context, from int, tensors ...transport.Tensor) error {
+	return g.exchange(ctx, &call{operation: "receive", receives: []transport.Message{{Rank: from, Tensors: tensors}}})
+}
+
+func (g *group) Exchange(ctx context.Context, sends, receives []transport.Message) error {
+	return g.exchange(ctx, &call{operation: "exchange", sends: sends, receives: receives})
+}
+
+func (g *group) exchange(ctx context.Context, c *call) error {
+	// A flow is the messages to one rank, or from one, which go in order.
+	type flow struct {
+		rank    int
+		sending bool
+	}
+	flows := map[flow][][]transport.Tensor{}
+	for sending, messages := range map[bool][]transport.Message{true: c.sends, false: c.receives} {
+		for _, m := range messages {
+			flows[flow{m.Rank, sending}] = append(flows[flow{m.Rank, sending}], m.Tensors)
+			c.tensors = append(c.tensors, m.Tensors...)
+		}
+	}
+	return g.run(ctx, c, cmp.Or(g.checkMessages(c.sends), g.checkMessages(c.receives)), func(ctx context.Context) error {
+		defer g.watchForDeadlock()()
+		all, ctx := errgroup.WithContext(ctx)
+		for f, messages := range flows {
+			move := g.receiveMessage
+			if f.sending {
+				move = g.sendMessage
+			}
+			all.Go(func() error {
+				p, err := g.reach(ctx, f.rank)
+				for i := 0; i < len(messages) && err == nil; i++ {
+					err = move(ctx, p, flatten(messages[i], 1))
+				}
+				return err
+			})
+		}
+		return all.Wait()
+	})
+}
+
+func announce(f flat) *datapb.GroupNotice {
+	return &datapb.GroupNotice{Votes: []*datapb.GroupVote{{Call: terms("", nil, "", f.tensors)}}}
+}
+
+// match blames the receiver at both ends, so that all ranks name the same one.
+func (g *group) match(sender, receiver int, sent, expected *datapb.GroupNotice) error {
+	if a, b := sent.Votes[0].Call, expected.Votes[0].Call; !agree(a, b) {
+		return g.blame(receiver, fmt.Errorf("%w: rank %d receives %s, but rank %d sends %s",
+			transport.ErrDisagree, receiver, contrastTensors(b, a), sender, contrastTensors(a, b)))
+	}
+	return nil
+}
+
+// withLane lends a lane from a pool. Work must not wait for a peer to begin a call.
+func (g *group) withLane(ctx context.Context, pool chan int, p *peer, work func(*lane) error) error {
+	l := &lane{group: g, from: p, to: p}
+	l.offers, l.takens = chunkTopics(laneCount)
+	select {
+	case l.index = <-pool:
+	default: // A message that has arrived is delivered even if the group has ended since.
+		select {
+		case l.index = <-pool:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	defer func() { pool <- l.index }()
+	return work(l)
+}
+
+func (g *group) sendMessage(ctx context.Context, p *peer, f flat) error {
+	mine := announce(f)
+	err := g.withLane(ctx, g.staging.forSends, p, func(l *lane) error {
+		if f.size <= maxSmall {
+			mine.Data = g.staging.scratch(l.index)[:f.size]
+			if err := f.pack(mine.Data, 0); err != nil {
+				return err
+			}
+		}
+		return g.tell(ctx, p, topicSend, mine)
+	})
+	if err != nil {
+		return err
+	}
+	theirs, err := g.hear(ctx, p, topicReceive)
+	if err != nil {
+		return err
+	}
+	if err := g.match(g.rank, p.rank, mine, theirs); err != nil || f.size <= maxSmall {
+		return err
+	}
+	return g.withLane(ctx, g.staging.forSends, p, func(l *lane) error { return l.stream(ctx, f.size, hop{mine: &f, forward: true}) })
+}
+
+func (g *group) receiveMessage(ctx context.Context, p *peer, f flat) error {
+	mine := announce(f)
+	if err := g.tell(ctx, p, topicReceive, mine); err != nil {
+		return err
+	}
+	theirs, err := g.hear(ctx, p, topicSend)
+	if err != nil {
+		return err
+	}
+	if err := g.match(p.rank, g.rank, theirs, mine); err != nil {
+		return err
+	}
+	if f.size <= maxSmall {
+		return g.withLane(ctx, g.staging.forReceives, p, func(l *lane) error {
+			return f.unpack(append(g.staging.scratch(l.index)[:0], theirs.Data...), 0)
+		})
+	}
+	// Only once the sender has a lane may this end take one, or each could hold what the other's peers wait for.
+	offers, _ := chunkTopics(laneCount)
+	if _, err := g.hear(ctx, p, offers); err != nil {
+		return err
+	}
+	return g.withLane(ctx, g.staging.forReceives, p, func(l *lane) error { return l.stream(ctx, f.size, hop{receive: true, result: &f}) })
+}
+
+// stream makes the same hop with every chunk of a message.
+func (l *lane) stream(ctx context.Context, size int64, h hop) error {
+	if err := l.staging.share(); err != nil {
+		return err
+	}
+	if h.forward { // An empty offer says that the sender has a lane.
+		if err := l.tell(ctx, l.to, l.offers, new(datapb.GroupNotice)); err != nil {
+			return err
+		}
+	}
+	for ; h.offset < size; h.offset += maxChunk {
+		h.size = min(maxChunk, size-h.offset)
+		if err := l.do(ctx, h); err != nil {
+			return err
+		}
+	}
+	return l.settle(ctx, 0)
+}

@@ -1,0 +1,129 @@
+package collective
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
+)
+
+const (
+	// maxSmall is the most bytes that travel within notices. Larger calls go in chunks.
+	maxSmall = 128 << 10
+	maxChunk = 1 << 20
+	// laneCount is how many chunks a rank works on at once, so that moving one overlaps with reducing another.
+	laneCount = 4
+	// slotsPerLane lets a lane fill one slot while its peer reads another.
+	slotsPerLane = 2
+)
+
+// staging is all the memory that a group's calls need, whatever their size.
+type staging struct {
+	endpoint transport.Endpoint
+	// private has a chunk for each lane, and takes up memory only where it is used.
+	private *transport.Buffer
+	// forSends and forReceives hold the lanes that no message is using. Were they one
+	// pool, two ranks' sends could take all lanes and wait for each other's receives.
+	forSends, forReceives chan int
+
+	mu sync.Mutex
+	// shared has the slots, which peers read. It is made for the first large call.
+	shared *transport.Buffer
+	region transport.Region
+	gpu    *cuda.Device // Once it is set, both buffers are pinned.
+	unpins []func()
+}
+
+func newStaging(endpoint transport.Endpoint) (*staging, error) {
+	private, err := transport.Alloc(laneCount * maxChunk)
+	if err != nil {
+		return nil, err
+	}
+	s := &staging{endpoint: endpoint, private: private, forSends: make(chan int, laneCount), forReceives: make(chan int, laneCount)}
+	for lane := 0; lane < laneCount; lane += 2 {
+		s.forSends <- lane
+		s.forReceives <- lane + 1
+	}
+	return s, nil
+}
+
+func (s *staging) scratch(lane int) []byte { return s.private.Bytes()[lane*maxChunk:][:maxChunk] }
+
+// share makes the slots, unless they exist.
+func (s *staging) share() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shared != nil {
+		return nil
+	}
+	shared, err := s.endpoint.Alloc(laneCount * slotsPerLane * maxChunk)
+	if err != nil {
+		return err
+	}
+	s.shared = shared
+	if s.region, err = s.endpoint.Register(transport.Memory{Host: shared.Bytes()}); err != nil || s.gpu == nil {
+		return err
+	}
+	return s.pin(shared)
+}
+
+func (s *staging) pin(buffer *transport.Buffer) error {
+	unpin, err := s.gpu.Pin(buffer.Bytes())
+	if err == nil {
+		s.unpins = append(s.unpins, unpin)
+	}
+	return err
+}
+
+// admit gets ready for the tensors of a call, and waits for the device work that still uses them.
+func (s *staging) admit(ctx context.Context, tensors []transport.Tensor) error {
+	var awaited transport.After
+	for i, t := range tensors {
+		if t.Device != nil && t.Device.Size > 0 {
+			if err := s.admitDevice(*t.Device); err != nil {
+				return fmt.Errorf("tensor %d: %w", i, err)
+			}
+		}
+		if t.After.IsZero() || t.After == awaited {
+			continue
+		}
+		work, err := cuda.Mark(t.After)
+		if err == nil {
+			err = work.Wait(ctx)
+			work.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("waiting for the work on GPU %d: %w", t.After.Ordinal, err)
+		}
+		awaited = t.After
+	}
+	return nil
+}
+
+func (s *staging) admitDevice(memory transport.DeviceMemory) error {
+	gpu, err := cuda.Open(memory.Ordinal)
+	if err != nil {
+		return err
+	}
+	if err := gpu.Check(memory); err != nil || s.gpu != nil {
+		return err
+	}
+	s.gpu = gpu
+	if err := s.pin(s.private); err != nil || s.shared == nil {
+		return err
+	}
+	return s.pin(s.shared)
+}
+
+// free needs that the endpoint is closed.
+func (s *staging) free() {
+	for _, unpin := range s.unpins {
+		unpin()
+	}
+	s.private.Free()
+	if s.shared != nil {
+		s.shared.Free()
+	}
+}

@@ -1,0 +1,87 @@
+package collective
+
+import (
+	"context"
+
+	"github.com/muster/muster/internal/pb/datapb"
+)
+
+// Every collective starts with a pass up and down one tree, whose shape depends on
+// nothing but the group's size. So ranks meet there whatever they have called, and
+// rank 0 sees whether they agree. A small call's tensors ride along, and it is then done.
+
+// radix is the tree's: a rank's parent is that rank with its lowest digit cleared.
+const radix = 4
+
+// span returns how many ranks, from this one on, a subtree has room for. The rank must not be 0.
+func span(rank int) int {
+	width := 1
+	for rank%(width*radix) == 0 {
+		width *= radix
+	}
+	return width
+}
+
+func parentOf(rank int) int { return rank - rank%(span(rank)*radix) }
+
+// childrenOf returns them in order of rank.
+func childrenOf(rank, size int) (children []int) {
+	end := size
+	if rank > 0 {
+		end = min(size, rank+span(rank))
+	}
+	for child := rank + 1; child < end; child += span(child) {
+		children = append(children, child)
+	}
+	return children
+}
+
+// A load is what rides on a pass through the tree. The zero value is nothing.
+type load struct {
+	// data is this rank's own.
+	data []byte
+	// merge adds the data of a child's subtree to that of the ranks before it.
+	merge func(data, child []byte) []byte
+	// only, if set, is the one rank that wants the result.
+	only *int32
+}
+
+// meet returns the merged data of all ranks, once they are known to agree.
+func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]byte, error) {
+	data, votes := l.data, []*datapb.GroupVote{{Call: terms, FirstRank: int32(g.rank), Ranks: 1}}
+	children := childrenOf(g.rank, g.size)
+	for _, child := range children {
+		up, err := g.hear(ctx, g.neighbour(child), topicTree)
+		if err != nil {
+			return nil, err
+		}
+		if votes = tally(votes, up.Votes); len(votes) == 1 && l.merge != nil {
+			data = l.merge(data, up.Data)
+		}
+	}
+
+	if g.rank > 0 {
+		parent := g.neighbour(parentOf(g.rank))
+		if err := g.tell(ctx, parent, topicTree, &datapb.GroupNotice{Votes: votes, Data: data}); err != nil {
+			return nil, err
+		}
+		down, err := g.hear(ctx, parent, topicTree)
+		if err != nil {
+			return nil, err
+		}
+		data = down.Data
+	} else if len(votes) > 1 {
+		return nil, g.dissent(votes)
+	}
+
+	for i := len(children) - 1; i >= 0; i-- { // The deepest subtrees first.
+		child, down := children[i], new(datapb.GroupNotice)
+		if l.only == nil || child <= int(*l.only) && int(*l.only) < child+span(child) {
+			down.Data = data
+		}
+		if err := g.tell(ctx, g.neighbour(child), topicTree, down); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
