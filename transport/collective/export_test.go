@@ -1,0 +1,6 @@
+package collective
+
+const (
+	MaxSmall = maxSmall
+	MaxChunk = maxChunk
+)
