@@ -158,6 +158,17 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 	return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSetCurrent(CUcontext context) {
+	if (depth > 0) depth--;
+	return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+	IN_CONTEXT;
+	*device = gpu;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetCurrent(CUcontext *context) {
 	ON_DEVICE(0);
 	*context = depth ? stack[depth - 1] : NULL;

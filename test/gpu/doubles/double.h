@@ -10,6 +10,8 @@
 #pragma GCC visibility push(default)
 #include <cuda.h>
 
+#include "kernels.h"
+
 // Tallies of calls that are right but may be wasteful.
 extern struct tally {
 	long copies, copies_2d, queries, spinning_waits;
@@ -107,6 +109,8 @@ void submit(struct queue *, struct work);
 // fence_after returns a fence behind the work queued so far, which the caller must drop.
 struct fence *fence_after(struct queue *);
 void drop(struct fence *);
+// open_fence passes a fence that no stream signals.
+void open_fence(struct fence *);
 // These two let go of the lock while they wait.
 void pass(struct fence *);
 void settle(int gpu, const char *call);

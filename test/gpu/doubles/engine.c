@@ -58,6 +58,11 @@ void drop(struct fence *f) {
 	if (f && --f->holders == 0) free(f);
 }
 
+void open_fence(struct fence *f) {
+	f->passed = true;
+	pthread_cond_signal(&submitted);
+}
+
 void pass(struct fence *f) {
 	f->holders++;
 	while (!f->passed) sleep_on(&progress, NEVER);

@@ -1,0 +1,24 @@
+# transport/nccl against the real library, and on a test double of it. See test/nccl/README.md.
+
+# The version that torch 2.11 brings.
+NCCL_VERSION := 2.28.9
+REAL_NCCL := .tools/nccl-$(NCCL_VERSION)
+NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
+
+.PHONY: nccl-double test-nccl-double
+
+test-nccl-double: $(DOUBLES)/libnccl.so.2
+	@mkdir -p bin
+	$(NCCL_CC) -o bin/nccl-abi.test test/nccl/abi_check.c
+	$(NCCL_CC) -o bin/nccl-strictness.test test/nccl/strictness_test.c $< $(DOUBLES)/libcuda.so.1
+	bin/nccl-abi.test
+	$(ON_DOUBLES) bin/nccl-strictness.test
+
+nccl-double: $(DOUBLES)/libnccl.so.2
+
+# CUDA's header comes first, since that installs pip.
+$(REAL_NCCL)/nccl.h: | $(CUDA_HEADER)
+	test/nccl/install $(@D) $(NCCL_VERSION)
+
+$(DOUBLES)/libnccl.so.2: $(wildcard test/nccl/double/*) $(REAL_NCCL)/nccl.h $(DOUBLES)/libcuda.so.1
+	$(NCCL_CC) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F),-rpath,'$$ORIGIN' -o $@.$$$$ $(filter %.c %.so.1,$^) -lm && mv $@.$$$$ $@
