@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/transport/shm"
 )
 
-// An EndpointOption configures [Worker.OpenEndpoint].
+// An EndpointOption configures [Worker.OpenEndpoint], or the endpoint of [Worker.JoinGroup].
 type EndpointOption func(*endpointOptions)
 
 type endpointOptions struct {
@@ -25,6 +25,7 @@ type endpointOptions struct {
 
 // WithBackends names the back ends that the endpoint may use, out of "shm", "rdma"
 // and "tcp". One that the node lacks is then an error. It overrides MUSTER_BACKENDS.
+// For [Worker.JoinGroup] it may also name "nccl"; a list without that keeps the group on the host.
 func WithBackends(names ...string) EndpointOption {
 	return func(o *endpointOptions) { o.Backends = names }
 }
@@ -50,15 +51,7 @@ func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error
 	for _, opt := range opts {
 		opt(&o)
 	}
-	o.RDMA = w.completeRDMA(o.RDMA)
-	listener, err := ports.Listen(w.identity.DataListenHost, w.ports())
-	if err != nil {
-		return nil, fmt.Errorf("open an endpoint: %w", err)
-	}
-	endpoint, err := auto.Open(transport.Config{
-		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
-		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
-	}, o.Options)
+	endpoint, err := w.openEndpoint(o)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +59,19 @@ func (w *Worker) OpenEndpoint(opts ...EndpointOption) (transport.Endpoint, error
 		return nil, err
 	}
 	return endpoint, nil
+}
+
+// openEndpoint returns one that is the caller's to close.
+func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
+	o.RDMA = w.completeRDMA(o.RDMA)
+	listener, err := ports.Listen(w.identity.DataListenHost, w.ports())
+	if err != nil {
+		return nil, fmt.Errorf("open an endpoint: %w", err)
+	}
+	return auto.Open(transport.Config{
+		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
+		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
+	}, o.Options)
 }
 
 func (w *Worker) completeRDMA(o rdma.Options) rdma.Options {
