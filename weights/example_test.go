@@ -37,6 +37,32 @@ func Example() {
 	// version 2 has [0 2]
 }
 
+// Rank 1 of an instance with a TP size of 2 takes its half of three tensors, into one of its own.
+func ExampleFuse() {
+	ctx := context.Background()
+	trainer, server := open("trainer"), open("server")
+	defer trainer.Close()
+	defer server.Close()
+	offer := must(weights.Publish(ctx, trainer, 1, []weights.Tensor{
+		{Name: "q", DType: transport.U8, Shape: []int64{4, 2}, Data: []byte("q0q1q2q3")},
+		{Name: "k", DType: transport.U8, Shape: []int64{2, 2}, Data: []byte("k0k1")},
+		{Name: "v", DType: transport.U8, Shape: []int64{2, 2}, Data: []byte("v0v1")},
+	})).Offer()
+
+	const rank, size = 1, 2
+	qkv := weights.Fuse("qkv", transport.U8, 0,
+		weights.Split("q", []int64{4, 2}, 0, rank, size),
+		weights.Split("k", []int64{2, 2}, 0, rank, size),
+		weights.Split("v", []int64{2, 2}, 0, rank, size))
+	qkv.Data = make([]byte, 8) // The live model's memory.
+	receiver := weights.NewReceiver(server)
+	check(receiver.Attach([]weights.Tensor{qkv}))
+
+	result := must(receiver.Load(ctx, offer))
+	fmt.Printf("%v holds %s; %d of %d bytes moved\n", qkv.Shape, qkv.Data, result.Bytes, offer.Bytes)
+	// Output: [4 2] holds q2q3k1v1; 8 of 16 bytes moved
+}
+
 func ExampleInspect() {
 	folder := must(os.MkdirTemp("", "model"))
 	defer os.RemoveAll(folder)
@@ -50,8 +76,10 @@ func ExampleInspect() {
 	// Output: 2 tensors, 68 bytes
 }
 
-func open(name string) transport.Endpoint {
-	return must(tcp.Open(transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}))
+func open(name string) transport.Endpoint { return must(tcp.Open(configFor(name))) }
+
+func configFor(name string) transport.Config {
+	return transport.Config{Listen: "127.0.0.1:0", Name: name, Key: []byte("a secret of at least 32 bytes, shared")}
 }
 
 func must[T any](value T, err error) T {

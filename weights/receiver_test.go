@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +32,7 @@ func model(version uint64) (tensors []weights.Tensor) {
 		for j := 0; j < len(data); j += 251 {
 			data[j] = byte(rand.Uint32())<<4 | byte(version)
 		}
+		data[size-1] = byte(version)
 		tensors = append(tensors, weights.Tensor{Name: fmt.Sprint("t", i), DType: transport.U8, Shape: []int64{size}, Data: data})
 	}
 	return tensors
@@ -114,11 +114,7 @@ func (s *scene) wantHeld(version uint64, tensors []weights.Tensor) {
 
 func (s *scene) wantError(err, target error, words ...string) {
 	s.Helper()
-	for _, word := range append(words, "") {
-		if !errors.Is(err, target) || !strings.Contains(err.Error(), word) {
-			s.Fatalf("got %v; want %q with %q", err, target, word)
-		}
-	}
+	wantError(s, err, target, words...)
 }
 
 // wantFailedStage checks that version 1 is still whole, and that version 2 cannot be committed.

@@ -200,7 +200,9 @@ func (r *Receiver) fit(m *datapb.Manifest, o options) error {
 		}
 		return nil
 	}
-	alike := func(a, b Tensor) bool { return a.Name == b.Name && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) }
+	alike := func(a, b Tensor) bool {
+		return a.Name == b.Name && a.DType == b.DType && slices.Equal(a.Shape, b.Shape)
+	}
 	if r.live != nil && slices.EqualFunc(r.live.tensors, tensors, alike) {
 		return nil
 	}
