@@ -1,4 +1,4 @@
-// Package transfer measures weights and KV cache against bare streams, system
+// Package transfer measures KV cache and a first load of weights against bare streams, system
 // calls and copies, between two processes on one Linux machine:
 //
 //	go test ./bench/transfer -run '^$' -bench . -benchtime 20x
@@ -12,17 +12,10 @@
 // The bare streams use a connection that is already open, with 1 MiB writes and reads:
 //
 //   - bare goes from the working set into one as large, as a real transfer must.
-//   - cached uses one 1 MiB buffer at each end over and over, as iperf does, so it
-//     never leaves the CPU's cache.
 //   - fresh is bare into a new process, whose memory was never touched.
 //
-// BenchmarkWeights times Stage into memory that earlier versions used: the
-// handshake, the manifest, the bytes and their checksums. Its with-publish ratio
-// adds the publisher's pass for checksums, which happens once for all receivers.
-//
 // BenchmarkFirstLoad times Load in a new process, page faults included, so its
-// like is the fresh stream. It also reports that process's peak RSS less the size
-// of the tensors (on Linux).
+// like is the fresh stream. Later versions are measured by bench/weights.
 //
 // BenchmarkKVCache times requests of 4,096 tokens, one after the other, from Expect
 // until both ends know that the request is whole, and counts both processes'

@@ -4,14 +4,12 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/rpc"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -120,17 +118,12 @@ func (r *Receiver) Prepare(size int64, _ *None) (err error) {
 	return err
 }
 
-func (r *Receiver) ReadStream(stride int, _ *None) error {
-	return walk(r.landing.Bytes(), stride, func(part []byte) (int, error) { return io.ReadFull(r.stream, part) })
+func (r *Receiver) ReadStream(_ None, _ *None) error {
+	return walk(r.landing.Bytes(), func(part []byte) (int, error) { return io.ReadFull(r.stream, part) })
 }
 
-func (r *Receiver) Stage(offer weights.Offer, _ *None) error {
-	_, err := r.weights.Stage(context.Background(), offer)
-	return err
-}
-
-func (r *Receiver) Load(offer weights.Offer, _ *None) error {
-	_, err := r.weights.Load(context.Background(), offer)
+func (r *Receiver) Load(offer weights.Offer, result *weights.Result) (err error) {
+	*result, err = r.weights.Load(context.Background(), offer)
 	return err
 }
 
@@ -170,18 +163,4 @@ func (r *Receiver) Hash(_ None, sum *uint64) error {
 func (r *Receiver) Usage(_ None, usage *Usage) error {
 	*usage = ownUsage()
 	return nil
-}
-
-// PeakRSS does not use getrusage, whose peak is inherited from the parent.
-func (r *Receiver) PeakRSS(_ None, bytes *int64) error {
-	status, err := os.ReadFile("/proc/self/status")
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, bytes)
-	*bytes <<= 10
-	return err
 }

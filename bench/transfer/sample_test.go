@@ -114,28 +114,26 @@ func scramble(memory []byte) {
 	}
 }
 
-// walk moves len(memory) bytes, 1 MiB at a time. A stride of 0 reuses the first MiB.
-func walk(memory []byte, stride int, move func([]byte) (int, error)) error {
-	for i := range len(memory) / mebibyte {
-		if _, err := move(memory[i*stride:][:mebibyte]); err != nil {
+// walk moves len(memory) bytes, 1 MiB at a time.
+func walk(memory []byte, move func([]byte) (int, error)) error {
+	for part := range slices.Chunk(memory, mebibyte) {
+		if _, err := move(part); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *rig) bareStream(receiver *child, stream net.Conn, stride int) sample {
+func (r *rig) bareStream(receiver *child, stream net.Conn) sample {
 	scramble(r.memory)
 	return receiver.measure(len(r.memory), func() {
-		reading := receiver.client.Go("Receiver.ReadStream", stride, nil, nil)
-		must(r.b, walk(r.memory, stride, stream.Write))
+		reading := receiver.client.Go("Receiver.ReadStream", None{}, nil, nil)
+		must(r.b, walk(r.memory, stream.Write))
 		must(r.b, (<-reading.Done).Error)
 	})
 }
 
-func (r *rig) bare() sample { return r.bareStream(r.receiver, r.stream, mebibyte) }
-
-func (r *rig) cached() sample { return r.bareStream(r.receiver, r.stream, 0) }
+func (r *rig) bare() sample { return r.bareStream(r.receiver, r.stream) }
 
 // fresh starts a process, as a first load does. One that freed memory and took it
 // again would get the same pages back, and under a hypervisor those fault in faster.
@@ -144,7 +142,7 @@ func (r *rig) fresh() sample {
 	defer receiver.stop()
 	stream := r.connect(receiver)
 	defer stream.Close()
-	return r.bareStream(receiver, stream, mebibyte)
+	return r.bareStream(receiver, stream)
 }
 
 // A contender is a way to move bytes without Muster.

@@ -5,7 +5,6 @@ package transfer
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/weights"
@@ -26,40 +25,20 @@ func llamaTensors(memory []byte) (tensors []weights.Tensor) {
 	return tensors
 }
 
-// sendWeights publishes the working set, and measures one call of a receiver.
-func (r *rig) sendWeights(receiver *child, method string) (s sample, publishing time.Duration) {
-	scramble(r.memory)
-	start := time.Now()
-	publication, err := weights.Publish(r.b.Context(), r.endpoint, 1, llamaTensors(r.memory))
-	must(r.b, err)
-	publishing = time.Since(start)
-	defer publication.Close()
-	return receiver.measure(len(r.memory), func() { receiver.call(method, publication.Offer(), nil) }), publishing
-}
-
-func BenchmarkWeights(b *testing.B) {
-	r := newRig(b, "tcp")
-	var publishing time.Duration
-	r.compare(func() (s sample) {
-		s, publishing = r.sendWeights(r.receiver, "Stage")
-		return s
-	}, []contender{{"bare", r.bare}, {"cached", r.cached}}, func(muster, bare sample) {
-		r.record("x-bare-with-publish", bare.seconds/(muster.seconds+publishing.Seconds()))
-	})
-}
-
 func BenchmarkFirstLoad(b *testing.B) {
 	r := newRig(b, "tcp")
-	var peak int64
 	r.compare(func() sample {
 		receiver := r.startChild()
 		defer receiver.stop()
-		s, _ := r.sendWeights(receiver, "Load")
-		receiver.call("PeakRSS", None{}, &peak)
-		return s
-	}, []contender{{"bare", r.bare}, {"fresh", r.fresh}}, func(sample, sample) {
-		if peak > 0 {
-			r.record("extra-RSS-MiB", float64(peak-int64(len(r.memory)))/mebibyte)
+		scramble(r.memory)
+		publication, err := weights.Publish(b.Context(), r.endpoint, 1, llamaTensors(r.memory))
+		must(b, err)
+		defer publication.Close()
+		var loaded weights.Result
+		s := receiver.measure(len(r.memory), func() { receiver.call("Load", publication.Offer(), &loaded) })
+		if loaded.Backend != "tcp" || loaded.Bytes != int64(len(r.memory)) {
+			b.Fatalf("loaded %v, and not every byte over tcp", loaded)
 		}
-	})
+		return s
+	}, []contender{{"fresh", r.fresh}, {"bare", r.bare}}, func(sample, sample) {})
 }
