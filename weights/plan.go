@@ -39,7 +39,7 @@ type chunk struct {
 func newPlan(m *datapb.Manifest, wanted []part) (*plan, error) {
 	p, lane := new(plan), xxh3.New()
 	for i, want := range wanted {
-		fmt.Fprintf(lane, "%q %s", want.name, want.box.Key())
+		fmt.Fprintf(lane, "%q %d", want.name, want.box.Hash())
 		at, found := slices.BinarySearchFunc(m.Tensors, want.name, func(t *datapb.ManifestTensor, name string) int { return strings.Compare(t.Name, name) })
 		if !found {
 			return nil, fmt.Errorf("%w: tensor %q is held here, but not offered", ErrMismatch, want.name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/internal/pb/datapb"
@@ -33,8 +34,11 @@ type stockChunk struct {
 	sum uint64
 
 	mu     sync.Mutex
-	slices map[string]uint64 // The checksums of boxes within it, by their keys.
+	slices []sliceSum
 }
+
+// A sliceSum is the checksum of a box within a chunk. A large model has millions, so the box is only its hash.
+type sliceSum struct{ box, sum uint64 }
 
 // takeStock reads a holding once, for its checksums.
 func takeStock(ctx context.Context, h *holding, version uint64, o options) (*stock, error) {
@@ -110,24 +114,22 @@ func (s *stock) sumOf(cut *datapb.WeightsCut) (uint64, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if sum, known := c.slices[b.Key()]; known {
-		return sum, nil
+	hash := b.Hash()
+	asked := func(known sliceSum) bool { return known.box == hash }
+	if !slices.ContainsFunc(c.slices, asked) {
+		siblings := c.box.Siblings(b, maxSiblings)
+		sums, own, err := s.summer.sumWithin(c.block, siblings)
+		if err != nil {
+			return 0, err
+		}
+		if own != c.sum {
+			return 0, damaged(s.parts[cut.Part].spec, c.box)
+		}
+		for i, sibling := range siblings {
+			c.slices = append(c.slices, sliceSum{sibling.Hash(), sums[i]})
+		}
 	}
-	siblings := c.box.Siblings(b, maxSiblings)
-	sums, own, err := s.summer.sumWithin(c.block, siblings)
-	if err != nil {
-		return 0, err
-	}
-	if own != c.sum {
-		return 0, damaged(s.parts[cut.Part].spec, c.box)
-	}
-	if c.slices == nil {
-		c.slices = map[string]uint64{}
-	}
-	for i, sibling := range siblings {
-		c.slices[sibling.Key()] = sums[i]
-	}
-	return c.slices[b.Key()], nil
+	return c.slices[slices.IndexFunc(c.slices, asked)].sum, nil
 }
 
 func damaged(s spec, b box.Box) error {

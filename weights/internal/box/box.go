@@ -4,9 +4,11 @@ package box
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/binary"
 	"iter"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 )
 
 // A Box is a block of a tensor. It has at least one dimension, and is never changed.
@@ -42,8 +44,14 @@ func product(sizes []int64) int64 {
 	return n
 }
 
-// Key is equal for equal boxes.
-func (b Box) Key() string { return fmt.Sprint(b.Start, b.Size) }
+// Hash is equal for equal boxes.
+func (b Box) Hash() uint64 {
+	var encoded []byte
+	for d, start := range b.Start {
+		encoded = binary.AppendVarint(binary.AppendVarint(encoded, start), b.Size[d])
+	}
+	return xxh3.Hash(encoded)
+}
 
 // Compare orders boxes by start, and then by size.
 func Compare(a, b Box) int {
