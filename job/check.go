@@ -89,7 +89,7 @@ func (r Role) checkEnv() error {
 			problem = "is set by Muster for each worker; remove it"
 		case slices.Contains(storeVariables, name) && r.storeHost() != NoStore:
 			problem = "is set by Muster for the rendezvous store; remove it, or set store: none"
-		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable:
+		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable && name != NCCLVariable:
 			problem = "starts with MUSTER_, like the variables that Muster sets; choose another name"
 		case selectsDevices(name) && r.VisibleDevices != Unchanged:
 			problem = "is set by Muster to the reserved devices; remove it, or set visible_devices: unchanged"

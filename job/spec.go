@@ -117,9 +117,13 @@ const (
 	Unchanged Visibility = "unchanged"
 )
 
-// BackendsVariable lists, with commas, the back ends that workers' endpoints may use. It is the
-// one MUSTER_ variable that a role may set, and that workers inherit from their node.
-const BackendsVariable = "MUSTER_BACKENDS"
+// The only MUSTER_ variables that a role may set, and that workers inherit from their node.
+const (
+	// BackendsVariable lists, with commas, the back ends that workers' endpoints may use.
+	BackendsVariable = "MUSTER_BACKENDS"
+	// NCCLVariable is the path of the libnccl.so.2 that workers' groups load.
+	NCCLVariable = "MUSTER_NCCL_LIBRARY"
+)
 
 // PortVariable returns the environment variable in which a worker finds the
 // port of the given name: MUSTER_PORT_HTTP for "http", and MUSTER_PORT_KV_LINK

@@ -20,7 +20,7 @@ func (l *launch) environment(inherited []string, dir, errorFile string, reach *p
 		// The token is given out only against a ticket. NODE_RANK is the machine's place
 		// in the cluster, which a launcher would take for its place in the job.
 		name, _, _ := strings.Cut(variable, "=")
-		if name == job.BackendsVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
+		if name == job.BackendsVariable || name == job.NCCLVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
 			env = append(env, variable)
 		}
 	}
