@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -18,7 +19,7 @@ import (
 type stance struct {
 	insists  bool
 	obstacle obstacle
-	gpu      [16]byte // A hash of its UUID.
+	gpu      [16]byte
 }
 
 // An obstacle is why a member cannot use nccl.
@@ -58,13 +59,18 @@ func (w *Worker) stanceOnNCCL(o *groupOptions) (s stance) {
 	case o.encrypt:
 		s.obstacle = encrypts
 	case o.nccl.Ordinal > 0 && o.nccl.Ordinal < len(gpus): // A worker with several GPUs sees only its own.
-		s.gpu = xxh3.HashString128(gpus[o.nccl.Ordinal].UUID).Bytes()
+		s.gpu = seenByNCCL(gpus[o.nccl.Ordinal])
 	case err != nil:
 		s.obstacle = noOrdinal
 	default:
-		s.gpu, o.nccl.Ordinal = xxh3.HashString128(gpus[0].UUID).Bytes(), cmp.Or(o.nccl.Ordinal, *own)
+		s.gpu, o.nccl.Ordinal = seenByNCCL(gpus[0]), cmp.Or(o.nccl.Ordinal, *own)
 	}
 	return s
+}
+
+// seenByNCCL is equal for workers that NCCL would find on one GPU. It takes NCCL_HOSTID for the machine.
+func seenByNCCL(gpu GPU) [16]byte {
+	return xxh3.HashString128(gpu.UUID + os.Getenv("NCCL_HOSTID")).Bytes()
 }
 
 // chooseBackend returns the host group, or an nccl group that has taken it over.
