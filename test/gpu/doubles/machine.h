@@ -16,7 +16,8 @@ static inline long setting(const char *name, long otherwise) {
 }
 
 static inline int installed_gpus(void) {
-	long count = setting("MUSTER_DOUBLE_GPUS", 2);
+	// A worker does not inherit the switches. It finds whichever GPUs its node has given it.
+	long count = setting("MUSTER_DOUBLE_GPUS", getenv("MUSTER_GPUS") ? MAX_GPUS : 2);
 	return count < 0 ? 0 : count > MAX_GPUS ? MAX_GPUS : count;
 }
 
