@@ -16,6 +16,8 @@ import (
 	"github.com/muster/muster/client"
 )
 
+var nodeNames = []string{"a", "b", "c"}
+
 // cluster is real head and node processes, on free ports and with a token of their own.
 type cluster struct {
 	bin, dir, token string
@@ -31,29 +33,27 @@ type process struct {
 	ended chan struct{}
 }
 
-func (c *cluster) start(ctx context.Context) (*client.Client, error) {
+func (c *cluster) start(ctx context.Context, gpus allotment) (*client.Client, error) {
 	c.token = rand.Text() + rand.Text()
-	head, err := c.launch(ctx, "head", "head", "--listen", "127.0.0.1:0")
+	head, err := c.launch(ctx, "head", "head", nil, "--listen", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	fmt.Println("Started a head on", head)
-	for _, name := range []string{"a", "b", "c"} {
-		address, err := c.launch(ctx, "node", name, "--join", head, "--name", name, "--cpus", "4", "--simulate-gpus", "2")
-		if err != nil {
+	for i, name := range nodeNames {
+		flags, env := gpus.give(i)
+		if _, err := c.launch(ctx, "node", name, env, append(flags, "--join", head, "--name", name, "--cpus", "4")...); err != nil {
 			return nil, err
 		}
-		fmt.Printf("Started node %s on %s, with 2 simulated GPUs\n", name, address)
 	}
-	fmt.Println("The GPUs are simulated: tensors and KV cache are in host memory.")
 	return client.Dial(ctx, client.WithAddress(head), client.WithToken(c.token))
 }
 
 // launch starts a process, and returns its address once it serves the cluster.
-func (c *cluster) launch(ctx context.Context, binary, name string, args ...string) (string, error) {
+func (c *cluster) launch(ctx context.Context, binary, name string, env []string, args ...string) (string, error) {
 	args = append(args, "--data-dir", filepath.Join(c.dir, name), "--log-format", "json")
 	p := &process{Cmd: exec.Command(filepath.Join(c.bin, binary), args...), ready: make(chan string, 1), ended: make(chan struct{})}
-	p.Env, p.SysProcAttr = append(os.Environ(), "MUSTER_TOKEN="+c.token), tiedToParent()
+	p.Env, p.SysProcAttr = slices.Concat(os.Environ(), env, []string{"MUSTER_TOKEN=" + c.token, "NCCL_SOCKET_IFNAME=lo"}), tiedToParent()
 	log, err := p.StderrPipe()
 	if err != nil {
 		return "", err

@@ -1,5 +1,8 @@
 // Command demo is what `make demo` runs: it starts a head and three nodes on
 // loopback, submits examples/disaggregated as a job, and prints its output.
+//
+// With four or more real GPUs within CUDA_VISIBLE_DEVICES, it divides them among the
+// nodes. With fewer it simulates them, unless -one-gpu has all nodes share the first.
 package main
 
 import (
@@ -21,9 +24,10 @@ import (
 func main() {
 	bin := flag.String("bin", "bin", "folder with the head, node and disaggregated binaries")
 	model := flag.String("model", "", "safetensors file or Hugging Face model folder (default: a small one is made)")
+	oneGPU := flag.Bool("one-gpu", false, "have all nodes share the first real GPU, which checks the job but not its speed")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	err := run(ctx, *bin, *model)
+	err := run(ctx, *bin, *model, *oneGPU)
 	err = cmp.Or(context.Cause(ctx), err)
 	stop()
 	if err != nil {
@@ -35,7 +39,11 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, bin, model string) error {
+func run(ctx context.Context, bin, model string, oneGPU bool) error {
+	gpus, err := allot(oneGPU)
+	if err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "muster-demo")
 	if err != nil {
 		return err
@@ -57,9 +65,12 @@ func run(ctx context.Context, bin, model string) error {
 	defer fail(nil)
 	cluster := &cluster{bin: bin, dir: dir, fail: fail}
 	defer cluster.stop()
-	c, err := cluster.start(ctx)
+	c, err := cluster.start(ctx, gpus)
 	if err == nil {
 		defer c.Close()
+		err = gpus.describe(ctx, c)
+	}
+	if err == nil {
 		err = submit(ctx, c, filepath.Join(bin, "disaggregated"), model)
 	}
 	return cmp.Or(context.Cause(ctx), err)

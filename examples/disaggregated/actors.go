@@ -32,16 +32,22 @@ type (
 )
 
 func newSource(_ context.Context, w *worker.Worker) error {
-	endpoint, err := w.OpenEndpoint()
+	site, err := newSite(w)
 	if err != nil {
 		return err
 	}
-	worker.Handle(w, func(ctx context.Context, r Publish) (weights.Offer, error) {
-		publication, err := weights.PublishCheckpoint(ctx, endpoint, 1, r.Path)
-		if err != nil {
+	var publication *weights.Publication
+	worker.Handle(w, func(ctx context.Context, r Publish) (_ weights.Offer, err error) {
+		if publication, err = weights.PublishCheckpoint(ctx, site.endpoint, 1, r.Path, site.options()...); err != nil {
 			return weights.Offer{}, err
 		}
 		return publication.Offer(), nil
+	})
+	worker.Handle(w, func(ctx context.Context, _ weights.Offer) (none weights.Result, _ error) {
+		if site.nccl == nil {
+			return none, nil // Over links, receivers help themselves.
+		}
+		return none, publication.Send(ctx, site.nccl)
 	})
 	return nil
 }
@@ -60,11 +66,8 @@ func newPrefill(_ context.Context, w *worker.Worker) error {
 		}
 		defer push.Cancel()
 		for layer := range geometry.Layers {
-			for i, block := range blocks {
-				k, v := cache.Block(layer, block)
-				newK, newV := compute(r.ID, layer, i)
-				copy(k, newK)
-				copy(v, newV)
+			if err := fill(cache, r.ID, layer, blocks); err != nil {
+				return transport.Result{}, err
 			}
 			if err := push.Write(layer); err != nil { // The layer moves while the next is computed.
 				return transport.Result{}, err
@@ -100,15 +103,15 @@ func newDecode(_ context.Context, w *worker.Worker) error {
 	return nil
 }
 
-// newServer sets up what prefill and decode share: an endpoint, the weights and a cache.
+// newServer sets up what prefill and decode share: a site, the weights and a cache.
 func newServer(w *worker.Worker, role kvcache.Role) (*kvcache.Engine, *kvcache.Cache, error) {
-	endpoint, err := w.OpenEndpoint()
+	site, err := newSite(w)
 	if err != nil {
 		return nil, nil, err
 	}
-	model := weights.NewReceiver(endpoint)
+	model := weights.NewReceiver(site.endpoint)
 	worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) {
-		loaded, err := model.Load(ctx, offer)
+		loaded, err := model.Load(ctx, offer, site.options()...)
 		if err != nil {
 			return loaded, err
 		}
@@ -118,7 +121,7 @@ func newServer(w *worker.Worker, role kvcache.Role) (*kvcache.Engine, *kvcache.C
 		}
 		return loaded, err
 	})
-	engine, err := kvcache.New(kvcache.Config{Role: role, ID: w.String(), Endpoint: endpoint})
+	engine, err := kvcache.New(kvcache.Config{Role: role, ID: w.String(), Endpoint: site.endpoint, Device: site.ordinal})
 	if err == nil {
 		err = engine.Start()
 	}

@@ -1,6 +1,7 @@
 // Command disaggregated is prefill/decode serving in miniature. It reserves GPUs
 // on three nodes, sends a model's weights to a prefill worker and two decode
-// workers, and moves one request's KV cache to each decode worker.
+// workers, and moves one request's KV cache to each decode worker. On real GPUs
+// the tensors stay in device memory, and the decode workers' weights go over NCCL.
 //
 //	disaggregated MODEL
 //
@@ -71,18 +72,24 @@ func run(ctx context.Context, model string) error {
 	if err != nil {
 		return err
 	}
+	if err := connect(ctx, group, slices.Concat(source, decoders)); err != nil {
+		return err
+	}
 
 	offer, err := client.Call[weights.Offer](ctx, source[0], Publish{Path: model})
 	if err != nil {
 		return err
 	}
 	receivers := slices.Concat(prefill, decoders)
-	loads, err := client.CallAll[weights.Result](ctx, receivers, offer)
+	loads, err := client.CallAll[weights.Result](ctx, slices.Concat(receivers, source), offer) // Over NCCL, the source takes part.
 	if err != nil {
 		return err
 	}
-	for i, load := range loads {
-		fmt.Printf("weights to %v: %v\n", receivers[i], load)
+	for i, receiver := range receivers {
+		fmt.Printf("weights to %v: %v\n", receiver, loads[i])
+		for _, note := range loads[i].Notes {
+			fmt.Println("  note:", note)
+		}
 	}
 
 	for _, decode := range decoders {

@@ -55,16 +55,12 @@ func TestCheckFindsOneWrongByte(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var last []byte
 	for layer := range geometry.Layers {
-		for block := range 2 {
-			k, v := cache.Block(layer, block)
-			newK, newV := compute("r", layer, block)
-			copy(k, newK)
-			copy(v, newV)
-			last = v
+		if err := fill(cache, "r", layer, []int{0, 1}); err != nil {
+			t.Fatal(err)
 		}
 	}
+	_, last := cache.Block(geometry.Layers-1, 1)
 	if err := check(cache, "r", []int{0, 1}); err != nil {
 		t.Error(err)
 	}

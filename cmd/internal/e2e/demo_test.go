@@ -35,7 +35,7 @@ func (m *machine) isTidy() {
 }
 
 func TestDemo(t *testing.T) {
-	m := newMachine(t)
+	m := newMachine(t).with("CUDA_VISIBLE_DEVICES=")
 	out := m.start("demo -bin", bin, "-model", filepath.Base(m.model())).
 		exits(0, `bundle 2: node c, GPU 0 \(simulated\)`, `weights to decode.* over shm.*GB/s`, `KV cache to decode.* over shm.*GB/s`, "released the group").output()
 	if n := strings.Count(out, fmt.Sprintf("weights sha256=%x\n", sha256.Sum256([]byte("1st second")))); n != 3 {
@@ -83,5 +83,5 @@ func TestDemoLeavesNothingBehindWhenItIsCutShort(t *testing.T) {
 
 func TestWorkersTakeTheirBackendsFromTheNode(t *testing.T) {
 	m := newMachine(t)
-	m.with("MUSTER_BACKENDS=tcp").start("demo -bin", bin, "-model", m.model()).exits(0, `weights to decode.* over tcp`, `KV cache to decode.* over tcp`)
+	m.with("MUSTER_BACKENDS=tcp", "CUDA_VISIBLE_DEVICES=").start("demo -bin", bin, "-model", m.model()).exits(0, `weights to decode.* over tcp`, `KV cache to decode.* over tcp`)
 }

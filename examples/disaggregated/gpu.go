@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/cuda"
+	"github.com/muster/muster/weights"
+	"github.com/muster/muster/worker"
+)
+
+// Connect has some workers form the group through which the weights go. It returns the back end.
+type Connect struct{ Members []worker.Peer }
+
+// connect puts the source and the decoders in one NCCL group, if their GPUs are real. Prefill stays
+// out of it: NCCL takes one rank for each GPU, and prefill reads the source's memory over shm.
+func connect(ctx context.Context, group *client.Group, members client.Actors) error {
+	if slices.ContainsFunc(group.Bundles(), func(b client.BundleInfo) bool { return b.Simulated }) {
+		return nil
+	}
+	var request Connect
+	for _, member := range members {
+		request.Members = append(request.Members, worker.Peer{Role: member.Kind(), Rank: member.Rank()})
+	}
+	backends, err := client.CallAll[string](ctx, members, request)
+	if err == nil && backends[0] != "nccl" {
+		fmt.Println("NCCL is not used, and the source's log says why; the weights go from GPU to GPU over links")
+	}
+	return err
+}
+
+// A site is where a worker keeps its tensors, and how they get there.
+type site struct {
+	endpoint transport.Endpoint
+	ordinal  *int            // Of the worker's GPU. It is nil if that is simulated, and the tensors are on the host.
+	nccl     transport.Group // It is nil unless Connect has formed one.
+}
+
+func newSite(w *worker.Worker) (s *site, err error) {
+	s = new(site)
+	if gpus := w.GPUs(); len(gpus) > 0 && !gpus[0].Simulated {
+		ordinal, err := strconv.Atoi(os.Getenv("LOCAL_RANK"))
+		if err != nil {
+			return nil, fmt.Errorf("LOCAL_RANK does not name this worker's GPU: %w", err)
+		}
+		s.ordinal = &ordinal
+		fmt.Printf("tensors are on %s, %s\n", gpus[0].UUID, gpus[0].Model)
+	}
+	worker.Handle(w, func(ctx context.Context, r Connect) (string, error) {
+		group, err := w.JoinGroup(ctx, "weights", worker.WithMembers(r.Members...))
+		if err != nil {
+			return "", err
+		}
+		if group.Backend() == "nccl" {
+			s.nccl = group
+		}
+		return group.Backend(), nil
+	})
+	s.endpoint, err = w.OpenEndpoint()
+	return s, err
+}
+
+func (s *site) options() (opts []weights.Option) {
+	if s.ordinal != nil {
+		opts = append(opts, weights.OnGPU(*s.ordinal))
+	}
+	if s.nccl != nil {
+		opts = append(opts, weights.Over(s.nccl))
+	}
+	return opts
+}
+
+// write copies bytes to an offset in a tensor, wherever that is.
+func write(tensor transport.Memory, offset int, data []byte) error {
+	if tensor.Device == nil {
+		copy(tensor.Host[offset:], data)
+		return nil
+	}
+	gpu, err := cuda.Open(tensor.Device.Ordinal)
+	if err != nil {
+		return err
+	}
+	return gpu.Upload(transport.DeviceMemory{Ordinal: gpu.Ordinal(), Pointer: tensor.Device.Pointer + uintptr(offset), Size: int64(len(data))}, data)
+}
+
+// read returns a tensor's bytes, wherever it is.
+func read(tensor transport.Memory) ([]byte, error) {
+	if tensor.Device == nil {
+		return tensor.Host, nil
+	}
+	gpu, err := cuda.Open(tensor.Device.Ordinal)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, tensor.Size())
+	return data, gpu.Download(data, *tensor.Device)
+}
