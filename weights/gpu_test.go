@@ -34,7 +34,7 @@ func onGPU(m medium, alloc func(testing.TB, *cuda.Device, int64) transport.Devic
 var gpuOverSHM, gpuOverTCP = onGPU(overSHM, cudatest.Alloc), onGPU(overTCP, cudatest.Alloc)
 
 func TestReshardingMatchesTheReferenceOnGPU(t *testing.T) {
-	reshard(t, *seeds/4, gpuOverSHM, gpuOverTCP)
+	reshard(t, *seeds/2, gpuOverSHM, gpuOverTCP)
 }
 
 func TestTrainerLayoutsFeedAnyTPSizeOnGPU(t *testing.T) { feedAnyTPSize(t, gpuOverSHM) }

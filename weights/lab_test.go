@@ -217,7 +217,8 @@ type watched struct {
 type watchedLink struct {
 	transport.Link
 	endpoint *watched
-	shown    atomic.Bool // A link's first read may be of a manifest.
+	greeted  atomic.Bool
+	shows    atomic.Bool // The next read is of a manifest, or the like.
 }
 
 func (e *watched) Register(memory transport.Memory) (transport.Region, error) {
@@ -244,8 +245,16 @@ func (e *watched) Dial(ctx context.Context, peer transport.Address, service stri
 	return &watchedLink{Link: link, endpoint: e}, nil
 }
 
+func (l *watchedLink) Receive(ctx context.Context) ([]byte, error) {
+	notice, err := l.Link.Receive(ctx)
+	if !l.greeted.Swap(true) {
+		l.shows.Store(len(notice) > 0)
+	}
+	return notice, err
+}
+
 func (l *watchedLink) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
-	if first := !l.shown.Swap(true); first && len(pieces) == 1 && pieces[0].LocalOffset == 0 && pieces[0].RemoteOffset == 0 {
+	if l.shows.Swap(false) {
 		return l.Link.Read(ctx, pieces, after)
 	}
 	number := l.endpoint.reads.Add(1)

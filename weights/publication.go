@@ -96,7 +96,7 @@ func (p *Publication) enlist(ctx context.Context, ranks []*datapb.WeightsServer)
 			if err == nil {
 				p.server.refuse(ErrRetired)
 			} else {
-				p.server.refuse(fmt.Errorf("the version has lost a rank: %w", err))
+				p.server.refuse(lostRank(err))
 			}
 		})
 		p.watching.Go(func() {
@@ -107,6 +107,8 @@ func (p *Publication) enlist(ctx context.Context, ranks []*datapb.WeightsServer)
 	})
 }
 
+func lostRank(cause error) error { return fmt.Errorf("the version has lost a rank: %w", cause) }
+
 // follow holds rank 0's link. Its end means that no receiver needs this rank any more, or that none can go on.
 func (p *Publication) follow(link transport.Link) {
 	select {
@@ -114,13 +116,12 @@ func (p *Publication) follow(link transport.Link) {
 	default:
 		return
 	}
-	if link.Send(p.server.life, nil, transport.After{}) == nil {
-		select {
-		case <-link.Done():
-		case <-p.server.life.Done():
-		}
+	_ = link.Send(p.server.life, nil, transport.After{}) // It fails only in the cases below.
+	select {
+	case <-link.Done():
+		p.server.refuse(lostRank(link.Err())) // Only a receiver that rank 0 has left behind can still hear this.
+	case <-p.server.life.Done():
 	}
-	p.server.refuse(ErrRetired)
 }
 
 // Offer returns what a receiver needs to get this version. It is the same on every rank.

@@ -41,6 +41,16 @@ func TestEveryRankLearnsWhyAVersionIsNotOffered(t *testing.T) {
 	trainer.publish(reference{version: 1}) // The group has outlived them all.
 }
 
+// awaitRefusal waits until an offer lets no receiver start, and returns why.
+func awaitRefusal(t *testing.T, offer weights.Offer) error {
+	latecomer := overTCP.server(t, "late", layout{{Name: "unknown", DType: transport.U8}})
+	for {
+		if _, err := latecomer.receiver.Stage(t.Context(), offer); !errors.Is(err, weights.ErrMismatch) {
+			return err
+		}
+	}
+}
+
 func TestAVersionThatLosesARankIsWithdrawn(t *testing.T) {
 	for victim, name := range []string{"trainer-0", "trainer-1"} {
 		trainer, first := overTCP.trainer(t, 3), reference{version: 1}
@@ -60,8 +70,8 @@ func TestAVersionThatLosesARankIsWithdrawn(t *testing.T) {
 		}
 		instance.wantHeld(first)
 
+		wantError(t, awaitRefusal(t, publications[0].Offer()), transport.ErrPeerLost, name)
 		check(publications[2].Retire(t.Context()))
-		wantError(t, errorOf(instance.ranks[1].receiver.Stage(t.Context(), publications[0].Offer())), transport.ErrPeerLost, name)
 	}
 }
 
@@ -72,10 +82,7 @@ func TestEveryRanksRetireWaitsForReceiversUnderWay(t *testing.T) {
 	offer, ranks := publications[0].Offer(), fleet(t, overTCP, "a", "b")
 	results, resume := chain(offer, ranks)
 	retired := times(2, func(i int) func() error { return later(func() error { return publications[1+i].Retire(t.Context()) }) })
-	latecomer := overTCP.server(t, "late", layout{{Name: "unknown", DType: transport.U8}})
-	for !errors.Is(errorOf(latecomer.receiver.Stage(t.Context(), offer)), weights.ErrRetired) {
-		continue
-	}
+	wantError(t, awaitRefusal(t, offer), weights.ErrRetired)
 	ranks[0].endpoint.Close()
 	resume()
 	must(results[1]())

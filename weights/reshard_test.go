@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/weights"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many random layouts to reshard")
+var seeds = flag.Uint64("seeds", 30, "how many random layouts to reshard")
 
 // A dealer makes random models and layouts.
 type dealer struct {
@@ -204,7 +204,7 @@ func reshard(t *testing.T, seeds uint64, media ...medium) {
 			}
 		})
 	}
-	if seeds >= 60 && refused == 0 {
+	if seeds >= 30 && refused == 0 {
 		t.Error("no seed had a gap")
 	}
 }

@@ -231,8 +231,8 @@ func (r *Receiver) fill(a *attempt, f *fetch) (err error) {
 	}
 	if err != nil {
 		r.unstage() // Its children must not wait for chunks that will never land.
-		if errors.Is(err, transport.ErrStale) && f.publishers.leader.Err() != nil {
-			err = f.publishers.leader.Err() // It was cut off, and its read lost the race with that news.
+		if lost := f.publishers.leader.Err(); lost != nil && (errors.Is(err, transport.ErrStale) || errors.Is(err, ErrRetired)) {
+			err = lost // The other ranks have only followed rank 0.
 		}
 	}
 	return err
