@@ -131,8 +131,8 @@ func (m medium) trainer(t *testing.T, size int) team {
 	return teamOf(t, times(size, func(i int) *rank { return m.rank(t, fmt.Sprint("trainer-", i), fsdp(i, size)) })...)
 }
 
-func (m medium) instance(t *testing.T, name string, size int, opts ...weights.Option) team {
-	return teamOf(t, times(size, func(i int) *rank { return m.server(t, fmt.Sprint(name, "-", i), tp(i, size), opts...) })...)
+func (m medium) instance(t *testing.T, name string, size int) team {
+	return teamOf(t, times(size, func(i int) *rank { return m.server(t, fmt.Sprint(name, "-", i), tp(i, size)) })...)
 }
 
 // each runs a function on all ranks at once.
@@ -287,7 +287,7 @@ func (e *watched) stall(after int64) (stalled, resume func()) {
 // join returns the ranks of a new group on the host.
 func join(t *testing.T, size int) []transport.Group {
 	endpoints := times(size, func(i int) transport.Endpoint { return open(fmt.Sprint("member-", i)) })
-	leader := func(context.Context) (transport.Address, error) { return endpoints[0].Address(), nil }
+	leader := func(ctx context.Context) (transport.Address, error) { return endpoints[0].Address(), ctx.Err() }
 	return atOnce(size, func(i int) transport.Group {
 		group := must(collective.Form(t.Context(), endpoints[i], collective.Roster{Rank: i, Size: size, Leader: leader}))
 		t.Cleanup(func() { group.Close() })

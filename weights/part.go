@@ -113,7 +113,7 @@ func locate(holder spec, s Shard) (_ part, taken box.Box, _ error) {
 	case s.Name == "" || !utf8.ValidString(s.Name):
 		return part{}, taken, errors.New("it needs a name in UTF-8")
 	case len(s.Start) != len(s.Shape) || len(s.Size) != len(s.Shape) || stacked < 0 || len(s.At) != len(holder.shape):
-		return part{}, taken, fmt.Errorf("Start %v and Size %v need the dimensions of Shape %v, and At %v those of the tensor's %v, which has no fewer",
+		return part{}, taken, fmt.Errorf("its Start %v and Size %v need the dimensions of Shape %v, and At %v those of the tensor's %v, which has no fewer",
 			s.Start, s.Size, s.Shape, s.At, holder.shape)
 	case !box.Whole(s.Shape).Contains(box.Box{Start: s.Start, Size: s.Size}):
 		return part{}, taken, fmt.Errorf("a slice of size %v from %v reaches outside shape %v", s.Size, s.Start, s.Shape)

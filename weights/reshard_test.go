@@ -308,7 +308,7 @@ func TestNarrowElementsAreSlicedOnBytes(t *testing.T) {
 		weights.Fuse("b", transport.F4, 0, weights.Shard{Name: "odd", Shape: []int64{2, 3}}),
 	}))
 	must(receiver.Load(t.Context(), offer))
-	if got := fmt.Sprint(receiver.Tensors()[0].Data, receiver.Tensors()[1].Data); got != "[2 4] [5 6 7]" {
+	if got := fmt.Sprintf("%d %d", receiver.Tensors()[0].Data, receiver.Tensors()[1].Data); got != "[2 4] [5 6 7]" {
 		t.Error(got)
 	}
 }
