@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/store"
 	"github.com/muster/muster/weights"
 )
 
@@ -186,42 +185,26 @@ func (l *loader) ask(route string, request fields) func(context.Context) error {
 	}
 }
 
-// receive forms a group of two with the instance's rank, which is rank 0 in it and hosts the store.
 func (l *loader) receive(ctx context.Context) error {
-	var group transport.Group
-	defer func() {
-		if group != nil {
-			group.Close()
-		}
-	}()
 	port := l.Ports[*l.Rank]
-	pair := nccl.Foreign{Group: fmt.Sprintf("%s_%d_%d", l.plan.groupName(), port, *l.Rank), Rank: 1, Size: 2}
+	p := pair{name: fmt.Sprintf("%s_%d_%d", l.plan.groupName(), port, *l.Rank), address: l.source.at(port)}
+	defer p.close()
 	form := l.ask("init_weights_send_group_for_remote_instance", fields{"group_rank": 0, "world_size": 2, "backend": "nccl"})
-	err := beside(ctx, form, func(ctx context.Context) error {
-		client, err := store.Dial(ctx, l.source.at(port))
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		if group, err = nccl.JoinTorch(ctx, client, pair, l.options()); err != nil {
-			return err
-		}
-		return group.Barrier(ctx)
-	})
-	if err != nil {
-		return fmt.Errorf("form the group %s: %w", pair.Group, err)
+	if err := beside(ctx, form, func(ctx context.Context) error { return p.form(ctx, l.options()) }); err != nil {
+		return fmt.Errorf("form the group %s: %w", p.name, err)
 	}
 
 	start := time.Now()
-	err = beside(ctx, l.ask("send_weights_to_remote_instance", fields{}), func(ctx context.Context) error {
-		// The instance destroys its side before it answers, which may wait for this one.
-		defer group.Close()
-		return broadcastEach(ctx, group, l.tensors)
+	err := beside(ctx, l.ask("send_weights_to_remote_instance", fields{}), func(ctx context.Context) error {
+		defer p.close() // The instance destroys its side before it answers, which may wait for this one.
+		return broadcastEach(ctx, p.group, l.tensors)
 	})
-	if err != nil {
-		return fmt.Errorf("receive (a list that lacks one of the instance's tensors, or has a wrong size, also fails here): %w", err)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w; it would stall so if the list lacked one of the instance's tensors, or had one of another size", err)
+	} else if err != nil {
+		return err
 	}
-	l.loaded.Result = transport.Result{Backend: group.Backend(), Bytes: sizeOfAll(l.tensors), Duration: time.Since(start)}
+	l.loaded.Result = transport.Result{Backend: p.group.Backend(), Bytes: sizeOfAll(l.tensors), Duration: time.Since(start)}
 	return nil
 }
 
