@@ -1,16 +1,23 @@
-# The store and `muster run` against real PyTorch. See docs/process-groups.md.
+# The store, `muster run` and the SGLang adapters against real PyTorch. See docs/process-groups.md and docs/sglang.md.
 
 PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
+# Ruff reads all Python, and mypy what is not a test.
+TYPED_PYTHON = $(shell find * -name '*.py' -not -path 'test/*' -not -path 'bin/*' -not -name 'test_*' -not -name '*_test.py')
 
 .PHONY: test-torch torch-packages lint-python
 .PRECIOUS: $(TOOLS)/torch-%/installed
 
 # Two at a time, so that one torch is tested while the other is still downloaded.
-test-torch:
+# CUDA's header comes before, since it and torch may each run apt.
+test-torch: $(CUDA_HEADER)
 	$(MAKE) --jobs 2 --output-sync=target test-torch-newest test-torch-2.10 lint-python
 
-test-torch-%: $(TOOLS)/torch-%/installed build
-	TORCH_PYTHON="$(TOOLS)/torch-$*/bin/python" go test $(TAGS),torch -race -count=1 -v -exec "$(CURDIR)/test/torch/hosts" ./test/torch
+TORCH_TEST = TORCH_PYTHON="$(TOOLS)/torch-$*/bin/python" go test $(TAGS),torch -race -count=1 -v -exec "$(CURDIR)/test/torch/hosts"
+
+# The nodes of the first suite must not find the doubles' GPUs.
+test-torch-%: $(TOOLS)/torch-%/installed build cuda-double nccl-double
+	$(TORCH_TEST) ./test/torch
+	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=4 $(TORCH_TEST) ./test/torch/sglang
 
 $(TOOLS)/torch-%/installed: | torch-packages
 	test/torch/install "$(@D)" $*
@@ -25,4 +32,4 @@ lint-python: $(TOOLS)/torch-2.10/installed
 	"$(TOOLS)/python/bin/pip" install --quiet $(PYTHON_LINTERS)
 	"$(TOOLS)/python/bin/ruff" check --no-cache .
 	"$(TOOLS)/python/bin/ruff" format --no-cache --check --exclude '*.md' .
-	"$(TOOLS)/python/bin/mypy" --strict --cache-dir "$(TOOLS)/mypy-cache" --python-executable "$(<D)/bin/python" examples/ddp/train.py
+	"$(TOOLS)/python/bin/mypy" --strict --cache-dir "$(TOOLS)/mypy-cache" --python-executable "$(<D)/bin/python" $(TYPED_PYTHON)
