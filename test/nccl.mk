@@ -5,7 +5,14 @@ NCCL_VERSION := 2.28.9
 REAL_NCCL := .tools/nccl-$(NCCL_VERSION)
 NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
 
-.PHONY: nccl-double test-nccl-double
+.PHONY: test-nccl test-nccl-double nccl-double
+
+# Tests with the tag double make sense only here, and stay out of gpu-check.
+test-nccl: test-nccl-double
+	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION)
+	suites=$$(test/gpu/suites gpu,nccl,double=gpu) && [ -n "$$suites" ] && \
+	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS),gpu,nccl,double -vet=off -race -count=1 \
+		-run "^($$(echo "$$suites" | cut -d' ' -f3- | xargs | tr ' ' '|'))\$$" $$(echo "$$suites" | cut -d' ' -f2 | sed 's|^|./|')
 
 test-nccl-double: $(DOUBLES)/libnccl.so.2
 	@mkdir -p bin

@@ -2,10 +2,8 @@ package nccl
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/fnv"
-	"strings"
 
 	"github.com/muster/muster/transport"
 )
@@ -86,13 +84,4 @@ func (g *group) agree(i intent) error {
 	// Every rank reaches this verdict. An abort could overtake the claims, and hide it from some.
 	return g.adopt(&transport.RankError{Rank: odd, Err: fmt.Errorf("%w: it calls %v, but on %v it is %v",
 		transport.ErrDisagree, claims[odd], most, claims[most[0]])})
-}
-
-// recognise gives back its kind to a disagreement that another rank has found, since an abort carries only text.
-func recognise(err error) error {
-	e, ok := errors.AsType[*transport.RankError](err)
-	if !ok || errors.Is(err, transport.ErrDisagree) || !strings.HasPrefix(e.Err.Error(), fmt.Sprintf("%v: %v: ", transport.ErrAborted, transport.ErrDisagree)) {
-		return err
-	}
-	return &transport.RankError{Rank: e.Rank, Name: e.Name, Err: reported{e.Err.Error(), errors.Join(e.Err, transport.ErrDisagree)}}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (g *group) Broadcast(ctx context.Context, root int, tensors ...transport.Tensor) error {
-	return inPlace(ctx, g, fmt.Sprint("a broadcast from rank ", root), library.Call{Function: library.Broadcast, Rank: root}, tensors,
+	return inPlace(ctx, g, fmt.Sprint("a broadcast from root ", root), library.Call{Function: library.Broadcast, Rank: root}, tensors,
 		func(rest []transport.Tensor) error { return g.host.Broadcast(g.life, root, rest...) })
 }
 
@@ -20,7 +20,7 @@ func (g *group) AllReduce(ctx context.Context, reduction transport.Reduction, te
 
 func (g *group) Reduce(ctx context.Context, root int, reduction transport.Reduction, tensors ...transport.Tensor) error {
 	call := library.Call{Function: library.Reduce, Reduction: reduction, Rank: root}
-	return inPlace(ctx, g, fmt.Sprintf("a reduce (%s) to rank %d", reduction, root), call, tensors,
+	return inPlace(ctx, g, fmt.Sprintf("a reduce (%s) to root %d", reduction, root), call, tensors,
 		func(rest []transport.Tensor) error { return g.host.Reduce(g.life, root, reduction, rest...) })
 }
 

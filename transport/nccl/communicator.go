@@ -3,7 +3,6 @@ package nccl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"sync"
 	"time"
@@ -116,9 +115,12 @@ func unlessInProgress(err error) error {
 }
 
 // ready waits until the communicator takes another call.
-func (c *communicator) ready(ctx context.Context) error {
+func (c *communicator) ready(ctx context.Context) error { return c.poll(ctx, c.lib.State) }
+
+// poll repeats a call while it is in progress.
+func (c *communicator) poll(ctx context.Context, call func(library.Comm) error) error {
 	for start := time.Now(); ; {
-		if err := c.use(c.lib.State); !errors.Is(err, library.ErrInProgress) {
+		if err := c.use(call); !errors.Is(err, library.ErrInProgress) {
 			return err
 		}
 		if waited := time.Since(start); waited < eagerPolling {
@@ -146,65 +148,3 @@ func (c *communicator) finalize(ctx context.Context) error {
 	}
 	return c.ready(ctx)
 }
-
-// A flight is calls that NCCL has been given. Until it lands, they may touch their tensors.
-type flight struct {
-	*communicator
-	kernels *cuda.Event // Nil until NCCL has put them on the stream.
-}
-
-// launch gives NCCL the calls as one group. The communicator must be ready. The flight is there even with an error.
-func (c *communicator) launch(calls []library.Call) (*flight, error) {
-	return &flight{communicator: c}, unlessInProgress(c.use(func(handle library.Comm) error {
-		if err := c.lib.GroupStart(); err != nil {
-			return err
-		}
-		for _, call := range calls {
-			if err := unlessInProgress(c.lib.Queue(handle, c.stream.Handle(), call)); err != nil {
-				_ = c.lib.GroupEnd() // It launches nothing, and repeats the error.
-				return err
-			}
-		}
-		return c.lib.GroupEnd()
-	}))
-}
-
-// land waits for the results.
-func (f *flight) land(ctx context.Context) (err error) {
-	if err := f.ready(ctx); err != nil {
-		return err
-	}
-	if f.kernels, err = cuda.Mark(f.stream.After()); err != nil {
-		return err
-	}
-	for {
-		while, cancel := context.WithTimeoutCause(ctx, glance, library.ErrInProgress)
-		waited := f.kernels.Wait(while)
-		cancel()
-		// A kernel that fails only hangs or stops, so NCCL is asked in either case.
-		if err := f.fault(); err != nil {
-			return err
-		}
-		if !errors.Is(waited, library.ErrInProgress) {
-			return waited
-		}
-	}
-}
-
-// ditch waits until a flight whose communicator is being aborted has let go of its tensors.
-// Kernels stop long before the abort returns, but a launch is known to be over only then.
-func (f *flight) ditch() error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	if f.kernels != nil && f.kernels.Wait(ctx) == nil {
-		return nil
-	}
-	select {
-	case <-f.gone:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("NCCL has not confirmed the abort after %v, and may still touch the tensors", patience)
-	}
-}
-
-func (f *flight) close() { f.kernels.Close() }

@@ -1,6 +1,7 @@
 package nccl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,11 +31,10 @@ type group struct {
 	checked bool
 
 	turn     chan struct{} // Held for each call.
-	inFlight atomic.Bool
+	inFlight atomic.Pointer[flight]
 
 	life    context.Context // Its cause is why the group has ended.
 	kill    context.CancelCauseFunc
-	failing sync.Mutex // Keeps that cause the same as the host group's.
 	watched chan struct{}
 	closing sync.Once
 }
@@ -80,7 +80,7 @@ func (g *group) watch() {
 			_ = g.blame(err)
 		}
 	}
-	if g.host != nil && g.inFlight.Load() {
+	if g.inFlight.Load() != nil {
 		time.Sleep(headStart)
 	}
 	last := g.comm.lib.Abort
@@ -99,21 +99,30 @@ func (g *group) flushed() bool {
 // adopt ends the group with an error of the host group's, or one that all ranks have reached
 // by themselves. Like the next three, it returns why the group has ended, which may be older.
 func (g *group) adopt(err error) error {
-	g.failing.Lock()
-	defer g.failing.Unlock()
-	g.kill(recognise(err))
+	g.kill(err)
 	return context.Cause(g.life)
 }
 
-// fail ends the group on every rank, for a fault of this one.
-func (g *group) fail(cause error) error { return g.end(cause, cause) }
+// fail ends the group on every rank, for a fault of this one. The host group has the last word on who was first.
+func (g *group) fail(cause error) error {
+	if g.host == nil {
+		return g.adopt(&transport.RankError{Rank: g.rank, Err: cause})
+	}
+	if g.life.Err() == nil {
+		g.host.Abort(cause)
+	}
+	return g.adopt(g.host.Err())
+}
 
 // giveUp is fail for a context that has ended, or a call of Abort.
 func (g *group) giveUp(cause error) error {
-	if cause == nil {
-		return g.end(transport.ErrAborted, nil)
+	switch {
+	case g.host != nil:
+		return g.fail(cause)
+	case cause == nil:
+		return g.fail(transport.ErrAborted)
 	}
-	return g.end(fmt.Errorf("%w: %w", transport.ErrAborted, cause), cause)
+	return g.fail(fmt.Errorf("%w: %w", transport.ErrAborted, cause))
 }
 
 // blame ends the group for an error of NCCL's or the driver's.
@@ -135,30 +144,12 @@ func (g *group) blame(cause error) error {
 	return g.fail(cause)
 }
 
-// end ends the group with own here, and tells the other ranks told.
-func (g *group) end(own, told error) error {
-	g.failing.Lock()
-	defer g.failing.Unlock()
-	verdict := &transport.RankError{Rank: g.rank, Err: own}
-	if g.host != nil && g.life.Err() == nil {
-		earlier := g.host.Err() != nil
-		g.host.Abort(told)
-		if theirs, ok := errors.AsType[*transport.RankError](g.host.Err()); ok && (earlier || theirs.Rank != g.rank) {
-			g.kill(recognise(theirs))
-		} else if ok {
-			verdict.Name = theirs.Name
-		}
-	}
-	g.kill(verdict)
-	return context.Cause(g.life)
-}
-
 // run makes one call of the group's. An error from it has ended the group.
 func (g *group) run(ctx context.Context, call func() error) error {
 	if ctx.Err() != nil {
-		return g.giveUp(context.Cause(ctx))
+		return g.giveUp(why(ctx))
 	}
-	stop := context.AfterFunc(ctx, func() { g.Abort(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { g.Abort(why(ctx)) })
 	var err error
 	select {
 	case g.turn <- struct{}{}:
@@ -170,9 +161,17 @@ func (g *group) run(ctx context.Context, call func() error) error {
 		err = g.Err()
 	}
 	if !stop() && err == nil {
-		return g.giveUp(context.Cause(ctx))
+		return g.giveUp(why(ctx))
 	}
 	return err
+}
+
+// why matches both the error and the cause of a context that has ended.
+func why(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+		return fmt.Errorf("%w: %w", ctx.Err(), cause)
+	}
+	return context.Cause(ctx)
 }
 
 // onHost returns the outcome of a call of the host group's. Such calls are given the
@@ -185,6 +184,7 @@ func (g *group) onHost(err error) error {
 }
 
 // onDevice gives NCCL the calls, does what must go on meanwhile, and waits for both.
+// An error from meanwhile has ended the group.
 func (g *group) onDevice(calls []library.Call, meanwhile func() error) error {
 	if len(calls) == 0 {
 		return meanwhile()
@@ -192,15 +192,13 @@ func (g *group) onDevice(calls []library.Call, meanwhile func() error) error {
 	if err := g.comm.ready(g.life); err != nil {
 		return g.blame(err)
 	}
-	g.inFlight.Store(true)
-	defer g.inFlight.Store(false)
-	flight, err := g.comm.launch(calls)
+	flight := &flight{communicator: g.comm}
 	defer flight.close()
+	g.inFlight.Store(flight)
+	defer g.inFlight.Store(nil)
+	err := flight.launch(calls)
 	if err == nil {
-		err = meanwhile()
-	}
-	if err == nil {
-		err = flight.land(g.life)
+		err = cmp.Or(meanwhile(), flight.land(g.life))
 	}
 	if err == nil {
 		return g.Err()
@@ -240,9 +238,11 @@ func (g *group) leave() {
 	defer func() { <-g.turn }()
 	if g.host != nil && !g.checked && g.Err() == nil {
 		// Nothing else would tell a rank that waits in NCCL that this one has gone.
-		ctx, cancel := context.WithTimeoutCause(g.life, patience, errors.New("it closed the group, and others did not"))
-		defer cancel()
-		_ = g.host.Barrier(ctx)
+		alone := time.AfterFunc(patience, func() {
+			_ = g.fail(fmt.Errorf("%w: it has %w an unchecked group, and others have not", transport.ErrPeerLost, transport.ErrClosed))
+		})
+		_ = g.host.Barrier(g.life)
+		alone.Stop()
 	}
 	_ = g.adopt(&transport.RankError{Rank: g.rank, Err: errLeft})
 }

@@ -102,9 +102,8 @@ func meet(ctx context.Context, host transport.Group, self candidate) (id library
 	}
 	if host.Rank() == 0 {
 		if id, err = self.lib.NewID(); err != nil {
-			err = fmt.Errorf("make an id; check NCCL_SOCKET_IFNAME: %w", err)
-			host.Abort(err)
-			return id, &transport.RankError{Rank: 0, Err: err}
+			host.Abort(fmt.Errorf("make an id; check NCCL_SOCKET_IFNAME: %w", err))
+			return id, host.Err()
 		}
 	}
 	err = host.Broadcast(ctx, 0, onHost(id[:]))

@@ -35,7 +35,22 @@ func (p *plan) add(call library.Call, tensors []transport.Tensor) (onHost []tran
 			return nil, fmt.Errorf("tensor %d: %w", i, err)
 		}
 	}
-	return onHost, nil
+	if reduces(call.Function) {
+		err = p.checkApart()
+	}
+	return onHost, err
+}
+
+// checkApart refuses to reduce elements twice, as a list with tied weights would.
+func (p *plan) checkApart() error {
+	end := uintptr(0)
+	for _, c := range slices.SortedFunc(slices.Values(p.calls), func(a, b library.Call) int { return cmp.Compare(a.To, b.To) }) {
+		if c.To < end {
+			return fmt.Errorf("two tensors overlap at %#x; list their memory once", c.To)
+		}
+		end = c.To + uintptr(c.Count)*uintptr(c.DType.Bits()/8)
+	}
+	return nil
 }
 
 // addPartitions is add for AllGather and ReduceScatter.
