@@ -8,7 +8,7 @@ NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
 .PHONY: test-nccl test-nccl-double nccl-double
 
 # Tests with the tag double make sense only here, and stay out of gpu-check.
-test-nccl: test-nccl-double
+test-nccl: test-nccl-double $(DOUBLES)/libnvidia-ml.so.1
 	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION)
 	suites=$$(test/gpu/suites gpu,nccl,double=gpu) && [ -n "$$suites" ] && \
 	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS),gpu,nccl,double -vet=off -race -count=1 \

@@ -15,7 +15,8 @@
 //   - fresh is bare into a new process, whose memory was never touched.
 //
 // BenchmarkFirstLoad times Load in a new process, page faults included, so its
-// like is the fresh stream. Later versions are measured by bench/weights.
+// like is the fresh stream. Under a hypervisor, what a fault costs depends on
+// what ran just before, so its ratios move most. bench/weights measures later versions.
 //
 // BenchmarkKVCache times requests of 4,096 tokens, one after the other, from Expect
 // until both ends know that the request is whole, and counts both processes'

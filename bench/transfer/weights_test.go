@@ -40,5 +40,5 @@ func BenchmarkFirstLoad(b *testing.B) {
 			b.Fatalf("loaded %v, and not every byte over tcp", loaded)
 		}
 		return s
-	}, []contender{{"fresh", r.fresh}, {"bare", r.bare}}, func(sample, sample) {})
+	}, []contender{{"bare", r.bare}, {"fresh", r.fresh}}, func(sample, sample) {})
 }
