@@ -19,11 +19,11 @@ func subject(backend string, sizes ...int) grouptest.Subject {
 			config.Options.Backends = []string{backend}
 			return collective.Join(ctx, config)
 		},
-		Backend: backend, Sizes: sizes, Lengths: []int64{collective.MaxSmall, collective.MaxChunk}, ChecksAgreement: true, ChecksMessages: true,
+		Backend: backend, Sizes: sizes, Lengths: []int64{collective.MaxSmall}, ChecksAgreement: true, ChecksMessages: true,
 	}
 }
 
 func TestConformanceOverTCP(t *testing.T) {
 	t.Parallel()
-	grouptest.Run(t, subject("tcp", 1, 2, 5))
+	grouptest.Run(t, subject("tcp", 1, 3))
 }

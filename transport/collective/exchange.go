@@ -148,11 +148,5 @@ func (l *lane) stream(ctx context.Context, size int64, h hop) error {
 			return err
 		}
 	}
-	for ; h.offset < size; h.offset += maxChunk {
-		h.size = min(maxChunk, size-h.offset)
-		if err := l.do(ctx, h); err != nil {
-			return err
-		}
-	}
-	return l.settle(ctx, 0)
+	return l.travel(ctx, chain(size, 2, h).rounds(0, 1))
 }

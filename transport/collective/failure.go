@@ -77,6 +77,8 @@ func (g *group) suspect(ctx context.Context, p *peer, cause error) error {
 	select {
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for rank %d: %w", p.rank, ctx.Err())
+	case <-g.life.Done():
+		return g.Err()
 	case <-p.gone:
 		return g.blame(p.rank, errLeft)
 	case <-time.After(hearsay):

@@ -63,6 +63,17 @@ func (f flat) runs(offset int64, size int) iter.Seq[run] {
 	}
 }
 
+// contiguous returns a chunk's own memory, if it is all in one tensor on the host.
+func (f flat) contiguous(offset, size int64) []byte {
+	for r := range f.runs(offset, int(size)) {
+		if r.Device == nil && r.to-r.at == size {
+			return r.host()
+		}
+		break
+	}
+	return nil
+}
+
 // pack fills a chunk, which is staging memory, from the tensors.
 func (f flat) pack(chunk []byte, offset int64) error {
 	for r := range f.runs(offset, len(chunk)) {

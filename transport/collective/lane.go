@@ -1,7 +1,9 @@
 package collective
 
 import (
+	"cmp"
 	"context"
+	"iter"
 
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
@@ -17,6 +19,8 @@ type lane struct {
 	reduction      transport.Reduction
 
 	offered, taken int // Chunks.
+	// lent has the parts of tensors that are registered in place of the slots.
+	lent [slotsPerLane]transport.Region
 }
 
 // chunkTopics returns those of a lane of the ring, or with laneCount those of messages.
@@ -33,54 +37,94 @@ type hop struct {
 	mine, result *flat
 }
 
-func (l *lane) do(ctx context.Context, h hop) error {
+// home returns the tensor's own memory if the hop can do without a slot, which saves a copy.
+// A peer over shm maps only the slots.
+func (l *lane) home(h hop) []byte {
+	switch {
+	case !l.staging.lends || h.forward && l.to.mapped():
+		return nil
+	case !h.receive && h.result == nil:
+		return h.mine.contiguous(h.offset, h.size)
+	case h.mine == nil:
+		return h.result.contiguous(h.offset, h.size)
+	}
+	return nil
+}
+
+// A place is registered memory.
+type place struct {
+	bytes  []byte
+	region transport.Region
+	offset int64
+}
+
+func (l *lane) do(ctx context.Context, h hop) (err error) {
 	if h.size <= 0 {
 		return nil
 	}
-	if err := l.settle(ctx, slotsPerLane-1); err != nil {
+	if err := cmp.Or(l.settle(ctx, slotsPerLane-1), ctx.Err()); err != nil {
 		return err
 	}
-	at := int64(l.index*slotsPerLane+l.offered%slotsPerLane) * maxChunk
-	chunk := l.staging.shared.Bytes()[at:][:h.size]
-	if err := l.fill(ctx, h, chunk, at); err != nil {
+	turn := l.offered % slotsPerLane
+	chunk := l.staging.slot(l.index, turn, h.size)
+	if home := l.home(h); home != nil {
+		l.recall(turn)
+		if l.lent[turn], err = l.endpoint.Register(transport.Memory{Host: home}); err != nil {
+			return err
+		}
+		chunk, h.mine, h.result = place{bytes: home, region: l.lent[turn]}, nil, nil
+	}
+	if err := l.fill(ctx, h, chunk); err != nil {
 		return err
 	}
 	if h.mine != nil && h.result != nil {
-		h.result.finish(chunk, h.offset, l.reduction, l.size)
+		h.result.finish(chunk.bytes, h.offset, l.reduction, l.size)
 	}
 	if h.forward {
 		l.offered++
-		if err := l.tell(ctx, l.to, l.offers, &datapb.GroupNotice{Region: uint64(l.staging.region), Offset: at}); err != nil {
+		if err := l.tell(ctx, l.to, l.offers, &datapb.GroupNotice{Region: uint64(chunk.region), Offset: chunk.offset, File: l.staging.file}); err != nil {
 			return err
 		}
 	}
 	if h.result == nil {
 		return nil
 	}
-	return h.result.unpack(chunk, h.offset)
+	return h.result.unpack(chunk.bytes, h.offset)
 }
 
-func (l *lane) fill(ctx context.Context, h hop, chunk []byte, at int64) error {
-	if !h.receive {
-		if err := ctx.Err(); err != nil {
+func (l *lane) fill(ctx context.Context, h hop, chunk place) error {
+	if h.receive {
+		if err := l.take(ctx, chunk); err != nil {
 			return err
 		}
-		return h.mine.pack(chunk, h.offset)
 	}
-	if err := l.take(ctx, l.staging.region, at, h.size); err != nil || h.mine == nil {
-		return err
+	switch {
+	case h.mine == nil:
+		return nil
+	case h.receive:
+		return h.mine.foldInto(chunk.bytes, h.offset, l.reduction, l.staging.scratch(l.index))
 	}
-	return h.mine.foldInto(chunk, h.offset, l.reduction, l.staging.scratch(l.index))
+	return h.mine.pack(chunk.bytes, h.offset)
 }
 
 // take reads the next chunk that is offered.
-func (l *lane) take(ctx context.Context, into transport.Region, at, size int64) error {
+func (l *lane) take(ctx context.Context, into place) error {
 	offer, err := l.hear(ctx, l.from, l.offers)
 	if err != nil {
 		return err
 	}
-	piece := transport.Piece{Local: into, LocalOffset: at, Remote: transport.Region(offer.Region), RemoteOffset: offer.Offset, Length: size}
-	if err := l.from.link.Read(ctx, []transport.Piece{piece}, transport.After{}); err != nil {
+	if l.from.mapped() {
+		// A link's Read would cost a round trip, and leave the bytes outside the cache.
+		var slots []byte
+		if slots, err = l.staging.attach(l.from.rank, offer.File); err == nil {
+			copy(into.bytes, slots[offer.Offset:])
+		}
+	} else {
+		err = l.from.link.Read(ctx, []transport.Piece{{
+			Local: into.region, LocalOffset: into.offset, Remote: transport.Region(offer.Region), RemoteOffset: offer.Offset, Length: int64(len(into.bytes)),
+		}}, transport.After{})
+	}
+	if err != nil {
 		return l.suspect(ctx, l.from, err)
 	}
 	return l.tell(ctx, l.from, l.takens, new(datapb.GroupNotice))
@@ -94,4 +138,24 @@ func (l *lane) settle(ctx context.Context, open int) error {
 		}
 	}
 	return nil
+}
+
+func (l *lane) recall(turn int) {
+	if l.lent[turn] != 0 {
+		l.endpoint.Deregister(l.lent[turn])
+		l.lent[turn] = 0
+	}
+}
+
+// travel makes some hops. Whatever comes of them, the tensors are then the caller's again.
+func (l *lane) travel(ctx context.Context, hops iter.Seq[hop]) error {
+	for turn := range l.lent {
+		defer l.recall(turn)
+	}
+	for h := range hops {
+		if err := l.do(ctx, h); err != nil {
+			return err
+		}
+	}
+	return l.settle(ctx, 0)
 }

@@ -108,10 +108,12 @@ func (l *lobby) collect(ctx context.Context) error {
 	for len(l.guests) < l.size {
 		select {
 		case e := <-l.events:
-			if e.err != nil {
+			if e.err == nil {
+				if err := l.admit(e.guest); err != nil {
+					return err
+				}
+			} else if l.guests[int(e.Rank)] == e.guest {
 				delete(l.guests, int(e.Rank))
-			} else if err := l.admit(e.guest); err != nil {
-				return err
 			}
 			if report == nil {
 				report = time.After(reportEvery)
@@ -132,7 +134,7 @@ func (l *lobby) admit(g *guest) error {
 	switch earlier := l.guests[rank]; {
 	case int(g.Size) != l.size || rank < 0 || rank >= l.size:
 		refusal.Err = fmt.Errorf("%w: rank %d has the size %d, but rank 0 has %d", transport.ErrDisagree, rank, g.Size, l.size)
-	case earlier != nil:
+	case earlier != nil && (rank == 0 || l.addresses != nil || earlier.link.Err() == nil):
 		refusal.Err = fmt.Errorf("%w: both %s and %s are rank %d; give each process a rank of its own",
 			transport.ErrDisagree, addressOf(earlier.GroupMember), addressOf(g.GroupMember), rank)
 	default:
@@ -159,6 +161,8 @@ func (l *lobby) confirm(ctx context.Context) error {
 		select {
 		case e := <-l.events:
 			switch {
+			case l.guests[int(e.Rank)] != e.guest && e.err != nil:
+				continue // It went, and came again.
 			case l.guests[int(e.Rank)] != e.guest:
 				return l.admit(e.guest) // It fails, since every rank is taken.
 			case e.err != nil:

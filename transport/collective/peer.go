@@ -48,6 +48,9 @@ type peer struct {
 	sends, receives uint64 // Messages, of the calls begun so far.
 }
 
+// mapped reports whether the two ranks map each other's slots.
+func (p *peer) mapped() bool { return p.link.Backend() == "shm" }
+
 func (g *group) peerLocked(rank int) *peer {
 	p := g.peers[rank]
 	if p == nil {

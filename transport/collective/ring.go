@@ -20,6 +20,19 @@ type route struct {
 	hops           func(offset int64) iter.Seq[hop]
 }
 
+// rounds yields the hops of some rounds: the first, and each so many after it.
+func (r route) rounds(first, stride int) iter.Seq[hop] {
+	return func(yield func(hop) bool) {
+		for offset := int64(first) * r.perRound; offset < r.size; offset += int64(stride) * r.perRound {
+			for h := range r.hops(offset) {
+				if !yield(h) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // behind returns the rank so many places back in the ring.
 func (g *group) behind(places int) int { return ((g.rank-places)%g.size + g.size) % g.size }
 
@@ -35,32 +48,29 @@ func (g *group) circle(ctx context.Context, terms *datapb.GroupCall, r route) er
 	for i := 0; i < laneCount && int64(i)*r.perRound < r.size; i++ {
 		l := &lane{group: g, index: i, from: g.neighbour(g.behind(1)), to: g.neighbour(g.behind(-1)), reduction: transport.Reduction(terms.Reduction)}
 		l.offers, l.takens = chunkTopics(i)
-		lanes.Go(func() error {
-			for offset := int64(i) * r.perRound; offset < r.size; offset += laneCount * r.perRound {
-				for h := range r.hops(offset) {
-					if err := l.do(ctx, h); err != nil {
-						return err
-					}
-				}
-			}
-			return l.settle(ctx, 0)
-		})
+		lanes.Go(func() error { return l.travel(ctx, r.rounds(i, laneCount)) })
 	}
 	return lanes.Wait()
 }
 
-// chunked returns a route whose every round is one chunk of so many bytes, which each rank handles in so many steps.
-func chunked(size int64, steps int, plan func(step int) hop) route {
-	return route{size, maxChunk, func(offset int64) iter.Seq[hop] {
+// chunked returns a route whose every round is one chunk, which each rank handles in so many steps.
+func chunked(size, chunk int64, steps int, plan func(step int) hop) route {
+	return route{size, chunk, func(offset int64) iter.Seq[hop] {
 		return func(yield func(hop) bool) {
 			for step := range steps {
 				h := plan(step)
-				if h.offset, h.size = offset, min(maxChunk, size-offset); !yield(h) {
+				if h.offset, h.size = offset, min(chunk, size-offset); !yield(h) {
 					return
 				}
 			}
 		}
 	}}
+}
+
+// chain returns a route on which each chunk makes one hop on each of so many ranks. They are
+// all busy at once only if there are more chunks than ranks.
+func chain(size int64, ranks int, h hop) route {
+	return chunked(size, min(max(maxSmall, align(size/int64(2*ranks))), maxChunk), 1, func(int) hop { return h })
 }
 
 // broadcastRoute is a chain from the root.
@@ -69,7 +79,7 @@ func (g *group) broadcastRoute(root int, f flat) route {
 	if g.rank == root {
 		h.receive, h.mine, h.result = false, &f, nil
 	}
-	return chunked(f.size, 1, func(int) hop { return h })
+	return chain(f.size, g.size, h)
 }
 
 // reduceRoute is a chain to the root.
@@ -78,12 +88,12 @@ func (g *group) reduceRoute(root int, f flat) route {
 	if g.rank == root {
 		h.forward, h.result = false, &f
 	}
-	return chunked(f.size, 1, func(int) hop { return h })
+	return chain(f.size, g.size, h)
 }
 
 // allGatherRoute takes each rank's part once around.
 func (g *group) allGatherRoute(whole, part flat) route {
-	return chunked(part.size, g.size, func(step int) hop {
+	return chunked(part.size, maxChunk, g.size, func(step int) hop {
 		h := hop{receive: step > 0, forward: step < g.size-1, result: new(whole.of(g.behind(step)))}
 		if step == 0 {
 			h.mine = &part
@@ -94,7 +104,7 @@ func (g *group) allGatherRoute(whole, part flat) route {
 
 // reduceScatterRoute takes each share once around, so that it ends at its owner.
 func (g *group) reduceScatterRoute(whole, part flat) route {
-	return chunked(part.size, g.size, func(step int) hop {
+	return chunked(part.size, maxChunk, g.size, func(step int) hop {
 		h := hop{receive: step > 0, forward: step < g.size-1, mine: new(whole.of(g.behind(step + 1)))}
 		if !h.forward {
 			h.result = &part

@@ -180,8 +180,10 @@ type GroupNotice struct {
 	// The tensors of a small call.
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	// Where a chunk of a large call may be read.
-	Region  uint64        `protobuf:"varint,4,opt,name=region,proto3" json:"region,omitempty"`
-	Offset  int64         `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	Region uint64 `protobuf:"varint,4,opt,name=region,proto3" json:"region,omitempty"`
+	Offset int64  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Over shm, the file that the offset is in.
+	File    *GroupFile    `protobuf:"bytes,10,opt,name=file,proto3" json:"file,omitempty"`
 	Failure *GroupFailure `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	Leave   *GroupLeave   `protobuf:"bytes,7,opt,name=leave,proto3" json:"leave,omitempty"`
 	Probe   *GroupProbe   `protobuf:"bytes,8,opt,name=probe,proto3" json:"probe,omitempty"`
@@ -256,6 +258,13 @@ func (x *GroupNotice) GetOffset() int64 {
 	return 0
 }
 
+func (x *GroupNotice) GetFile() *GroupFile {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
 func (x *GroupNotice) GetFailure() *GroupFailure {
 	if x != nil {
 		return x.Failure
@@ -284,6 +293,67 @@ func (x *GroupNotice) GetLast() bool {
 	return false
 }
 
+// GroupFile is a rank's staging memory, for a peer on its machine to map.
+type GroupFile struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Fd            int32                  `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
+	Inode         uint64                 `protobuf:"varint,3,opt,name=inode,proto3" json:"inode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupFile) Reset() {
+	*x = GroupFile{}
+	mi := &file_muster_data_v1_group_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupFile) ProtoMessage() {}
+
+func (x *GroupFile) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_data_v1_group_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupFile.ProtoReflect.Descriptor instead.
+func (*GroupFile) Descriptor() ([]byte, []int) {
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GroupFile) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *GroupFile) GetFd() int32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
+func (x *GroupFile) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
 // GroupCall is what ranks must agree on.
 type GroupCall struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -301,7 +371,7 @@ type GroupCall struct {
 
 func (x *GroupCall) Reset() {
 	*x = GroupCall{}
-	mi := &file_muster_data_v1_group_proto_msgTypes[3]
+	mi := &file_muster_data_v1_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +383,7 @@ func (x *GroupCall) String() string {
 func (*GroupCall) ProtoMessage() {}
 
 func (x *GroupCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_group_proto_msgTypes[3]
+	mi := &file_muster_data_v1_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +396,7 @@ func (x *GroupCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupCall.ProtoReflect.Descriptor instead.
 func (*GroupCall) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{3}
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GroupCall) GetOperation() string {
@@ -390,7 +460,7 @@ type GroupVote struct {
 
 func (x *GroupVote) Reset() {
 	*x = GroupVote{}
-	mi := &file_muster_data_v1_group_proto_msgTypes[4]
+	mi := &file_muster_data_v1_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +472,7 @@ func (x *GroupVote) String() string {
 func (*GroupVote) ProtoMessage() {}
 
 func (x *GroupVote) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_group_proto_msgTypes[4]
+	mi := &file_muster_data_v1_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +485,7 @@ func (x *GroupVote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVote.ProtoReflect.Descriptor instead.
 func (*GroupVote) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{4}
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GroupVote) GetCall() *GroupCall {
@@ -455,7 +525,7 @@ type GroupFailure struct {
 
 func (x *GroupFailure) Reset() {
 	*x = GroupFailure{}
-	mi := &file_muster_data_v1_group_proto_msgTypes[5]
+	mi := &file_muster_data_v1_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +537,7 @@ func (x *GroupFailure) String() string {
 func (*GroupFailure) ProtoMessage() {}
 
 func (x *GroupFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_group_proto_msgTypes[5]
+	mi := &file_muster_data_v1_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +550,7 @@ func (x *GroupFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupFailure.ProtoReflect.Descriptor instead.
 func (*GroupFailure) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{5}
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GroupFailure) GetRank() int32 {
@@ -530,7 +600,7 @@ type GroupLeave struct {
 
 func (x *GroupLeave) Reset() {
 	*x = GroupLeave{}
-	mi := &file_muster_data_v1_group_proto_msgTypes[6]
+	mi := &file_muster_data_v1_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +612,7 @@ func (x *GroupLeave) String() string {
 func (*GroupLeave) ProtoMessage() {}
 
 func (x *GroupLeave) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_group_proto_msgTypes[6]
+	mi := &file_muster_data_v1_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +625,7 @@ func (x *GroupLeave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupLeave.ProtoReflect.Descriptor instead.
 func (*GroupLeave) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{6}
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GroupLeave) GetRank() int32 {
@@ -591,7 +661,7 @@ type GroupProbe struct {
 
 func (x *GroupProbe) Reset() {
 	*x = GroupProbe{}
-	mi := &file_muster_data_v1_group_proto_msgTypes[7]
+	mi := &file_muster_data_v1_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +673,7 @@ func (x *GroupProbe) String() string {
 func (*GroupProbe) ProtoMessage() {}
 
 func (x *GroupProbe) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_data_v1_group_proto_msgTypes[7]
+	mi := &file_muster_data_v1_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +686,7 @@ func (x *GroupProbe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupProbe.ProtoReflect.Descriptor instead.
 func (*GroupProbe) Descriptor() ([]byte, []int) {
-	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{7}
+	return file_muster_data_v1_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GroupProbe) GetOrigin() int32 {
@@ -685,17 +755,23 @@ const file_muster_data_v1_group_proto_rawDesc = "" +
 	"\amissing\x18\x01 \x01(\tR\amissing\x125\n" +
 	"\amembers\x18\x02 \x03(\v2\x1b.muster.data.v1.GroupMemberR\amembers\x12\x18\n" +
 	"\abackend\x18\x03 \x01(\tR\abackend\x126\n" +
-	"\afailure\x18\x04 \x01(\v2\x1c.muster.data.v1.GroupFailureR\afailure\"\xc8\x02\n" +
+	"\afailure\x18\x04 \x01(\v2\x1c.muster.data.v1.GroupFailureR\afailure\"\xf7\x02\n" +
 	"\vGroupNotice\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\rR\x05topic\x12/\n" +
 	"\x05votes\x18\x02 \x03(\v2\x19.muster.data.v1.GroupVoteR\x05votes\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
 	"\x06region\x18\x04 \x01(\x04R\x06region\x12\x16\n" +
-	"\x06offset\x18\x05 \x01(\x03R\x06offset\x126\n" +
+	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12-\n" +
+	"\x04file\x18\n" +
+	" \x01(\v2\x19.muster.data.v1.GroupFileR\x04file\x126\n" +
 	"\afailure\x18\x06 \x01(\v2\x1c.muster.data.v1.GroupFailureR\afailure\x120\n" +
 	"\x05leave\x18\a \x01(\v2\x1a.muster.data.v1.GroupLeaveR\x05leave\x120\n" +
 	"\x05probe\x18\b \x01(\v2\x1a.muster.data.v1.GroupProbeR\x05probe\x12\x12\n" +
-	"\x04last\x18\t \x01(\bR\x04last\"\xc9\x01\n" +
+	"\x04last\x18\t \x01(\bR\x04last\"C\n" +
+	"\tGroupFile\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x0e\n" +
+	"\x02fd\x18\x02 \x01(\x05R\x02fd\x12\x14\n" +
+	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xc9\x01\n" +
 	"\tGroupCall\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x17\n" +
 	"\x04root\x18\x02 \x01(\x05H\x00R\x04root\x88\x01\x01\x12\x1c\n" +
@@ -742,30 +818,32 @@ func file_muster_data_v1_group_proto_rawDescGZIP() []byte {
 	return file_muster_data_v1_group_proto_rawDescData
 }
 
-var file_muster_data_v1_group_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_data_v1_group_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_data_v1_group_proto_goTypes = []any{
 	(*GroupMember)(nil),  // 0: muster.data.v1.GroupMember
 	(*GroupForming)(nil), // 1: muster.data.v1.GroupForming
 	(*GroupNotice)(nil),  // 2: muster.data.v1.GroupNotice
-	(*GroupCall)(nil),    // 3: muster.data.v1.GroupCall
-	(*GroupVote)(nil),    // 4: muster.data.v1.GroupVote
-	(*GroupFailure)(nil), // 5: muster.data.v1.GroupFailure
-	(*GroupLeave)(nil),   // 6: muster.data.v1.GroupLeave
-	(*GroupProbe)(nil),   // 7: muster.data.v1.GroupProbe
+	(*GroupFile)(nil),    // 3: muster.data.v1.GroupFile
+	(*GroupCall)(nil),    // 4: muster.data.v1.GroupCall
+	(*GroupVote)(nil),    // 5: muster.data.v1.GroupVote
+	(*GroupFailure)(nil), // 6: muster.data.v1.GroupFailure
+	(*GroupLeave)(nil),   // 7: muster.data.v1.GroupLeave
+	(*GroupProbe)(nil),   // 8: muster.data.v1.GroupProbe
 }
 var file_muster_data_v1_group_proto_depIdxs = []int32{
 	0, // 0: muster.data.v1.GroupForming.members:type_name -> muster.data.v1.GroupMember
-	5, // 1: muster.data.v1.GroupForming.failure:type_name -> muster.data.v1.GroupFailure
-	4, // 2: muster.data.v1.GroupNotice.votes:type_name -> muster.data.v1.GroupVote
-	5, // 3: muster.data.v1.GroupNotice.failure:type_name -> muster.data.v1.GroupFailure
-	6, // 4: muster.data.v1.GroupNotice.leave:type_name -> muster.data.v1.GroupLeave
-	7, // 5: muster.data.v1.GroupNotice.probe:type_name -> muster.data.v1.GroupProbe
-	3, // 6: muster.data.v1.GroupVote.call:type_name -> muster.data.v1.GroupCall
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 1: muster.data.v1.GroupForming.failure:type_name -> muster.data.v1.GroupFailure
+	5, // 2: muster.data.v1.GroupNotice.votes:type_name -> muster.data.v1.GroupVote
+	3, // 3: muster.data.v1.GroupNotice.file:type_name -> muster.data.v1.GroupFile
+	6, // 4: muster.data.v1.GroupNotice.failure:type_name -> muster.data.v1.GroupFailure
+	7, // 5: muster.data.v1.GroupNotice.leave:type_name -> muster.data.v1.GroupLeave
+	8, // 6: muster.data.v1.GroupNotice.probe:type_name -> muster.data.v1.GroupProbe
+	4, // 7: muster.data.v1.GroupVote.call:type_name -> muster.data.v1.GroupCall
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_data_v1_group_proto_init() }
@@ -773,14 +851,14 @@ func file_muster_data_v1_group_proto_init() {
 	if File_muster_data_v1_group_proto != nil {
 		return
 	}
-	file_muster_data_v1_group_proto_msgTypes[3].OneofWrappers = []any{}
+	file_muster_data_v1_group_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_data_v1_group_proto_rawDesc), len(file_muster_data_v1_group_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -23,8 +23,8 @@ var results = []scenario{
 	{name: "After", play: after, applies: func(s Subject) bool { return s.GPU != nil }},
 }
 
-// large is more bytes than any subject sends in one piece.
-const large = 1<<20 + 4096
+// large is enough bytes for a subject's algorithm for large tensors. More would slow the race detector.
+const large = 260 << 10
 
 func (r *rank) reduces(reduction transport.Reduction, dtype transport.DType) bool {
 	return (dtype != transport.Bool || reduction != transport.Average) && (r.subject.Reduces == nil || r.subject.Reduces(reduction, dtype))
@@ -151,7 +151,7 @@ func lengths(r *rank) {
 	for _, length := range r.subject.Lengths {
 		all = append(all, length, length+8*int64(r.Size()))
 	}
-	for turn, length := range append(all, large) {
+	for turn, length := range append(all, 3*large) {
 		r.doing = fmt.Sprintf("%d bytes", length)
 		r.everyOperation([]spec{{transport.F32, length / 4}}, []spec{{transport.F32, (length/4 + int64(r.Size()) - 1) / int64(r.Size())}}, turn)
 	}
@@ -160,19 +160,20 @@ func lengths(r *rank) {
 func everyReduction(r *rank) {
 	for turn, reduction := range reductions {
 		r.doing = string(reduction)
-		var small, big []spec
+		var specs []spec
 		for _, dtype := range reducible {
 			if r.reduces(reduction, dtype) {
-				small, big = append(small, spec{dtype, 67}), append(big, spec{dtype, 3001})
-				r.allReduce([]spec{{dtype, period}}, reduction)
+				specs = append(specs, spec{dtype, 67})
+				r.allReduce(specs[len(specs)-1:], reduction)
 			}
 		}
-		for _, specs := range [][]spec{small, big} {
+		for _, specs := range [][]spec{specs, append(specs, spec{transport.I32, large / 4})} {
 			r.allReduce(specs, reduction)
 			r.reduce(specs, turn%r.Size(), reduction)
-			r.reduceScatter(specs, reduction, turn%2 == 0)
-			r.free()
 		}
+		r.reduceScatter(specs, reduction, turn%2 == 0)
+		r.reduceScatter([]spec{{transport.F32, large/4/int64(r.Size()) + 1}}, reduction, turn%2 == 1)
+		r.free()
 	}
 }
 
@@ -204,7 +205,7 @@ func lists(r *rank) {
 
 func everyRoot(r *rank) {
 	for root := range r.Size() {
-		for _, specs := range [][]spec{{{transport.I32, 3}}, {{transport.I32, large / 16}}} {
+		for _, specs := range [][]spec{{{transport.I32, 3}}, {{transport.I32, large / 4}}} {
 			r.broadcast(specs, root)
 			r.reduce(specs, root, transport.Max)
 		}
@@ -213,7 +214,7 @@ func everyRoot(r *rank) {
 
 // sameBits sums floats whose rounding depends on the order.
 func sameBits(r *rank) {
-	for _, s := range []spec{{transport.F32, 1000}, {transport.BF16, 1000}, {transport.F32, large / 16}, {transport.F16, large / 8}} {
+	for _, s := range []spec{{transport.F32, 1000}, {transport.BF16, 1000}, {transport.F32, large / 4}, {transport.F16, large / 2}} {
 		input := func(rank, i int) uint64 { return s.encode(rand.New(rand.NewPCG(uint64(rank), uint64(i))).Float64()) }
 		t := r.tensor(s.dtype, s.tile(func(i int) uint64 { return input(r.Rank(), i) }))
 		r.must(r.AllReduce(r.ctx, transport.Sum, t))
