@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +23,9 @@ import (
 
 func main() {
 	limit := flag.Duration("limit", 290*time.Second, "time for all checks; one may take half of it")
+	m := &machine{report: newReport(os.Stdout), ncclTests: regexp.MustCompile("")}
+	flag.StringVar(&m.interpreter, "python", "python3", "the Python in which to look for torch and NCCL")
+	flag.TextVar(m.ncclTests, "nccl-tests", m.ncclTests, "run only those tests of the nccl suites that match this `regexp`")
 	source := flag.String("source", "", "for this program's own use: serve a cache over a back end")
 	flag.Parse()
 	if *source != "" {
@@ -32,10 +36,9 @@ func main() {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	r := newReport(os.Stdout)
-	survey(ctx, r, *limit)
+	m.survey(ctx, *limit)
 	stop()
-	if !r.conclude() {
+	if !m.conclude() {
 		os.Exit(1)
 	}
 }
@@ -46,39 +49,43 @@ type machine struct {
 	// program is this one, in the folder with the others.
 	program string
 	gpu     *cuda.Device
-	// noRDMA says why rdma cannot be checked here, if it cannot.
-	noRDMA error
+	// noRDMA and noNCCL say why those cannot be checked here, if they cannot.
+	noRDMA, noNCCL error
+	ncclTests      *regexp.Regexp
+	interpreter    string
+	python         python
 	// patience is how long one check may take.
 	patience time.Duration
 }
 
-func survey(ctx context.Context, r *report, limit time.Duration) {
+func (m *machine) survey(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the checks' %v are used up; raise -limit", limit))
 	defer cancel()
-	m := &machine{report: r, patience: limit / 2}
+	m.patience = limit / 2
 	if err := m.identify(); err != nil {
-		r.add(failed, "the GPU", err.Error())
+		m.add(failed, "the GPU", err.Error())
 		return
 	}
+	m.findNCCL(ctx)
 
-	r.heading("Rates, in 10⁹ bytes a second")
+	m.heading("Rates, in 10⁹ bytes a second")
 	m.copyRates(ctx)
 	for _, backend := range []string{"tcp", "shm", "rdma"} {
 		name := "KV cache, GPU to GPU over " + backend
 		if backend == "rdma" && m.noRDMA != nil {
-			r.add(notRun, name, "no RDMA")
+			m.add(notRun, name, "no RDMA")
 			continue
 		}
 		m.run(ctx, name, func(ctx context.Context) (string, error) { return m.transferRate(ctx, backend) })
 	}
 
-	r.heading("Suites")
+	m.heading("Suites")
+	m.torchGroups(ctx)
 	m.suites(ctx)
 	m.run(ctx, "the demo's job on a head and three nodes", func(ctx context.Context) (string, error) {
 		_, err := execute(ctx, m.path("bin", "demo"), "-bin", m.path("bin"))
 		return "with simulated GPUs, in host memory", err
 	})
-	r.add(notRun, "torch and NCCL", "no check uses them yet")
 }
 
 func (m *machine) identify() (err error) {

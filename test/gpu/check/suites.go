@@ -13,17 +13,17 @@ import (
 
 // A suite is a line of suites/index: the tests that one set of build tags adds to a package.
 type suite struct {
-	tags, folder, binary string
-	tests                []string
+	tags, folder string
+	tests        []string
 }
 
 func parseIndex(index string) (suites []suite, err error) {
 	for line := range strings.Lines(index) {
 		words := strings.Fields(line)
-		if len(words) < 4 {
+		if len(words) < 3 {
 			return nil, fmt.Errorf("the line %q names no test", line)
 		}
-		suites = append(suites, suite{words[0], words[1], words[2], words[3:]})
+		suites = append(suites, suite{words[0], words[1], words[2:]})
 	}
 	if len(suites) == 0 {
 		return nil, errors.New("it is empty")
@@ -46,12 +46,22 @@ func (m *machine) suites(ctx context.Context) {
 			m.add(notRun, name, "no RDMA")
 			continue
 		}
+		if strings.Contains(s.tags, "nccl") {
+			if m.noNCCL != nil {
+				m.add(notRun, name, "no NCCL")
+				continue
+			}
+			if s.tests = slices.DeleteFunc(s.tests, func(test string) bool { return !m.ncclTests.MatchString(test) }); len(s.tests) == 0 {
+				m.add(notRun, name, "left out by -nccl-tests")
+				continue
+			}
+		}
 		var skips []skip
 		m.run(ctx, name, func(ctx context.Context) (string, error) {
 			// The test's own time-out comes first, since that prints where it hung.
 			start := time.Now()
 			deadline, _ := ctx.Deadline()
-			output, err := execute(ctx, m.path("suites", s.binary), "-test.v",
+			output, err := execute(ctx, m.path("suites", strings.ReplaceAll(s.folder, "/", "-")+".test"), "-test.v",
 				"-test.timeout", (deadline.Sub(start) * 9 / 10).String(), "-test.run", "^("+strings.Join(s.tests, "|")+")$")
 			if err != nil {
 				return "", err

@@ -145,7 +145,7 @@ static ncclResult_t connect_pairs(ncclComm_t comm, int listener, const struct pe
 			TRY(put(comm, *fd, &(struct greeting){comm->rank, opposite[lane]}, sizeof(struct greeting)));
 		}
 	for (int left = (comm->size - 1 - comm->rank) * LANES; left > 0; left--) {
-		TRY(await(comm, listener, -1));
+		TRY(await(comm, listener));
 		int fd = without_delay(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
 		struct greeting from;
 		ncclResult_t result = get(comm, fd, &from, sizeof from);

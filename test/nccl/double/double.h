@@ -94,8 +94,8 @@ struct transfer {
 ncclResult_t move(ncclComm_t, struct transfer *, size_t count);
 ncclResult_t put(ncclComm_t, int fd, const void *, size_t);
 ncclResult_t get(ncclComm_t, int fd, void *, size_t);
-// await waits until a descriptor is readable, or for milliseconds if that is not -1. It fails on an abort.
-ncclResult_t await(ncclComm_t, int fd, int milliseconds);
+// await waits until a descriptor is readable, which -1 never is. It fails on an abort.
+ncclResult_t await(ncclComm_t, int fd);
 
 // calls.c and kernel.c
 

@@ -63,8 +63,6 @@ static ncclResult_t messages(const struct batch *b) {
 }
 
 static ncclResult_t work(const struct batch *b) {
-	do TRY(await(b->comm, -1, setting("MUSTER_DOUBLE_STALL_KERNELS", 0)));
-	while (setting("MUSTER_DOUBLE_STALL_KERNELS", 0));
 	for (const struct call *c = b->calls; c < b->calls + b->count; c++)
 		if (c->function < SEND) TRY(collective(b->comm, c));
 	return messages(b);
@@ -82,7 +80,7 @@ static void *run(void *argument) {
 	if (result) {
 		// An error is reported by the side. Only an abort stops the kernel.
 		comm->state = result;
-		await(comm, -1, -1);
+		await(comm, -1);
 	}
 	muster_double_end(l->kernel);
 	discard(l->batch), free(l);

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <poll.h>
 
-ncclResult_t await(ncclComm_t comm, int fd, int milliseconds) {
+ncclResult_t await(ncclComm_t comm, int fd) {
 	struct pollfd fds[] = {{comm->aborted, POLLIN, 0}, {fd, POLLIN, 0}};
-	while (poll(fds, 2, milliseconds) < 0) continue;
+	while (poll(fds, 2, -1) < 0) continue;
 	return fds[0].revents ? ncclInternalError : ncclSuccess;
 }
 
@@ -14,7 +14,7 @@ ncclResult_t await(ncclComm_t comm, int fd, int milliseconds) {
 static ncclResult_t lose_peer(ncclComm_t comm) {
 	if (!comm) return ncclRemoteError;
 	REQUIRE(!setting("MUSTER_DOUBLE_REMOTE_ERRORS", 0), ncclRemoteError, "a peer has closed its connection");
-	return await(comm, -1, -1);
+	return await(comm, -1);
 }
 
 static struct run *unfinished(struct run runs[2]) { return runs[0].size ? &runs[0] : runs[1].size ? &runs[1] : NULL; }
@@ -31,7 +31,7 @@ static ncclResult_t advance(ncclComm_t comm, struct transfer *t, size_t header) 
 	if (in && !take(in, recv(t->fd, in->start, in->size, MSG_DONTWAIT))) return lose_peer(comm);
 	if (in == t->in && !in->size && t->expected && memcmp(in->start - header, t->expected, header)) {
 		warn(ncclInvalidUsage, "ranks disagree on a call, so it hangs");
-		return await(comm, -1, -1);
+		return await(comm, -1);
 	}
 	return ncclSuccess;
 }
