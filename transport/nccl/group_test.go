@@ -90,6 +90,10 @@ func TestTwoGroupsShareAGPU(t *testing.T) {
 	nccltest.Run(t, 2, func(t *testing.T, config collective.Config) {
 		tensors := []transport.Tensor{onGPU(t, 1), onGPU(t, 3)}
 		groups := []transport.Group{nccltest.Join(t, config), nccltest.Join(t, config)}
+		for _, group := range groups { // A first call allocates, which may wait for the whole GPU.
+			must(t, group.Broadcast(t.Context(), 0, tensors...))
+			must(t, group.AllReduce(t.Context(), transport.Max, tensors...))
+		}
 		// The ranks begin the two calls in opposite orders.
 		first, waiting := config.Rank, make(chan error)
 		go func() { waiting <- groups[first].AllReduce(t.Context(), transport.Sum, tensors[first]) }()
