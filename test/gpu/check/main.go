@@ -82,10 +82,7 @@ func (m *machine) survey(ctx context.Context, limit time.Duration) {
 	m.heading("Suites")
 	m.torchGroups(ctx)
 	m.suites(ctx)
-	m.run(ctx, "the demo's job on a head and three nodes", func(ctx context.Context) (string, error) {
-		_, err := execute(ctx, m.path("bin", "demo"), "-bin", m.path("bin"))
-		return "with simulated GPUs, in host memory", err
-	})
+	m.run(ctx, "the demo's job on a head and three nodes", m.demo)
 }
 
 func (m *machine) identify() (err error) {
