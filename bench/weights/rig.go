@@ -74,7 +74,7 @@ func (r *musterRig) sample(version uint64) (s sample) {
 
 func (r *musterRig) stop() { slices.Concat(r.receivers, r.publishers).stop() }
 
-//go:embed gloo.py
+//go:embed gloo_broadcast.py
 var glooRank string
 
 // A glooRig broadcasts from its first rank, one tensor at a time.

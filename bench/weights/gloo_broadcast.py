@@ -16,7 +16,7 @@ class Rank:
         dist.init_process_group("gloo", f"tcp://{master}", rank=rank, world_size=size)
         pages = mmap.mmap(-1, sum(sizes), flags=mmap.MAP_PRIVATE)
         pages.madvise(mmap.MADV_HUGEPAGE)
-        self.tensors = torch.frombuffer(pages, dtype=torch.uint8).split(sizes)
+        self.tensors = torch.split(torch.frombuffer(pages, dtype=torch.uint8), sizes)
 
     def fill(self, version: int) -> None:
         for index, tensor in enumerate(self.tensors):
