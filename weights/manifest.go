@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
@@ -40,7 +41,11 @@ type merger struct {
 	tensors map[string]*datapb.ManifestTensor
 	parts   map[string]*datapb.ManifestPart
 	bytes   int64
+	encoded int // At least the size of what is merged, once encoded.
 }
+
+// framing is the most that a message takes to be a field of another.
+const framing = 6
 
 func newMerger(first *datapb.Manifest) *merger {
 	return &merger{
@@ -53,6 +58,7 @@ func newMerger(first *datapb.Manifest) *merger {
 func (m *merger) add(share *datapb.Manifest) error {
 	rank := uint32(len(m.merged.Ranks))
 	m.merged.Ranks = append(m.merged.Ranks, share.Ranks...)
+	m.encoded += proto.Size(share.Ranks[0]) + framing
 	switch {
 	case share.Version != m.merged.Version:
 		return fmt.Errorf("%w: rank %d publishes version %d, but rank 0 version %d", ErrMismatch, rank, share.Version, m.merged.Version)
@@ -64,6 +70,7 @@ func (m *merger) add(share *datapb.Manifest) error {
 		if known == nil {
 			known = &datapb.ManifestTensor{Name: t.Name, Dtype: t.Dtype, Shape: t.Shape}
 			m.tensors[t.Name] = known
+			m.encoded += proto.Size(known) + framing
 		} else if !s.sameType(specOf(known)) {
 			return fmt.Errorf("%w: tensor %q is %v on rank %d, but %v on rank %d", ErrMismatch, t.Name, s, rank, specOf(known), known.Parts[0].Holders[0].Rank)
 		}
@@ -74,12 +81,17 @@ func (m *merger) add(share *datapb.Manifest) error {
 		switch same := m.parts[key]; {
 		case same == nil:
 			m.parts[key], known.Parts, m.bytes = p, append(known.Parts, p), m.bytes+b.Bytes()
+			m.encoded += proto.Size(p) + framing
 		case slices.Equal(same.Checksums, p.Checksums):
 			same.Holders = append(same.Holders, p.Holders...)
+			m.encoded += proto.Size(p.Holders[0]) + framing
 		default:
 			return fmt.Errorf("%w: tensor %q: ranks %d and %d hold different bytes for %s; say which shard each has, or publish one copy",
 				ErrMismatch, t.Name, same.Holders[0].Rank, rank, s.describe(b))
 		}
+	}
+	if m.encoded > maxMessage {
+		return fmt.Errorf("the manifest outgrows its limit of %d bytes at rank %d; publish fewer, larger shards", maxMessage, rank)
 	}
 	return nil
 }

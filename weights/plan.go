@@ -59,15 +59,13 @@ func newPlan(m *datapb.Manifest, wanted []part) (*plan, error) {
 	slices.SortStableFunc(p.cuts, func(a, b *cut) int { return cmp.Compare(turn(a), turn(b)) })
 	for _, c := range p.cuts {
 		source, _ := box.Parse(c.source.Box, c.grid)
-		index := 0
-		for published := range c.grid.Chunks(m.ChunkSize, source) {
-			if index == len(c.source.Checksums) {
+		find := c.grid.ChunkFinder(m.ChunkSize, source)
+		for b := range c.grid.Chunks(m.ChunkSize, c.box) {
+			index, bytes := find(b)
+			if index >= len(c.source.Checksums) {
 				return nil, fmt.Errorf("the manifest lacks checksums of tensor %q", wanted[c.want].name)
 			}
-			if published.Overlaps(c.box) {
-				p.chunks = append(p.chunks, chunk{c, published.Intersect(c.box), index, c.box.Contains(published)})
-			}
-			index++
+			p.chunks = append(p.chunks, chunk{c, b, index, b.Bytes() == bytes})
 		}
 	}
 	return p, nil
@@ -81,6 +79,9 @@ func (p *plan) cover(index int, want part, published []*datapb.ManifestPart) err
 	gaps, whole := []box.Box{want.box}, want.whole()
 	for _, source := range published {
 		has, _ := box.Parse(source.Box, whole)
+		if !want.box.Overlaps(has) {
+			continue
+		}
 		grid, _ := box.Parse(source.Grid, whole)
 		var left []box.Box
 		for _, gap := range gaps {

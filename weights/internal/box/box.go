@@ -108,11 +108,31 @@ func (b Box) Subtract(other Box) (left []Box) {
 // Chunks cuts b into boxes of at most limit bytes, each of them one run of a dense b.
 // It yields what within has of each, in row-major order.
 func (b Box) Chunks(limit int64, within Box) iter.Seq[Box] {
+	return b.tiles(b.chunkShape(limit), within)
+}
+
+// ChunkFinder returns a function that says which of Chunks(limit, within) has a box, and
+// how many bytes that chunk has. Within must be in b, and the box in one of those chunks.
+func (b Box) ChunkFinder(limit int64, within Box) func(Box) (index int, bytes int64) {
+	step := b.chunkShape(limit)
+	return func(inner Box) (int, int64) {
+		index, bytes := int64(0), int64(1)
+		for d, origin := range b.Start {
+			first, last, at := (within.Start[d]-origin)/step[d], (within.end(d)-1-origin)/step[d], (inner.Start[d]-origin)/step[d]
+			start := origin + at*step[d]
+			index = index*(last-first+1) + at - first
+			bytes *= min(start+step[d], within.end(d)) - max(start, within.Start[d])
+		}
+		return int(index), bytes
+	}
+}
+
+func (b Box) chunkShape(limit int64) []int64 {
 	step := slices.Clone(b.Size)
 	for d := 0; d < len(step) && product(step[d:]) > limit; d++ {
 		step[d] = max(1, limit/product(step[d+1:]))
 	}
-	return b.tiles(step, within)
+	return step
 }
 
 // Siblings returns the boxes like part that tile b, part among them.
