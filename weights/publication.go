@@ -24,7 +24,7 @@ type Publication struct {
 	// Every receiver is linked to rank 0 while it is under way, and may yet turn to any
 	// other rank. So rank 0 has a link to each, which it closes once it has drained.
 	watching sync.WaitGroup
-	leader   chan transport.Link // On other ranks, it holds that link.
+	leader   atomic.Pointer[transport.Link] // On other ranks, that link.
 
 	opened  sync.Mutex // Held until cleanup is complete.
 	cleanup []func()
@@ -33,7 +33,7 @@ type Publication struct {
 
 // newPublication serves a stock, and calls release once it has stopped, even after an error.
 func newPublication(s *stock, o options, release func()) (*Publication, error) {
-	p := &Publication{stock: s, leader: make(chan transport.Link, 1), cleanup: []func(){s.summer.free, release}}
+	p := &Publication{stock: s, cleanup: []func(){s.summer.free, release}}
 	if err := p.open(o); err != nil {
 		p.Close()
 		return nil, err
@@ -111,9 +111,7 @@ func lostRank(cause error) error { return fmt.Errorf("the version has lost a ran
 
 // follow holds rank 0's link. Its end means that no receiver needs this rank any more, or that none can go on.
 func (p *Publication) follow(link transport.Link) {
-	select {
-	case p.leader <- link:
-	default:
+	if !p.leader.CompareAndSwap(nil, &link) {
 		return
 	}
 	_ = link.Send(p.server.life, nil, transport.After{}) // It fails only in the cases below.
@@ -133,11 +131,10 @@ func (p *Publication) Offer() Offer { return p.offer }
 func (p *Publication) Retire(ctx context.Context) error {
 	defer p.Close()
 	var leader transport.Link
-	select {
-	case leader = <-p.leader:
-		p.leader <- leader
+	if link := p.leader.Load(); link != nil {
+		leader = *link
 		_ = leader.Send(ctx, nil, transport.After{}) // If the link has ended, follow knows.
-	default:
+	} else {
 		p.server.refuse(ErrRetired)
 	}
 	select {
