@@ -1,7 +1,9 @@
 package weights
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/muster/muster/internal/pb/datapb"
@@ -59,7 +61,7 @@ func (r *Receiver) commit(caller, ctx context.Context, o options, hasTurn bool) 
 		return r.commitAmong(ctx, o.among, held, staged)
 	}
 	if staged == nil {
-		return 0, fmt.Errorf("a version is %w; let a Stage finish first", ErrNotStaged)
+		return 0, fmt.Errorf("a version is %w; %w", ErrNotStaged, cmp.Or(r.vacancy(), errors.New("let a Stage finish first")))
 	}
 	return staged.version, r.adopt()
 }

@@ -225,3 +225,48 @@ func sleepAndWake(t *testing.T, server *rank, first, second weights.Offer) {
 		t.Errorf("%d ranges are still registered", left)
 	}
 }
+
+// Only the first version after the checkpoint is known to go back, and it may never be committed.
+func TestTheVersionsAfterARewindNeedNoRewind(t *testing.T) {
+	abandoned, first, second := offerOf(t, three), offerOf(t, one), offerOf(t, two)
+	for _, overtaken := range []bool{false, true} {
+		server := overTCP.server(t, "server", tp(0, 1))
+		server.load(abandoned)
+		stalled, resume := server.endpoint.stall(1)
+		rewound := later(func() error { return errorOf(server.receiver.Stage(t.Context(), first, weights.Rewind())) })
+		if stalled(); !overtaken {
+			resume()
+			check(rewound())
+		}
+		loaded := later(func() error { return errorOf(server.receiver.Load(t.Context(), second)) })
+		if overtaken {
+			wantError(t, rewound(), weights.ErrSuperseded, "by version 2")
+			resume()
+		}
+		if err := loaded(); err != nil {
+			t.Fatal(err)
+		}
+		server.wantHeld(two)
+		wantError(t, errorOf(server.receiver.Stage(t.Context(), first)), weights.ErrSuperseded)
+	}
+}
+
+func TestARankWithoutTensorsEndsNoGroup(t *testing.T) {
+	instance, trainer := overTCP.instance(t, "rollout", 2), overTCP.trainer(t, 1)
+	instance.load(offerOf(t, one))
+	sleeper := instance.ranks[1]
+	sleeper.receiver.Detach()
+	publications := trainer.publish(two)
+	_, errs := convey(publications, instance.ranks[1:], join(t, 2))
+	wantError(t, errs[0], nil, "call Attach")
+	if errs[1] != nil {
+		t.Fatal(errs[1])
+	}
+	must(instance.ranks[0].receiver.Stage(t.Context(), publications[0].Offer()))
+	for _, err := range instance.commit() {
+		wantError(t, err, weights.ErrNotStaged, "rank 1, which has none")
+	}
+	check(sleeper.receiver.Attach(sleeper.tensors))
+	instance.load(publications[0].Offer())
+	instance.wantHeld(two)
+}

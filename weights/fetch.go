@@ -15,6 +15,7 @@ import (
 // A content is one version of a receiver's shards.
 type content struct {
 	version, origin uint64
+	era             int
 	chunkSize       int64
 	*plan
 	sums []uint64 // One for each chunk.

@@ -96,7 +96,10 @@ func (h *holding) twin() (*holding, error) {
 func (h *holding) open() (*holding, error) {
 	err := sortParts(h.parts)
 	for i := 0; i < len(h.banks) && err == nil; i++ {
-		h.banks[i].region, err = h.endpoint.Register(h.banks[i].Memory)
+		b := h.banks[i]
+		if b.region, err = h.endpoint.Register(b.Memory); err != nil && !b.owned { // Each borrowed bank is one tensor.
+			err = fmt.Errorf("tensor %q: %w", h.tensors[i].Name, err)
+		}
 	}
 	if err != nil {
 		h.close()

@@ -30,7 +30,9 @@ type options struct {
 func optionsOf(lists ...[]Option) options {
 	o := options{chunkSize: defaultChunkSize, machine: thisMachine()}
 	for _, opt := range slices.Concat(lists...) {
-		opt(&o)
+		if opt != nil {
+			opt(&o)
+		}
 	}
 	return o
 }
@@ -54,6 +56,7 @@ func After(work transport.After) Option { return func(o *options) { o.after = wo
 func InPlace() Option { return func(o *options) { o.inPlace = true } }
 
 // Rewind lets Stage take a version that is older than the receiver's, as after a trainer has gone back to a checkpoint.
+// The versions that came before it no longer count, so those that follow it need no Rewind.
 func Rewind() Option { return func(o *options) { o.rewind = true } }
 
 // OnGPU puts the tensors that PublishCheckpoint, Attach or Stage allocates on the GPU with a CUDA index.

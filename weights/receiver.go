@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -40,9 +41,10 @@ type Receiver struct {
 	endTenure    context.CancelCauseFunc
 	closed       bool
 	live         *holding
-	attached     bool // The caller has described the tensors.
+	attached     bool // The caller describes the tensors, and has none while live is nil.
 	inUse        bool // The caller may be reading them.
 	held, staged *content
+	era          int // Counts the rewinds. A version outranks no version of a later era.
 	attempts     map[*attempt]struct{}
 	offered      []*Publication // Of the version in use.
 }
@@ -51,7 +53,7 @@ type Receiver struct {
 // endpoint, and then gives its host memory back to the system.
 func NewReceiver(endpoint transport.Endpoint, opts ...Option) *Receiver {
 	r := &Receiver{
-		endpoint: endpoint, id: rand.Text(), defaults: opts, summer: newSummer(), turn: make(chan struct{}, 1), floor: make(chan struct{}, 1),
+		endpoint: endpoint, id: rand.Text(), defaults: slices.Clone(opts), summer: newSummer(), turn: make(chan struct{}, 1), floor: make(chan struct{}, 1),
 		attempts: map[*attempt]struct{}{},
 	}
 	r.tenure, r.endTenure = context.WithCancelCause(context.Background())
@@ -67,7 +69,7 @@ func NewReceiver(endpoint transport.Endpoint, opts ...Option) *Receiver {
 
 // Attach has versions land in the caller's tensors, such as those of a live model, in place of any that the
 // receiver had. It takes only the bytes of their shards, and holds no version until the next commit.
-// Their memory must stay valid until Detach or Close. If none of them has memory, Attach allocates it.
+// Their memory must stay valid until Detach or Close, and no two may share any. If none of them has memory, Attach allocates it.
 func (r *Receiver) Attach(tensors []Tensor, opts ...Option) error {
 	if err := r.attach(tensors, optionsOf(r.defaults, opts)); err != nil {
 		return fmt.Errorf("attach tensors: %w", err)
@@ -84,23 +86,34 @@ func (r *Receiver) attach(tensors []Tensor, o options) error {
 		return errNoTensors
 	}
 	var live *holding
-	if theirs {
-		live, err = hold(r.endpoint, tensors)
-	} else {
+	if !theirs {
 		live, err = r.makeRoom(tensors, o)
+	} else if err = cmp.Or(checkApart(tensors), r.checkForeign(tensors)); err == nil {
+		live, err = hold(r.endpoint, tensors)
 	}
 	if err != nil {
 		return err
 	}
 	err = errReceiverClosed
-	r.vacate(errors.New("other tensors were attached"), (*holding).close, func() {
-		r.live, r.attached, r.inUse, err = live, true, theirs, nil
-		r.tenure, r.endTenure = context.WithCancelCause(context.Background())
-	})
+	r.vacate(errors.New("other tensors were attached"), (*holding).close, func() { r.live, r.inUse, err = live, theirs, nil })
 	if err != nil {
 		live.close()
 	}
 	return err
+}
+
+// checkForeign refuses tensors in the memory that attaching them would free.
+func (r *Receiver) checkForeign(tensors []Tensor) error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.live == nil || !r.live.banks[0].owned {
+		return nil
+	}
+	own := extentOf(r.live.banks[0].Memory)
+	if i := slices.IndexFunc(tensors, func(t Tensor) bool { return own.overlaps(extentOf(t.memory())) }); i >= 0 {
+		return fmt.Errorf("tensor %q is in memory that the receiver has allocated, and that Attach frees", tensors[i].Name)
+	}
+	return nil
 }
 
 func (r *Receiver) makeRoom(tensors []Tensor, o options) (*holding, error) {
@@ -113,6 +126,7 @@ func (r *Receiver) makeRoom(tensors []Tensor, o options) (*holding, error) {
 
 // Detach gives up the tensors and their version, as an engine does that sleeps while its GPU trains. It
 // ends the calls under way. When it returns, the receiver has no memory registered, pinned or allocated.
+// Until Attach, it refuses every version, but still takes its part in the groups of [Among] and [Over].
 func (r *Receiver) Detach() { r.vacate(errDetached, (*holding).close, nil) }
 
 // Close is Detach for good. It may be called again.
@@ -122,8 +136,8 @@ func (r *Receiver) Close() error {
 	return nil
 }
 
-// vacate ends all use of the memory, for a reason, and releases it. Unless the
-// receiver is closed, it then calls next, if there is one, with the turn and mu.
+// vacate ends all use of the memory, for a reason, and releases it. Unless the receiver is closed, it then starts a new
+// tenure, so that later calls still take their part in groups, and calls next, if there is one, with the turn and mu.
 func (r *Receiver) vacate(reason error, release func(*holding), next func()) {
 	r.mu.Lock()
 	r.closed = r.closed || errors.Is(reason, errReceiverClosed)
@@ -144,12 +158,27 @@ func (r *Receiver) vacate(reason error, release func(*holding), next func()) {
 	if r.staged = nil; r.live != nil {
 		release(r.live)
 	}
-	if !r.closed {
-		r.live = nil
+	if r.closed {
+		return
 	}
-	if !r.closed && next != nil {
+	r.live, r.attached = nil, true
+	r.tenure, r.endTenure = context.WithCancelCause(context.Background())
+	if next != nil {
 		next()
 	}
+}
+
+// vacancy says why no version can land, if none can. A call's context may learn of a Close only a moment later.
+func (r *Receiver) vacancy() error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	switch {
+	case r.closed:
+		return errReceiverClosed
+	case r.attached && r.live == nil:
+		return errDetached
+	}
+	return nil
 }
 
 // invalidate gives up the version in use, so that the tensors may change. It needs the turn.
@@ -167,7 +196,7 @@ func (r *Receiver) invalidate() {
 func (r *Receiver) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if r.closed { // It may have been detached first.
+	if r.closed { // The tenure may have ended for another reason first.
 		ctx, cancel := context.WithCancelCause(ctx)
 		cancel(errReceiverClosed)
 		return ctx, func() {}

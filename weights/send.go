@@ -15,6 +15,9 @@ import (
 //
 // Receivers go on over links after an error too, so it need not end the version. Only Retire says that they are done.
 func (p *Publication) Send(ctx context.Context, group transport.Group) error {
+	if group == nil {
+		return fmt.Errorf("send weights version %d: there is no group", p.offer.Version)
+	}
 	if err := p.send(ctx, group); err != nil {
 		return fmt.Errorf("send weights version %d over %s: %w", p.offer.Version, group.Backend(), err)
 	}

@@ -15,6 +15,7 @@ import (
 // An attempt is a Stage that is under way, or that waits for its turn.
 type attempt struct {
 	offer Offer
+	era   int
 	options
 	// Whole bounds all of it. Wanted also ends when a newer version comes. The work in
 	// groups is not cut short for that, since it would end the group for every rank.
@@ -88,10 +89,14 @@ func explain(caller, derived context.Context, err error) error {
 func (r *Receiver) admit(a *attempt) (done func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if a.rewind {
+		r.era++
+	}
+	a.era = r.era
 	for other := range r.attempts {
 		switch {
 		case other.wanted.Err() != nil || other.offer.Version == a.offer.Version:
-		case other.offer.Version < a.offer.Version || a.rewind:
+		case other.offer.Version < a.offer.Version || other.era < a.era:
 			other.supersede(superseded(a.offer.Version))
 		default:
 			a.supersede(superseded(other.offer.Version))
@@ -110,11 +115,14 @@ func superseded(by uint64) error { return fmt.Errorf("%w by version %d", ErrSupe
 
 // stage needs the turn.
 func (r *Receiver) stage(a *attempt) (Result, error) {
-	if err := a.wanted.Err(); err != nil {
+	if err := cmp.Or(a.wanted.Err(), r.vacancy()); err != nil {
 		return Result{}, err
 	}
+	if a.offer.ID == "" {
+		return Result{}, errors.New("the offer is empty; take it from Publication.Offer")
+	}
 	for _, c := range []*content{r.staged, r.held} {
-		if c != nil && c.version > a.offer.Version && !a.rewind {
+		if c != nil && c.version > a.offer.Version && c.era >= a.era {
 			return Result{}, fmt.Errorf("%w; to go back, use Rewind", superseded(c.version))
 		}
 	}
@@ -168,7 +176,7 @@ func (r *Receiver) prepare(a *attempt, publishers *publishers) (*fetch, error) {
 	}
 	r.unstage()
 	return &fetch{
-		content: &content{m.Version, m.Origin, m.ChunkSize, plan, make([]uint64, len(plan.chunks)), into},
+		content: &content{m.Version, m.Origin, a.era, m.ChunkSize, plan, make([]uint64, len(plan.chunks)), into},
 		options: a.options, publishers: publishers, summer: r.summer, live: r.live, heldSums: r.heldSums,
 		landed: make([]bool, len(plan.chunks)), progress: make(chan struct{}),
 	}, nil
@@ -207,7 +215,11 @@ func (r *Receiver) fit(m *datapb.Manifest, o options) error {
 		return nil
 	}
 	r.unstage()
-	r.live.close()
+	r.mu.Lock()
+	old := r.live
+	r.live = nil
+	r.mu.Unlock()
+	old.close()
 	live, err := r.makeRoom(tensors, o)
 	r.mu.Lock()
 	defer r.mu.Unlock()

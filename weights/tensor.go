@@ -49,6 +49,9 @@ func (t Tensor) writeTo(w io.Writer) error {
 		_, err := w.Write(t.Data)
 		return err
 	}
+	if t.Device.Size < 0 {
+		return fmt.Errorf("its Device has %d bytes", t.Device.Size)
+	}
 	gpu, err := cuda.Open(t.Device.Ordinal)
 	buffer := make([]byte, min(t.Device.Size, scratchSize))
 	for at := int64(0); at < t.Device.Size && err == nil; at += scratchSize {
