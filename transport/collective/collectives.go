@@ -119,7 +119,7 @@ func (g *group) combine(ctx context.Context, t *datapb.GroupCall, mine, result f
 	if err != nil || t.Root != nil && int(*t.Root) != g.rank {
 		return err
 	}
-	kept := append(scratch[:0], share(data, int64(g.rank)%mine.shares)...)
+	kept := scratch[:copy(scratch, share(data, int64(g.rank)%mine.shares))]
 	result.finish(kept, 0, reduction, g.size)
 	return result.unpack(kept, 0)
 }

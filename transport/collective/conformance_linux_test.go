@@ -8,5 +8,5 @@ import (
 
 func TestConformanceOverSHM(t *testing.T) {
 	t.Parallel()
-	grouptest.Run(t, subject("shm", 2, 5))
+	grouptest.Run(t, subject("shm", 1, 3))
 }

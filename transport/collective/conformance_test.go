@@ -25,5 +25,5 @@ func subject(backend string, sizes ...int) grouptest.Subject {
 
 func TestConformanceOverTCP(t *testing.T) {
 	t.Parallel()
-	grouptest.Run(t, subject("tcp", 1, 3))
+	grouptest.Run(t, subject("tcp", 5, 2))
 }

@@ -34,7 +34,7 @@ func ExampleJoin() {
 
 			counts := []byte{1, byte(rank)}
 			err = group.AllReduce(ctx, transport.Sum, transport.Tensor{Memory: transport.Memory{Host: counts}, DType: transport.U8})
-			fmt.Println(counts, err)
+			fmt.Printf("%d %v\n", counts, err)
 		})
 	}
 	ranks.Wait()

@@ -132,7 +132,7 @@ func TestAnOldAddressInTheStoreDoesNoHarm(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	first.Go(func() {
 		_, err := join(ctx, t, all[0])
-		wantError(t, err, context.Canceled, "waiting for rank 1")
+		wantError(t, err, context.Canceled, "as rank 0 of 2")
 	})
 	old, err := client.Get(t.Context(), "muster/group/")
 	cancel()

@@ -10,14 +10,14 @@ import (
 )
 
 var failures = []scenario{
-	{name: "Abort", play: abort},
+	{name: "Abort", play: abort, spreads: true},
 	{name: "ContextEnds", play: contextEnds},
 	{name: "BadArguments", play: badArguments},
-	{name: "RankLeaves", play: rankLeaves},
+	{name: "RankLeaves", play: rankLeaves, spreads: true},
 	{name: "Disagreement", play: disagreement, applies: func(s Subject) bool { return s.ChecksAgreement }},
 	{name: "MismatchedMessages", play: mismatchedMessages, applies: func(s Subject) bool { return s.ChecksMessages }},
 	{name: "KilledWhileIdle", play: killedWhileIdle, fatal: true},
-	{name: "KilledInACall", play: func(r *rank) { lostInACall(r, syscall.SIGKILL) }, fatal: true},
+	{name: "KilledInACall", play: func(r *rank) { lostInACall(r, syscall.SIGKILL) }, fatal: true, spreads: true},
 	{name: "StoppedInACall", play: func(r *rank) { lostInACall(r, syscall.SIGSTOP) }, fatal: true, silence: briefSilence},
 }
 

@@ -30,7 +30,7 @@ type Subject struct {
 	Join func(ctx context.Context, config collective.Config, process int) (transport.Group, error)
 	// Backend is what the groups must report.
 	Backend string
-	// Sizes are the numbers of ranks to try. The last also meets the failures, and must be at least 2.
+	// Sizes are the numbers of ranks to try. The last meets every kind of failure, and must be at least 2.
 	Sizes []int
 
 	// GPU, if set, puts a process's tensors on the GPU of the ordinal that it returns.
@@ -54,6 +54,8 @@ type scenario struct {
 	play func(*rank)
 	// applies, if set, says whether the subject can play it.
 	applies func(Subject) bool
+	// spreads marks the failures that every size meets, since larger groups must pass them on.
+	spreads bool
 	// fatal scenarios end the process of one rank, the victim.
 	fatal bool
 	// silence, if set, is how long a rank may be silent.
@@ -68,10 +70,9 @@ func Run(t *testing.T, subject Subject) {
 		serve(t, subject)
 	}
 	for i, size := range subject.Sizes {
-		scenarios := results
-		if i == len(subject.Sizes)-1 {
-			scenarios = slices.Concat(results, failures)
-		}
+		scenarios := slices.Concat(results, slices.DeleteFunc(slices.Clone(failures), func(s scenario) bool {
+			return i < len(subject.Sizes)-1 && (!s.spreads || size == 1)
+		}))
 		team := &team{root: t, subject: subject, size: size}
 		t.Run(fmt.Sprintf("%dRanks", size), func(t *testing.T) {
 			defer team.disband()
