@@ -60,6 +60,8 @@ func configs(master string, size int) (all []collective.Config) {
 }
 
 func join(ctx context.Context, t *testing.T, config collective.Config) (transport.Group, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	g, err := collective.Join(ctx, config)
 	if err == nil {
 		t.Cleanup(func() { g.Close() })
@@ -141,14 +143,27 @@ func TestAnOldAddressInTheStoreDoesNoHarm(t *testing.T) {
 	wantWorking(t, joinAll(t, all))
 }
 
+// keepPort returns a port that the system gives to nobody else, but on which a server may listen.
+func keepPort(t *testing.T) string {
+	socket, err := syscall.Socket(syscall.AF_INET6, syscall.SOCK_STREAM, 0)
+	check(t, err)
+	t.Cleanup(func() { syscall.Close(socket) })
+	check(t, syscall.Bind(socket, &syscall.SockaddrInet6{})) // It never listens.
+	check(t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	address, err := syscall.Getsockname(socket)
+	check(t, err)
+	return fmt.Sprint(address.(*syscall.SockaddrInet6).Port)
+}
+
 func TestARankHostsTheStoreOnExactlyItsAddressAndAgainAfterAFailure(t *testing.T) {
 	t.Parallel()
 	for _, host := range []string{"127.0.0.1", "::1"} {
 		// While this listens on one loopback address, nothing can listen on them all with its port.
-		guard, err := net.Listen("tcp", "127.0.0.2:0")
+		port := keepPort(t)
+		guard, err := net.Listen("tcp", net.JoinHostPort("127.0.0.2", port))
 		check(t, err)
 		defer guard.Close()
-		all := configs(net.JoinHostPort(host, fmt.Sprint(guard.Addr().(*net.TCPAddr).Port)), 3)
+		all := configs(net.JoinHostPort(host, port), 3)
 		all[1].HostStore, all[1].Hosts, all[2].Address = true, []string{host}, host
 		groups := joinAll(t, all)
 
