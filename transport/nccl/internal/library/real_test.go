@@ -31,10 +31,12 @@ func load(t *testing.T) *loaded {
 	return lib.(*loaded)
 }
 
-func wantCode(t *testing.T, call string, err error, code int) *Error {
+func wantCode(t *testing.T, call string, err error, code int) (e Error) {
 	t.Helper()
-	e, failed := errors.AsType[*Error](err)
-	if code == 0 && err != nil || code != 0 && (!failed || e.Code != code) {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		e = *failure
+	}
+	if e.Code != code || code == 0 && err != nil {
 		t.Fatalf("%s gave %v; want the code %d", call, err, code)
 	}
 	return e
