@@ -105,24 +105,20 @@ func (g *group) adopt(err error) error {
 
 // fail ends the group on every rank, for a fault of this one. The host group has the last word on who was first.
 func (g *group) fail(cause error) error {
-	if g.host == nil {
-		return g.adopt(&transport.RankError{Rank: g.rank, Err: cause})
-	}
-	if g.life.Err() == nil {
+	var verdict error = &transport.RankError{Rank: g.rank, Err: cmp.Or(cause, transport.ErrAborted)}
+	if g.host != nil && g.life.Err() == nil {
 		g.host.Abort(cause)
+		verdict = cmp.Or(g.host.Err(), verdict)
 	}
-	return g.adopt(g.host.Err())
+	return g.adopt(verdict)
 }
 
 // giveUp is fail for a context that has ended, or a call of Abort.
 func (g *group) giveUp(cause error) error {
-	switch {
-	case g.host != nil:
-		return g.fail(cause)
-	case cause == nil:
-		return g.fail(transport.ErrAborted)
+	if g.host == nil && cause != nil {
+		cause = fmt.Errorf("%w: %w", transport.ErrAborted, cause) // As a host group would.
 	}
-	return g.fail(fmt.Errorf("%w: %w", transport.ErrAborted, cause))
+	return g.fail(cause)
 }
 
 // blame ends the group for an error of NCCL's or the driver's.

@@ -143,6 +143,31 @@ func TestACollectiveSucceedsOnlyIfEveryKernelDid(t *testing.T) {
 	})
 }
 
+// laggard is a host group whose abort travels more slowly than NCCL's.
+type laggard struct{ transport.Group }
+
+func (l laggard) Abort(cause error) {
+	time.AfterFunc(300*time.Millisecond, func() { l.Group.Abort(cause) })
+}
+
+func TestARankThatSeesANetworkErrorDoesNotBlameItself(t *testing.T) {
+	nccltest.Run(t, 2, func(t *testing.T, config collective.Config) {
+		t.Setenv("MUSTER_DOUBLE_REMOTE_ERRORS", "1")
+		host := joinHost(t, config)
+		if config.Rank == 1 {
+			host = laggard{host}
+		}
+		group, err := nccl.New(t.Context(), host, nccl.Options{Unchecked: true})
+		must(t, err)
+		defer group.Close()
+		if config.Rank == 1 {
+			group.Abort(errors.New("it quit"))
+		}
+		blamed(t, group.Barrier(t.Context()), 1, nil, "it quit")
+		<-host.Done()
+	})
+}
+
 func TestBadTensorsNeverReachNCCL(t *testing.T) {
 	own, other := *onGPU(t, make([]byte, 16)...).Device, cudatest.Alloc(t, cudatest.Open(t, 1), 16)
 	at := func(m transport.DeviceMemory, offset, size int64, dtype transport.DType) transport.Tensor {
