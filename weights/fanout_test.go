@@ -121,6 +121,15 @@ func TestARelayWithWrongBytesIsPassedOver(t *testing.T) {
 	}
 }
 
+func TestAReceiverThatStagesAnOfferAgainStillRelaysIt(t *testing.T) {
+	offer, ranks := offerOf(t, one), fleet(t, overTCP, "a", "b")
+	ranks[0].load(offer)
+	ranks[0].load(offer)
+	if result := ranks[1].load(offer); senders(result) != "a" || result.Notes != nil {
+		t.Errorf("b got %#v", result)
+	}
+}
+
 func TestAReceiverThatCannotBeDialledRelaysNothing(t *testing.T) {
 	offer := must(overTCP.rank(t, "trainer", fsdp(0, 1)).publish(reference{version: 1})).Offer()
 	deaf := overTCP

@@ -26,8 +26,14 @@ func TestPlanningVisitsOnlyTheChunksThatAreWanted(t *testing.T) {
 		wanted = append(wanted, parts...)
 	}
 	allocations := testing.AllocsPerRun(1, func() {
-		if p, err := newPlan(manifest, wanted); err != nil || len(p.chunks) != experts*chunksEach {
+		p, err := newPlan(manifest, wanted)
+		if err != nil || len(p.chunks) != experts*chunksEach {
 			t.Fatal("the plan lacks chunks, or:", err)
+		}
+		for i, c := range p.chunks {
+			if c.index != i || !c.whole {
+				t.Fatalf("chunk %d is planned as %+v", i, c)
+			}
 		}
 	})
 	if each := allocations / (experts * chunksEach); each > 16 {
