@@ -43,7 +43,11 @@ type Gossip struct {
 
 // Start runs a member that is alone until it joins others, or they join it.
 func Start(ctx context.Context, config Config) (*Gossip, error) {
-	g := &Gossip{transport: newTransport(config), table: newTable()}
+	seal, err := newSeal(config.Dialer.Keys.Gossip())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), config.Streams.Close(), config.Packets.Close())
+	}
+	g := &Gossip{transport: newTransport(config, seal), table: newTable()}
 	if err := g.start(ctx, config); err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), g.transport.Shutdown())
 	}

@@ -19,6 +19,7 @@ type transport struct {
 	listener   net.Listener
 	socket     net.PacketConn
 	dialer     mux.Dialer
+	seal       seal
 	advertised netip.AddrPort
 	// prepared holds connections that Join has dialled, by address, for DialTimeout to hand over.
 	prepared sync.Map
@@ -30,9 +31,9 @@ type transport struct {
 	running sync.WaitGroup
 }
 
-func newTransport(config Config) *transport {
+func newTransport(config Config, seal seal) *transport {
 	t := &transport{
-		listener: config.Streams, socket: config.Packets, dialer: config.Dialer,
+		listener: config.Streams, socket: config.Packets, dialer: config.Dialer, seal: seal,
 		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),
 	}
 	t.ctx, t.stop = context.WithCancel(context.Background())
@@ -95,7 +96,7 @@ func (t *transport) readPackets() {
 		n, from, err := t.socket.ReadFrom(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil || n == 0 {
+		} else if err != nil || !t.seal.holds(buffer[:n]) {
 			continue
 		}
 		select {
