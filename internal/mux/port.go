@@ -23,16 +23,13 @@ const (
 	Link   = "muster/link"
 )
 
-const (
-	handshakeTimeout = 5 * time.Second
-	// maxHandshakes bounds what strangers can make a port hold.
-	maxHandshakes = 1024
-)
+const handshakeTimeout = 5 * time.Second
 
 // Port accepts connections and sorts them by protocol.
 type Port struct {
 	socket    net.Listener
 	tls       *tls.Config
+	lobby     *lobby
 	log       *zap.Logger
 	listeners map[string]*listener
 	stop      context.CancelFunc
@@ -42,7 +39,11 @@ type Port struct {
 // Serve takes over socket, and admits the given protocols on it.
 func Serve(socket net.Listener, keys *auth.Keys, log *zap.Logger, protocols ...string) *Port {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Port{socket: socket, tls: keys.ServerTLS(protocols...), log: log, listeners: map[string]*listener{}, stop: stop}
+	p := &Port{socket: socket, tls: keys.ServerTLS(protocols...), lobby: newLobby(), log: log, listeners: map[string]*listener{}, stop: stop}
+	p.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		p.lobby.spoke(hello.Conn.(*guest))
+		return nil, nil
+	}
 	for _, protocol := range protocols {
 		l := &listener{addr: socket.Addr(), conns: make(chan net.Conn)}
 		l.open, l.close = context.WithCancel(ctx)
@@ -63,7 +64,6 @@ func (p *Port) Close() {
 }
 
 func (p *Port) accept(ctx context.Context) {
-	slots := make(chan struct{}, maxHandshakes)
 	for {
 		conn, err := p.socket.Accept()
 		if err != nil {
@@ -74,10 +74,14 @@ func (p *Port) accept(ctx context.Context) {
 			time.Sleep(100 * time.Millisecond) // Usually out of descriptors.
 			continue
 		}
-		slots <- struct{}{}
+		g := p.lobby.seat(ctx, conn)
+		if g == nil {
+			conn.Close()
+			return
+		}
 		p.running.Go(func() {
-			defer func() { <-slots }()
-			p.admit(ctx, tls.Server(conn, p.tls))
+			defer p.lobby.leave(g)
+			p.admit(ctx, tls.Server(g, p.tls))
 		})
 	}
 }
