@@ -93,7 +93,15 @@ func listenEphemeral(host string) (net.Listener, error) {
 }
 
 func listen(host string, port int) (net.Listener, error) {
-	return net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	return ListenAt(net.JoinHostPort(host, strconv.Itoa(port)))
+}
+
+// ListenAt listens on a host:port. Unlike net.Listen, it does not take 0.0.0.0 for every IPv6 address too.
+func ListenAt(hostPort string) (net.Listener, error) {
+	if host, _, _ := net.SplitHostPort(hostPort); net.ParseIP(host).To4() != nil {
+		return net.Listen("tcp4", hostPort)
+	}
+	return net.Listen("tcp", hostPort)
 }
 
 // choose returns the first port that can be claimed and that bind accepts.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport"
 )
 
@@ -31,7 +32,7 @@ func (e *endpoint) address() transport.Address {
 // openPort gives a new endpoint its listener, if it is to have one.
 func (e *endpoint) openPort(config *transport.Config) (err error) {
 	if config.Listen != "" {
-		if config.Listener, err = net.Listen("tcp", config.Listen); err != nil {
+		if config.Listener, err = ports.ListenAt(config.Listen); err != nil {
 			return err
 		}
 	}
@@ -64,7 +65,7 @@ func (e *endpoint) Listen(hostPort string) error {
 	case hostPort == "" || open != nil && listensAt(open, hostPort):
 		return nil
 	}
-	listener, err := net.Listen("tcp", hostPort)
+	listener, err := ports.ListenAt(hostPort)
 	if err != nil {
 		return err
 	}
