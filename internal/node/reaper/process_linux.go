@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -80,10 +82,12 @@ func (p *Process) startReaper(c Command) error {
 		return err
 	}
 	p.orders, p.reports = gob.NewEncoder(p.pipes.orders), gob.NewDecoder(p.pipes.reports)
+	// The node's variables may hold the token, which a worker would find in its parent's environment.
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "MUSTER_TOKEN=") })
 	p.reaper = &exec.Cmd{
 		Path:        "/proc/self/exe", // Still this program after an upgrade has replaced its file.
 		Args:        []string{reaperName},
-		Env:         append(os.Environ(), reaperVariable+"=1", "GOMAXPROCS=1"),
+		Env:         append(inherited, reaperVariable+"=1", "GOMAXPROCS=1"),
 		Stdout:      theirs.stdout,
 		Stderr:      theirs.stderr,
 		ExtraFiles:  []*os.File{theirs.orders, theirs.reports, c.Hold},
