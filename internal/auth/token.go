@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -43,7 +44,7 @@ func FindToken(file string) (string, error) {
 }
 
 func readToken(file string) (string, error) {
-	data, err := os.ReadFile(file)
+	data, err := readShort(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%w in %s: start a head on this machine, copy that file from the head's machine, or set MUSTER_TOKEN",
 			ErrNoToken, file)
@@ -51,6 +52,21 @@ func readToken(file string) (string, error) {
 		return "", fmt.Errorf("read the cluster token: %w", err)
 	}
 	return checkToken(string(data), file)
+}
+
+// readShort spends little on a file that was named by mistake.
+func readShort(file string) ([]byte, error) {
+	const limit = 4 << 10
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of 4 KiB for a token; is it the right file?", file)
+	}
+	return data, err
 }
 
 // MakeToken writes a new token to file, for its owner's eyes alone. If another

@@ -65,6 +65,9 @@ func Encode(value any) (*pb.Value, error) {
 	if value != nil {
 		encoded.Type = Name(reflect.TypeOf(value))
 	}
+	if size := leastSize(value); size > link.MaxMessage {
+		return nil, tooLarge(encoded.Type, size)
+	}
 	var err error
 	if newMessage(reflect.TypeOf(value)) != nil {
 		encoded.Encoding = pb.Value_PROTOBUF
@@ -79,9 +82,13 @@ func Encode(value any) (*pb.Value, error) {
 		return nil, fmt.Errorf("cannot encode a %s: only exported fields are sent, and it has none", encoded.Type)
 	}
 	if len(encoded.Data) > link.MaxMessage {
-		return nil, fmt.Errorf("a %s of %d bytes is %w; move bulk data through endpoints", encoded.Type, len(encoded.Data), ErrTooLarge)
+		return nil, tooLarge(encoded.Type, len(encoded.Data))
 	}
 	return encoded, nil
+}
+
+func tooLarge(name string, size int) error {
+	return fmt.Errorf("a %s of at least %d bytes is %w; move bulk data through endpoints", name, size, ErrTooLarge)
 }
 
 // hidesAll reports a struct that has fields, but none that is exported.
