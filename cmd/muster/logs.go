@@ -24,8 +24,9 @@ func (a *app) printLogs(ctx context.Context, source logged, follow bool) error {
 	return copyLines(lines(ctx), out, out)
 }
 
+// writeOut passes a worker's output on as it is, with its colours and progress bars.
 func (a *app) writeOut(text string) error {
-	_, err := io.WriteString(a.out(), text)
+	_, err := io.WriteString(a.root.OutOrStdout(), text)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/internal/printable"
 )
 
 const help = `Reserve GPUs and CPUs on a Muster cluster, and run jobs on them.
@@ -74,10 +75,11 @@ func (a *app) withJSON(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func (a *app) out() io.Writer { return a.root.OutOrStdout() }
+// out is for all but the workers' own lines. Reasons and causes come from other people's programs.
+func (a *app) out() io.Writer { return printable.Writer(a.root.OutOrStdout()) }
 
 // notice tells the user something that is not the command's output.
-func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", text)) }
+func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", printable.Text(text))) }
 
 func (a *app) writeErr(text string) error {
 	a.stderr.Lock()

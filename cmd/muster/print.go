@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/muster/muster/internal/printable"
 )
 
 // print writes value as JSON if that was asked for, and else the table that draw makes.
@@ -31,7 +33,7 @@ type table struct{ *tabwriter.Writer }
 func (t *table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = strings.Join(strings.Fields(fmt.Sprint(cell)), " "); i < len(cells)-1 {
+		if texts[i] = printable.Text(strings.Join(strings.Fields(fmt.Sprint(cell)), " ")); i < len(cells)-1 {
 			texts[i] = cmp.Or(texts[i], "-")
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zapgrpc"
 	"google.golang.org/grpc/grpclog"
+
+	"github.com/muster/muster/internal/printable"
 )
 
 // New returns a logger that writes to standard error, as "text" or "json", and
@@ -35,7 +37,7 @@ func New(level, format string) (*zap.Logger, error) {
 	default:
 		return nil, fmt.Errorf("--log-format is %q: use text or json", format)
 	}
-	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), threshold)
+	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(printable.Writer(os.Stderr))), threshold)
 	logger := zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 100, 100))
 	// gRPC warns of every failed dial, which its callers here report better.
 	grpclog.SetLoggerV2(zapgrpc.NewLogger(AtLeast(logger.Named("grpc"), zap.ErrorLevel)))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/printable"
 	"github.com/muster/muster/placement"
 )
 
@@ -66,11 +67,12 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
+	stderr := printable.Writer(root.ErrOrStderr()) // An error may quote a worker, or a file.
 	if !parsed {
-		fmt.Fprintf(root.ErrOrStderr(), "%s: %s; see `%s --help`\n", root.Name(), strings.TrimSpace(err.Error()), command.CommandPath())
+		fmt.Fprintf(stderr, "%s: %s; see `%s --help`\n", root.Name(), strings.TrimSpace(err.Error()), command.CommandPath())
 		return BadInput
 	}
-	fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), err)
+	fmt.Fprintf(stderr, "%s: %v\n", root.Name(), err)
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	} else if errors.Is(err, placement.ErrInvalid) {
