@@ -37,7 +37,7 @@ type communicator struct {
 	absent error        // Why there is no handle.
 
 	last chan func(library.Comm) error // The call that ends it.
-	gone chan struct{}                 // Closed when that has returned.
+	gone chan struct{}                 // Closed when that has returned, and the kernels have stopped.
 }
 
 // prepare does all that can fail before the ranks meet. The caller must start or discard the communicator.
@@ -81,6 +81,8 @@ func (c *communicator) start(id library.ID, rank, size int) {
 		c.set(0, transport.ErrClosed)
 		if handle != 0 {
 			_ = last(handle) // Nothing else could free it.
+			// Of several ranks in one process, only the last waits for the kernels. A broken GPU runs none.
+			_ = c.stream.Wait(context.Background())
 		}
 	}()
 }

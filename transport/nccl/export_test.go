@@ -1,6 +1,18 @@
 package nccl
 
-import "github.com/muster/muster/transport"
+import (
+	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/nccl/internal/library"
+)
+
+// Wrap has this process's later groups use a wrapper of the default library.
+func Wrap(wrap func(library.Library) library.Library) error {
+	lib, err := Options{}.load()
+	for path := range libraries.loaded {
+		libraries.loaded[path] = wrap(lib)
+	}
+	return err
+}
 
 // A Stage is how far a group's call has got within NCCL.
 type Stage int
