@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl/internal/library"
@@ -36,13 +38,31 @@ type Foreign struct {
 // Barrier matches torch's. Send and Receive match batch_isend_irecv; a lone send or recv of
 // torch's may use another communicator.
 func JoinTorch(ctx context.Context, client *store.Client, foreign Foreign, options Options) (transport.Group, error) {
+	const action = "join torch's NCCL group as rank %d of %d: %w"
+	if err := checkOneID(foreign.Size); err != nil {
+		return nil, fmt.Errorf(action, foreign.Rank, foreign.Size, err)
+	}
 	// Each part is a PrefixStore, but for the last, which counts the group's communicators.
 	key := cmp.Or(foreign.Group, "default_pg") + "/" + cmp.Or(foreign.Group, "0") + "//cuda//0"
 	g, err := join(ctx, client, foreign, options, idFormat{key, func(id library.ID) []byte { return id[:] }, rawID})
 	if err != nil {
-		return nil, fmt.Errorf("join torch's NCCL group as rank %d of %d: %w", foreign.Rank, foreign.Size, err)
+		return nil, fmt.Errorf(action, foreign.Rank, foreign.Size, err)
 	}
 	return g, nil
+}
+
+// checkOneID refuses a group that torch would make from several ids, under other keys. All ranks would wait for ever.
+func checkOneID(size int) error {
+	const variable = "TORCH_NCCL_RANKS_PER_ROOT"
+	most, err := strconv.Atoi(os.Getenv(variable))
+	if err != nil {
+		most = 128
+	}
+	if size <= most {
+		return nil
+	}
+	return fmt.Errorf("torch makes a group of more than %d ranks from several ids; form smaller groups, or set %s=%d here and for torch: %w",
+		most, variable, size, errors.ErrUnsupported)
 }
 
 // JoinVLLM joins a PyNcclCommunicator that vLLM makes on a StatelessProcessGroup, as any rank. It

@@ -25,6 +25,20 @@ func TestWithoutALibraryTheHostGroupGoesOn(t *testing.T) {
 	})
 }
 
+// Such a group would wait for ever, since torch would look for its ids under other keys.
+func TestATorchGroupWithSeveralIDsIsRefused(t *testing.T) {
+	client := dial(t, listen(t))
+	join := func(size int) error {
+		_, err := nccl.JoinTorch(t.Context(), client, nccl.Foreign{Size: size}, nccl.Options{Library: "/missing/libnccl.so.2"})
+		return err
+	}
+	t.Setenv("TORCH_NCCL_RANKS_PER_ROOT", "")
+	refused(t, join(128), nil, "load NCCL")
+	refused(t, join(129), errors.ErrUnsupported, "more than 128 ranks", "TORCH_NCCL_RANKS_PER_ROOT=129")
+	t.Setenv("TORCH_NCCL_RANKS_PER_ROOT", "129")
+	refused(t, join(129), nil, "load NCCL")
+}
+
 func TestBadOptions(t *testing.T) {
 	for text, env := range map[string]map[string]string{
 		"not one of NCCL's variables": {"LD_PRELOAD": "x"},
