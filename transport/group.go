@@ -51,7 +51,8 @@ type Group interface {
 	// Receive fills tensors from a rank's next Send, which has as many, of the same types and sizes.
 	Receive(ctx context.Context, from int, tensors ...Tensor) error
 	// Exchange makes several sends and receives at once, so that ranks in a ring do not wait for each other.
-	// Each [Message] matches a Send, a Receive or a Message of its rank, in order.
+	// Each [Message] matches a Send, a Receive or a Message of its rank, in order. On nccl,
+	// no rank may wait for one of the messages before it begins another.
 	Exchange(ctx context.Context, sends, receives []Message) error
 
 	// Abort ends the group on every rank with [ErrAborted], and the cause's text. It

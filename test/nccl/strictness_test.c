@@ -147,6 +147,24 @@ static void kernels_keep_stream_order(void) {
 	EXPECT(result == 6);
 }
 
+static void exchange(struct rank *r, int sends, int receives) {
+	int peer = r == a;
+	char *memory = on(r)->memory;
+	OK(ncclGroupStart());
+	for (int i = 0; i < sends; i++) OK(ncclSend(memory, 1, ncclUint8, peer, r->comm, r->stream));
+	for (int i = 0; i < receives; i++) OK(ncclRecv(memory + 1 + i, 1, ncclUint8, peer, r->comm, r->stream));
+	EXPECT(ncclGroupEnd() == ncclInProgress);
+}
+
+static void messages_of_a_group_take_turns(void) {
+	connect_both();
+	exchange(a, 1, 1), exchange(b, 1, 1);
+	OK(outcome(a) || outcome(b));
+	exchange(a, 2, 1), exchange(b, 0, 2); // The second send waits for the receive.
+	EXPECT(hangs(b));
+	abort_and_drain(a), abort_and_drain(b);
+}
+
 static void *end_group(void *result) { return *(ncclResult_t *)result = ncclGroupEnd(), NULL; }
 
 static void groups_belong_to_threads(void) {
@@ -235,6 +253,7 @@ int main(void) {
 	RUN(communicator_is_not_ready_until_polled, 0);
 	RUN(first_launch_waits_for_peers, 0);
 	RUN(kernels_keep_stream_order, 0);
+	RUN(messages_of_a_group_take_turns, 0);
 	RUN(groups_belong_to_threads, 0);
 	RUN(failed_init_spoils_its_thread, SIGABRT);
 	RUN(device_and_pointers_are_checked, 0);

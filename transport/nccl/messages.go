@@ -33,7 +33,7 @@ func (g *group) Exchange(ctx context.Context, sends, receives []transport.Messag
 		}
 		onHost := func() error { return g.exchangeOnHost(out, in, receives) }
 		if len(sends)+len(receives) > 1 {
-			// A peer may get to one of these messages only when another is complete, so none may wait for the rest.
+			// Peers get to these messages at different times, so none may wait on the host for the rest.
 			return g.onDevice(p.calls, onHost)
 		}
 		if err := onHost(); err != nil {

@@ -51,15 +51,38 @@ static ncclResult_t collective(ncclComm_t comm, const struct call *c) {
 	return result;
 }
 
+// next_message returns a batch's first call of a function with a peer, from *at on, and moves *at past it.
+static const struct call *next_message(const struct batch *b, size_t *at, enum function function, int peer) {
+	while (*at < b->count) {
+		const struct call *c = &b->calls[(*at)++];
+		if (c->function == function && c->rank == peer) return c;
+	}
+	return NULL;
+}
+
+// The real library makes passes over its rounds. Each round has one send to the rank so far ahead, and one receive from the
+// rank so far behind. Only those two are sure to move at the same time: a round may wait for every one before it.
 static ncclResult_t messages(const struct batch *b) {
-	struct transfer *transfers = calloc(b->count, sizeof *transfers);
-	struct header (*headers)[2] = calloc(b->count, sizeof *headers);
-	size_t count = 0;
-	for (const struct call *c = b->calls; c < b->calls + b->count; c++)
-		if (c->function >= SEND) transfers[count++] = transfer_for(b->comm, c, c->rank, headers[c - b->calls], bytes_of(c->from), bytes_of(c->to));
-	ncclResult_t result = move(b->comm, transfers, count);
-	free(transfers), free(headers);
-	return result;
+	ncclComm_t comm = b->comm;
+	size_t sent[comm->size], received[comm->size];
+	memset(sent, 0, sizeof sent), memset(received, 0, sizeof received);
+	for (bool more = true; more;) {
+		more = false;
+		for (int round = 1; round < comm->size; round++) {
+			const struct call *calls[] = {
+				next_message(b, &sent[round], SEND, (comm->rank + round) % comm->size),
+				next_message(b, &received[round], RECEIVE, (comm->rank + comm->size - round) % comm->size),
+			};
+			struct transfer transfers[2];
+			struct header headers[2][2];
+			size_t count = 0;
+			for (int i = 0; i < 2; i++)
+				if (calls[i]) transfers[count++] = transfer_for(comm, calls[i], calls[i]->rank, headers[i], bytes_of(calls[i]->from), bytes_of(calls[i]->to));
+			TRY(move(comm, transfers, count));
+			more |= count > 0;
+		}
+	}
+	return ncclSuccess;
 }
 
 static ncclResult_t work(const struct batch *b) {
