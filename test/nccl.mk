@@ -9,7 +9,7 @@ NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
 
 # Tests with the tag double make sense only here, and stay out of gpu-check.
 test-nccl: test-nccl-double $(DOUBLES)/libnvidia-ml.so.1
-	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION)
+	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION) $(NCCL_CC)
 	suites=$$(test/gpu/suites gpu,nccl,double=gpu) && [ -n "$$suites" ] && \
 	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS),gpu,nccl,double -vet=off -race -count=1 \
 		-run "^($$(echo "$$suites" | cut -d' ' -f3- | xargs | tr ' ' '|'))\$$" $$(echo "$$suites" | cut -d' ' -f2 | sed 's|^|./|')
