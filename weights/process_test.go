@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/nccl/nccltest"
 	"github.com/muster/muster/transport/store"
 	"github.com/muster/muster/weights"
 )

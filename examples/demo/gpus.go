@@ -47,7 +47,7 @@ func (a allotment) give(index int) (flags, env []string) {
 	case a.gpus == nil:
 		return []string{"--simulate-gpus", "2"}, nil
 	case a.shared: // NCCL takes several ranks on one GPU only if each seems to be on a machine of its own.
-		return nil, []string{"CUDA_VISIBLE_DEVICES=" + a.gpus[0], "NCCL_HOSTID=demo-" + nodeNames[index], "NCCL_IB_DISABLE=1"}
+		return nil, []string{"CUDA_VISIBLE_DEVICES=" + a.gpus[0], "NCCL_HOSTID=demo-" + nodeNames[index], "NCCL_NET=Socket"}
 	}
 	share := a.gpus[index*len(a.gpus)/len(nodeNames) : (index+1)*len(a.gpus)/len(nodeNames)]
 	return nil, []string{"CUDA_VISIBLE_DEVICES=" + strings.Join(share, ",")}

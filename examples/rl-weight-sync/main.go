@@ -2,7 +2,7 @@
 // 3 FSDP ranks feeds a rollout instance of TP 2, which serves all the while. Midway a replica joins, and
 // loads from the running instance. It fails if any rank ever serves a byte that is not its version's.
 //
-// It needs 2 CPUs, and no GPU.
+// It needs a cluster with 2 free CPUs, and no GPU: go run ./examples/rl-weight-sync
 package main
 
 import (

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport/internal/grouptest"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 func TestConformanceUnchecked(t *testing.T) {

@@ -6,12 +6,12 @@ import (
 	"context"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/internal/grouptest"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 func subject(options nccl.Options, sizes ...int) grouptest.Subject {

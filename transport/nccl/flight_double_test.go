@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
 	"github.com/muster/muster/transport/nccl/internal/library"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 // hasty is NCCL in a process with several ranks of a communicator, where only the last one's abort

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 	"github.com/muster/muster/transport/store"
 )
 

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 // pair returns both ranks of a torch group, on GPUs 0 and 1 of this process. Nothing checks their calls.

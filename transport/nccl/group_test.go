@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 // onGPU returns a tensor of bytes on GPU 0.

@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/nccl/nccltest"
 	"github.com/muster/muster/transport/store"
 )
 

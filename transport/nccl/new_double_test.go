@@ -8,10 +8,10 @@ import (
 	"os"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 func TestEveryRankLearnsOfOneThatIsUnfit(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 // turnedDown wants New to fail before NCCL starts, and the host group to go on.

@@ -22,7 +22,8 @@ import (
 )
 
 func main() {
-	limit := flag.Duration("limit", 290*time.Second, "time for all checks; one may take half of it")
+	// A real GPU starts NCCL dozens of times. The default leaves time to unpack and report within 10 minutes.
+	limit := flag.Duration("limit", 9*time.Minute, "time for all checks; one may take half of it")
 	m := &machine{report: newReport(os.Stdout), ncclTests: regexp.MustCompile("")}
 	flag.StringVar(&m.interpreter, "python", "python3", "the Python in which to look for torch and NCCL")
 	flag.TextVar(m.ncclTests, "nccl-tests", m.ncclTests, "run only those tests of the nccl suites that match this `regexp`")

@@ -10,8 +10,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster/muster/internal/nccltest"
 	"github.com/muster/muster/transport/nccl"
-	"github.com/muster/muster/transport/nccl/nccltest"
 )
 
 //go:embed torch_rank.py
@@ -44,7 +44,8 @@ func (m *machine) findNCCL(ctx context.Context) {
 	nccltest.Setenv()
 	m.python = m.describePython(ctx)
 	paths := []string{cmp.Or(m.python.Library, "libnccl.so.2"), m.python.Wheel}
-	if named := os.Getenv(nccl.LibraryVariable); named != "" {
+	named := os.Getenv(nccl.LibraryVariable)
+	if named != "" {
 		paths = []string{named}
 	}
 	for _, path := range paths {
@@ -59,4 +60,7 @@ func (m *machine) findNCCL(ctx context.Context) {
 		}
 	}
 	m.fact("NCCL", "none: %v", m.noNCCL)
+	if named != "" {
+		m.add(failed, "$"+nccl.LibraryVariable, "it names no NCCL that loads")
+	}
 }

@@ -18,7 +18,8 @@ func Env(rank int) []string {
 	return append([]string{fmt.Sprint("NCCL_HOSTID=nccltest-", rank)}, loopback...)
 }
 
-var loopback = []string{"NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1"}
+// A network plugin, as clouds and NVIDIA's images have, need not heed NCCL_IB_DISABLE.
+var loopback = []string{"NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1", "NCCL_NET=Socket"}
 
 // Setenv keeps this process's NCCL on loopback. Call it in TestMain, since NCCL reads its variables once.
 func Setenv() {
