@@ -14,7 +14,7 @@ import (
 )
 
 // written returns what a new logger at info level, and gRPC through it, write to standard error.
-func written(t *testing.T, format string) string {
+func written(t *testing.T, format, message string) string {
 	t.Helper()
 	file, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
 	if err != nil {
@@ -30,7 +30,7 @@ func written(t *testing.T, format string) string {
 	}
 	logger.Debug("hidden")
 	grpclog.Warning("hidden")
-	grpclog.Error("shown")
+	grpclog.Error(message)
 	data, err := os.ReadFile(file.Name())
 	if err != nil {
 		t.Fatal(err)
@@ -39,12 +39,20 @@ func written(t *testing.T, format string) string {
 }
 
 func TestNewWritesBothFormats(t *testing.T) {
-	if text := written(t, "text"); strings.Count(text, "\n") != 1 || !strings.HasSuffix(text, "ERROR\tgrpc\tshown\n") {
+	if text := written(t, "text", "shown"); strings.Count(text, "\n") != 1 || !strings.HasSuffix(text, "ERROR\tgrpc\tshown\n") {
 		t.Errorf("text: %q", text)
 	}
 	var line struct{ Level, Logger, Msg string }
-	if text := written(t, "json"); json.Unmarshal([]byte(text), &line) != nil || line.Level != "error" || line.Logger != "grpc" || line.Msg != "shown" {
+	if text := written(t, "json", "shown"); json.Unmarshal([]byte(text), &line) != nil || line.Level != "error" || line.Logger != "grpc" || line.Msg != "shown" {
 		t.Errorf("json: %q", text)
+	}
+}
+
+func TestControlCharactersAreWrittenOut(t *testing.T) {
+	for _, format := range []string{"text", "json"} {
+		if text := written(t, format, "a\x1b[2J\u009b"); !strings.Contains(text, `a\u001b[2J\u009b`) {
+			t.Errorf("%s: %q", format, text)
+		}
 	}
 }
 

@@ -76,7 +76,7 @@ func TestEachLimitIsRefusedByNameUnderACap(t *testing.T) {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	write("ship/hole", "", 3<<30)
-	write("hole", "", 64<<30)
+	write("hole", "", 3<<30)
 	const create, submit = "group create -f", "job submit -f"
 	for i, c := range []struct{ command, file, says string }{
 		{create, "bundles: [" + strings.Repeat("{CPU: 1},", 65536) + "{CPU: 1}]", "65,536"},
