@@ -22,7 +22,7 @@ func ParseAddress(text, defaultPort string) (string, error) {
 			host = text[1 : len(text)-1]
 		}
 	}
-	if _, err := netip.ParseAddr(host); err != nil && !isHostName(host) {
+	if _, err := netip.ParseAddr(host); err != nil && !isHostName(host) || strings.ContainsAny(host, "[]") { // A zone may hold anything.
 		return "", fmt.Errorf("%q is not an address: write HOST:PORT, such as 10.0.0.1:7400, [fd00::1]:7400 or head-1:7400", text)
 	}
 	number, err := strconv.ParseUint(port, 10, 16)

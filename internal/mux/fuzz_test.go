@@ -50,7 +50,7 @@ func FuzzStranger(f *testing.F) {
 }
 
 func FuzzParseAddresses(f *testing.F) {
-	for _, text := range []string{"10.0.0.1:7400", "head-1, head-2:1", "[fd00::1]:7400,::1", "[fe80::1%eth0]", ":1", "a:65536"} {
+	for _, text := range []string{"10.0.0.1:7400", "head-1, head-2:1", "[fd00::1]:7400,::1", "[fe80::1%eth0]", ":1", "a:65536", "::%]"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
