@@ -112,7 +112,7 @@ func (g *group) combine(ctx context.Context, t *datapb.GroupCall, mine, result f
 	}
 	data, err := g.meet(ctx, t, load{data: scratch[:mine.shares*mine.size], only: t.Root, merge: func(data, child []byte) []byte {
 		for i := range mine.shares {
-			mine.fold(share(data, i), share(child, i), reduction)
+			mine.fold(share(data, i), share(child, i), 0, reduction)
 		}
 		return data
 	}})

@@ -137,9 +137,9 @@ func (f flat) foldInto(chunk []byte, offset int64, reduction transport.Reduction
 	return nil
 }
 
-// fold combines one packed copy of all the tensors into another.
-func (f flat) fold(into, from []byte, reduction transport.Reduction) {
-	for r := range f.runs(0, int(f.size)) {
+// fold combines one rank's chunk into another's.
+func (f flat) fold(into, from []byte, offset int64, reduction transport.Reduction) {
+	for r := range f.runs(offset, len(into)) {
 		reduce.Fold(reduction, r.DType, into[r.at:r.to], from[r.at:r.to])
 	}
 }

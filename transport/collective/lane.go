@@ -45,7 +45,7 @@ func (l *lane) home(h hop) []byte {
 		return nil
 	case !h.receive && h.result == nil:
 		return h.mine.contiguous(h.offset, h.size)
-	case h.mine == nil:
+	case h.mine == nil || h.mine == h.result:
 		return h.result.contiguous(h.offset, h.size)
 	}
 	return nil
@@ -67,14 +67,12 @@ func (l *lane) do(ctx context.Context, h hop) (err error) {
 	}
 	turn := l.offered % slotsPerLane
 	chunk := l.staging.slot(l.index, turn, h.size)
-	if home := l.home(h); home != nil {
-		l.recall(turn)
-		if l.lent[turn], err = l.endpoint.Register(transport.Memory{Host: home}); err != nil {
-			return err
-		}
-		chunk, h.mine, h.result = place{bytes: home, region: l.lent[turn]}, nil, nil
+	if home := l.home(h); home == nil {
+		err = l.fill(ctx, h, chunk)
+	} else {
+		chunk, err = l.fillHome(ctx, h, home, chunk, turn)
 	}
-	if err := l.fill(ctx, h, chunk); err != nil {
+	if err != nil {
 		return err
 	}
 	if h.mine != nil && h.result != nil {
@@ -86,7 +84,7 @@ func (l *lane) do(ctx context.Context, h hop) (err error) {
 			return err
 		}
 	}
-	if h.result == nil {
+	if h.result == nil || chunk.region != l.staging.region {
 		return nil
 	}
 	return h.result.unpack(chunk.bytes, h.offset)
@@ -105,6 +103,24 @@ func (l *lane) fill(ctx context.Context, h hop, chunk place) error {
 		return h.mine.foldInto(chunk.bytes, h.offset, l.reduction, l.staging.scratch(l.index))
 	}
 	return h.mine.pack(chunk.bytes, h.offset)
+}
+
+// fillHome is fill for a chunk that stays in its tensor.
+func (l *lane) fillHome(ctx context.Context, h hop, home []byte, slot place, turn int) (chunk place, err error) {
+	l.recall(turn)
+	if l.lent[turn], err = l.endpoint.Register(transport.Memory{Host: home}); err != nil {
+		return chunk, err
+	}
+	switch chunk = (place{bytes: home, region: l.lent[turn]}); {
+	case !h.receive:
+	case h.mine == nil:
+		err = l.take(ctx, chunk)
+	default:
+		if err = l.take(ctx, slot); err == nil {
+			h.mine.fold(home, slot.bytes, h.offset, l.reduction)
+		}
+	}
+	return chunk, err
 }
 
 // take reads the next chunk that is offered.

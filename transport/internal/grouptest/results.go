@@ -171,6 +171,7 @@ func everyReduction(r *rank) {
 			r.allReduce(specs, reduction)
 			r.reduce(specs, turn%r.Size(), reduction)
 		}
+		r.allReduce([]spec{{transport.F32, large / 4}}, reduction)
 		r.reduceScatter(specs, reduction, turn%2 == 0)
 		r.reduceScatter([]spec{{transport.F32, large/4/int64(r.Size()) + 1}}, reduction, turn%2 == 1)
 		r.free()
