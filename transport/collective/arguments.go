@@ -83,6 +83,36 @@ func checkApart(tensors []transport.Tensor) error {
 	return nil
 }
 
+// checkSentApart refuses an exchange that would overwrite what it has yet to send.
+func checkSentApart(sends, receives []transport.Message) error {
+	type use struct {
+		from, to      uintptr
+		rank, written int
+	}
+	var uses []use
+	for written, messages := range [][]transport.Message{sends, receives} {
+		for _, m := range messages {
+			for _, t := range m.Tensors {
+				if t.Size() > 0 {
+					uses = append(uses, use{start(t), start(t) + uintptr(t.Size()), m.Rank, written})
+				}
+			}
+		}
+	}
+	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(a.from, b.from) })
+	var furthest [2]use // Of those sent, and of those received.
+	for _, u := range uses {
+		if u.to > furthest[u.written].to {
+			furthest[u.written] = u
+		}
+		if furthest[1-u.written].to > u.from {
+			return fmt.Errorf("a tensor that it receives from rank %d overlaps one that it sends to rank %d; receive into other memory",
+				furthest[1].rank, furthest[0].rank)
+		}
+	}
+	return nil
+}
+
 // split checks partitions, and returns their two sides.
 func (g *group) split(partitions []transport.Partition) (wholes, parts []transport.Tensor, err error) {
 	for i, p := range partitions {

@@ -82,7 +82,7 @@ func (g *group) Reduce(ctx context.Context, root int, reduction transport.Reduct
 func (g *group) ReduceScatter(ctx context.Context, reduction transport.Reduction, tensors ...transport.Partition) error {
 	wholes, parts, refusal := g.split(tensors)
 	c := collective("reduce-scatter", slices.Concat(wholes, parts))
-	return g.run(ctx, c, cmp.Or(refusal, checkReduction(reduction, parts)), func(ctx context.Context) error {
+	return g.run(ctx, c, cmp.Or(refusal, checkReduction(reduction, parts), checkApart(parts)), func(ctx context.Context) error {
 		t, whole, part := terms(c.operation, nil, reduction, parts), flatten(wholes, g.size), flatten(parts, 1)
 		if part.size*int64(g.size) > maxSmall {
 			return g.circle(ctx, t, g.reduceScatterRoute(whole, part))

@@ -11,8 +11,9 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// Both ends of a message tell each other what they expect, and compare. A small
-// message's tensors go with that, and a large one's follow in chunks.
+// A sender announces its message, and the receiver compares that with what it expects, and accepts.
+// A small message's tensors go with the announcement, and are in place before it is accepted,
+// so that no send succeeds whose bytes have not arrived. A large one's follow in chunks.
 
 func (g *group) Send(ctx context.Context, to int, tensors ...transport.Tensor) error {
 	return g.exchange(ctx, &call{operation: "send", sends: []transport.Message{{Rank: to, Tensors: tensors}}})
@@ -39,7 +40,7 @@ func (g *group) exchange(ctx context.Context, c *call) error {
 			c.tensors = append(c.tensors, m.Tensors...)
 		}
 	}
-	return g.run(ctx, c, cmp.Or(g.checkMessages(c.sends), g.checkMessages(c.receives)), func(ctx context.Context) error {
+	return g.run(ctx, c, cmp.Or(g.checkMessages(c.sends), g.checkMessages(c.receives), checkSentApart(c.sends, c.receives)), func(ctx context.Context) error {
 		defer g.watchForDeadlock()()
 		all, ctx := errgroup.WithContext(ctx)
 		for f, messages := range flows {
@@ -59,38 +60,21 @@ func (g *group) exchange(ctx context.Context, c *call) error {
 	})
 }
 
-func announce(f flat) *datapb.GroupNotice {
-	return &datapb.GroupNotice{Votes: []*datapb.GroupVote{{Call: terms("", nil, "", f.tensors)}}}
-}
-
-// match blames the receiver at both ends, so that all ranks name the same one.
-func (g *group) match(sender, receiver int, sent, expected *datapb.GroupNotice) error {
-	if a, b := sent.Votes[0].Call, expected.Votes[0].Call; !agree(a, b) {
-		return g.blame(receiver, fmt.Errorf("%w: rank %d receives %s, but rank %d sends %s",
-			transport.ErrDisagree, receiver, contrastTensors(b, a), sender, contrastTensors(a, b)))
-	}
-	return nil
-}
-
 // withLane lends a lane from a pool. Work must not wait for a peer to begin a call.
 func (g *group) withLane(ctx context.Context, pool chan int, p *peer, work func(*lane) error) error {
 	l := &lane{group: g, from: p, to: p}
 	l.offers, l.takens = chunkTopics(laneCount)
 	select {
 	case l.index = <-pool:
-	default: // A message that has arrived is delivered even if the group has ended since.
-		select {
-		case l.index = <-pool:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	defer func() { pool <- l.index }()
 	return work(l)
 }
 
 func (g *group) sendMessage(ctx context.Context, p *peer, f flat) error {
-	mine := announce(f)
+	mine := &datapb.GroupNotice{Votes: []*datapb.GroupVote{{Call: terms("", nil, "", f.tensors)}}}
 	err := g.withLane(ctx, g.staging.forSends, p, func(l *lane) error {
 		if f.size <= maxSmall {
 			mine.Data = g.staging.scratch(l.index)[:f.size]
@@ -103,32 +87,31 @@ func (g *group) sendMessage(ctx context.Context, p *peer, f flat) error {
 	if err != nil {
 		return err
 	}
-	theirs, err := g.hear(ctx, p, topicReceive)
-	if err != nil {
-		return err
-	}
-	if err := g.match(g.rank, p.rank, mine, theirs); err != nil || f.size <= maxSmall {
+	if _, err := g.hear(ctx, p, topicAccept); err != nil || f.size <= maxSmall {
 		return err
 	}
 	return g.withLane(ctx, g.staging.forSends, p, func(l *lane) error { return l.stream(ctx, f.size, hop{mine: &f, forward: true}) })
 }
 
 func (g *group) receiveMessage(ctx context.Context, p *peer, f flat) error {
-	mine := announce(f)
-	if err := g.tell(ctx, p, topicReceive, mine); err != nil {
-		return err
-	}
 	theirs, err := g.hear(ctx, p, topicSend)
 	if err != nil {
 		return err
 	}
-	if err := g.match(p.rank, g.rank, theirs, mine); err != nil {
-		return err
+	if sent, expected := theirs.Votes[0].Call, terms("", nil, "", f.tensors); !agree(sent, expected) {
+		return g.blame(g.rank, fmt.Errorf("%w: rank %d receives %s, but rank %d sends %s",
+			transport.ErrDisagree, g.rank, contrastTensors(expected, sent), p.rank, contrastTensors(sent, expected)))
 	}
 	if f.size <= maxSmall {
-		return g.withLane(ctx, g.staging.forReceives, p, func(l *lane) error {
+		err := g.withLane(ctx, g.staging.forReceives, p, func(l *lane) error {
 			return f.unpack(append(g.staging.scratch(l.index)[:0], theirs.Data...), 0)
 		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := g.tell(ctx, p, topicAccept, new(datapb.GroupNotice)); err != nil || f.size <= maxSmall {
+		return err
 	}
 	// Only once the sender has a lane may this end take one, or each could hold what the other's peers wait for.
 	offers, _ := chunkTopics(laneCount)

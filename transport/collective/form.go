@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
@@ -50,6 +51,8 @@ func (r Roster) check() error {
 		return fmt.Errorf("the size is %d; want 1 to %d", r.Size, maxSize)
 	case r.Rank < 0 || r.Rank >= r.Size:
 		return fmt.Errorf("the rank is %d, but a group of %d has ranks 0 to %d", r.Rank, r.Size, r.Size-1)
+	case !utf8.ValidString(r.Name):
+		return errors.New("the Name is not valid UTF-8")
 	case r.Timeout < 0:
 		return fmt.Errorf("the Timeout is %s; want none, or more than that", r.Timeout)
 	}

@@ -127,6 +127,9 @@ func (g *group) run(ctx context.Context, c *call, refusal error, work func(conte
 	}
 	cause, blamed := errors.AsType[*transport.RankError](err)
 	if !blamed {
+		if why := context.Cause(ctx); why != nil && !errors.Is(err, why) {
+			err = fmt.Errorf("%w (%w)", err, why)
+		}
 		cause = g.blame(g.rank, fmt.Errorf("%w in %s: %w", transport.ErrAborted, c.operation, err))
 	}
 	g.fail(cause)

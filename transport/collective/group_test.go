@@ -116,6 +116,10 @@ func TestBadTensorsAreRefused(t *testing.T) {
 		"tensors 0 and 2 overlap": func(g transport.Group) error {
 			return g.AllReduce(ctx, transport.Sum, bytesOf(memory[:4]...), bytesOf(1), bytesOf(memory[3:]...))
 		},
+		"tensors 0 and 1 overlap": func(g transport.Group) error {
+			tied := transport.Partition{Whole: bytesOf(memory...), Part: bytesOf(memory...)}
+			return g.ReduceScatter(ctx, transport.Sum, tied, tied)
+		},
 		"no sum of F8_E4M3": func(g transport.Group) error {
 			return g.AllReduce(ctx, transport.Sum, transport.Tensor{DType: transport.F8E4M3})
 		},
@@ -150,6 +154,25 @@ func TestTheTimeoutBoundsEachCall(t *testing.T) {
 	})
 }
 
+func TestATimeoutDoesNotPointAtARankThatHasCalled(t *testing.T) {
+	t.Parallel()
+	all := configs(hostStore(t), 6)
+	for text, callers := range map[string][]int{"rank 0, or a rank that it waits for": {1, 0}, "rank 4, or a rank that it waits for": {0, 1, 2, 3, 4}} {
+		untilSaid(t, text, func(patience time.Duration) error {
+			groups := joinAll(t, all)
+			return each(len(callers), func(i int) error {
+				ctx := t.Context()
+				if i == 0 {
+					var cancel context.CancelFunc
+					ctx, cancel = context.WithTimeout(ctx, patience)
+					defer cancel()
+				}
+				return groups[callers[i]].Barrier(ctx)
+			})[0]
+		})
+	}
+}
+
 func TestRanksThatWaitInACircleAreTold(t *testing.T) {
 	t.Parallel()
 	groups := joinAll(t, configs(hostStore(t), 3))
@@ -160,6 +183,13 @@ func TestRanksThatWaitInACircleAreTold(t *testing.T) {
 	}
 }
 
+// awaitProbe returns once a rank has handled a probe from an origin, which by then waits for a message.
+func awaitProbe(g transport.Group, origin int) {
+	for !collective.Probed(g, origin) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func TestRanksThatWaitForASlowOneAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	groups := joinAll(t, configs(hostStore(t), 4))
@@ -167,9 +197,7 @@ func TestRanksThatWaitForASlowOneAreLeftAlone(t *testing.T) {
 		g, ctx := groups[rank], t.Context()
 		switch rank {
 		case 0: // Rank 2's probe shows that the others have judged it.
-			for !collective.Probed(groups[1], 2) {
-				time.Sleep(time.Millisecond)
-			}
+			awaitProbe(groups[1], 2)
 			return errors.Join(g.Send(ctx, 1), g.Barrier(ctx))
 		case 1:
 			return errors.Join(g.Receive(ctx, 0), g.Send(ctx, 2), g.Barrier(ctx))
@@ -207,6 +235,15 @@ func TestAFailureAfterACollectiveLetsTheOthersFinishIt(t *testing.T) {
 			return errors.Join(err, groups[rank].Close())
 		})...))
 	}
+}
+
+func TestEveryRankLearnsWhyAContextEnded(t *testing.T) {
+	t.Parallel()
+	groups := joinAll(t, configs(hostStore(t), 2))
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(errors.New("the job was preempted"))
+	wantError(t, groups[0].Barrier(ctx), context.Canceled, "the job was preempted")
+	wantError(t, groups[1].Barrier(t.Context()), transport.ErrAborted, "the job was preempted")
 }
 
 func TestCloseEndsACallUnderWay(t *testing.T) {

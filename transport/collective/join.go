@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/transport/store"
 )
+
+// minSilence is an endpoint's least Timeout. Its own error would be taken for one about [Config.Timeout].
+const minSilence = 10 * time.Millisecond
 
 // Config describes one rank of a group that forms outside a cluster. It needs Master, Size and Key.
 type Config struct {
@@ -65,6 +69,9 @@ func Join(ctx context.Context, config Config) (transport.Group, error) {
 func (c Config) join(ctx context.Context, roster Roster) (g *group, err error) {
 	if err := roster.check(); err != nil {
 		return nil, err
+	}
+	if c.Silence != 0 && c.Silence < minSilence {
+		return nil, fmt.Errorf("the Silence is %s; want none, or at least %s", c.Silence, minSilence)
 	}
 	ctx, cancel := roster.bound(ctx)
 	defer cancel()
@@ -122,7 +129,7 @@ func (c Config) ownAddress(ctx context.Context, master netip.AddrPort) (string, 
 	case err == nil:
 		return c.Address, nil
 	case c.Address != "":
-		return net.JoinHostPort(c.Address, "0"), nil
+		return net.JoinHostPort(strings.Trim(c.Address, "[]"), "0"), nil
 	case len(c.Hosts) > 0:
 		own, err := store.OwnAddr(ctx, c.Hosts)
 		return netip.AddrPortFrom(own, 0).String(), err

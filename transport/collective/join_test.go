@@ -165,6 +165,7 @@ func TestARankHostsTheStoreOnExactlyItsAddressAndAgainAfterAFailure(t *testing.T
 		defer guard.Close()
 		all := configs(net.JoinHostPort(host, port), 3)
 		all[1].HostStore, all[1].Hosts, all[2].Address = true, []string{host}, host
+		all[0].Address = strings.TrimSuffix(all[0].Master, ":"+port) // With IPv6's brackets.
 		groups := joinAll(t, all)
 
 		_, err = collective.Join(t.Context(), all[1])
@@ -247,6 +248,8 @@ func TestABadConfigIsRefused(t *testing.T) {
 		"the rank is 1, but":         func(c *collective.Config) { c.Rank = 1 },
 		"the rank is -1, but":        func(c *collective.Config) { c.Rank = -1 },
 		"the Timeout is -1s":         func(c *collective.Config) { c.Timeout = -time.Second },
+		"the Silence is -1s":         func(c *collective.Config) { c.Silence = -time.Second },
+		"not valid UTF-8":            func(c *collective.Config) { c.Name = "\xff" },
 		"bad key":                    func(c *collective.Config) { c.Key = nil },
 		`bad Master ""`:              func(c *collective.Config) { c.Master = "" },
 		`bad Master "::1:29500"`:     func(c *collective.Config) { c.Master = "::1:29500" },

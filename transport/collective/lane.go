@@ -80,7 +80,11 @@ func (l *lane) do(ctx context.Context, h hop) (err error) {
 	}
 	if h.forward {
 		l.offered++
-		if err := l.tell(ctx, l.to, l.offers, &datapb.GroupNotice{Region: uint64(chunk.region), Offset: chunk.offset, File: l.staging.file}); err != nil {
+		offer := &datapb.GroupNotice{Region: uint64(chunk.region), Offset: chunk.offset}
+		if chunk.region == l.staging.region {
+			offer.File = l.staging.file
+		}
+		if err := l.tell(ctx, l.to, l.offers, offer); err != nil {
 			return err
 		}
 	}
@@ -129,7 +133,8 @@ func (l *lane) take(ctx context.Context, into place) error {
 	if err != nil {
 		return err
 	}
-	if l.from.mapped() {
+	// Two ranks that dialled each other at once may differ on the back end, so the offer says where its chunk is.
+	if l.from.mapped() && offer.File != nil {
 		// A link's Read would cost a round trip, and leave the bytes outside the cache.
 		var slots []byte
 		if slots, err = l.staging.attach(l.from.rank, offer.File); err == nil {

@@ -23,9 +23,9 @@ const (
 type topic uint32
 
 const (
-	topicTree    topic = iota
-	topicSend          // The peer has begun to send a message.
-	topicReceive       // The peer has begun to receive one.
+	topicTree   topic = iota
+	topicSend         // The peer has begun to send a message.
+	topicAccept       // The peer accepts one, and has it if it is small.
 	// Each lane of the ring, and the messages, have two topics from here on; see chunkTopics.
 	topicChunks
 	topics = topicChunks + 2*(laneCount+1)

@@ -2,6 +2,8 @@ package collective
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/muster/muster/internal/pb/datapb"
 )
@@ -46,12 +48,21 @@ type load struct {
 	only *int32
 }
 
+// hearInTree does not point at a neighbour that may have called long ago, and itself waits for others.
+func (g *group) hearInTree(ctx context.Context, rank int) (*datapb.GroupNotice, error) {
+	notice, err := g.hear(ctx, g.neighbour(rank), topicTree)
+	if err != nil && errors.Is(err, ctx.Err()) && g.size > 2 && len(childrenOf(rank, g.size)) > 0 {
+		err = fmt.Errorf("waiting for rank %d, or a rank that it waits for: %w", rank, ctx.Err())
+	}
+	return notice, err
+}
+
 // meet returns the merged data of all ranks, once they are known to agree.
 func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]byte, error) {
 	data, votes := l.data, []*datapb.GroupVote{{Call: terms, FirstRank: int32(g.rank), Ranks: 1}}
 	children := childrenOf(g.rank, g.size)
 	for _, child := range children {
-		up, err := g.hear(ctx, g.neighbour(child), topicTree)
+		up, err := g.hearInTree(ctx, child)
 		if err != nil {
 			return nil, err
 		}
@@ -61,11 +72,11 @@ func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]by
 	}
 
 	if g.rank > 0 {
-		parent := g.neighbour(parentOf(g.rank))
-		if err := g.tell(ctx, parent, topicTree, &datapb.GroupNotice{Votes: votes, Data: data}); err != nil {
+		parent := parentOf(g.rank)
+		if err := g.tell(ctx, g.neighbour(parent), topicTree, &datapb.GroupNotice{Votes: votes, Data: data}); err != nil {
 			return nil, err
 		}
-		down, err := g.hear(ctx, parent, topicTree)
+		down, err := g.hearInTree(ctx, parent)
 		if err != nil {
 			return nil, err
 		}
