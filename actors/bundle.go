@@ -114,6 +114,10 @@ func (a *bundleActor) reconcile(ctx actor.Context, order *pb.WorkerOrder, maySta
 		worker.stop()
 	case worker == nil && order.Stop:
 		a.workers[key] = &supervised{stop: func() {}, exit: neverStarted()}
+	case worker == nil && order.Inherited:
+		a.workers[key] = &supervised{stop: func() {}, exit: &pb.Exit{
+			Code: 1, Cause: "it no longer ran when the head was restored from a snapshot, and how it ended is lost", UnixNano: time.Now().UnixNano(),
+		}}
 	case worker == nil && mayStart:
 		a.workers[key] = a.start(ctx, order)
 	}

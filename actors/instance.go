@@ -123,7 +123,7 @@ func (g gang) start(next *pb.Instance) {
 		next.State, next.Failure, next.Eviction = pb.Instance_STOPPED, nil, ledger.Shrunk
 	case !g.role.Gated && !g.retiring() && g.group.State != pb.Group_PENDING && g.placed():
 		next.State, next.Workers, next.Store = pb.Instance_RUNNING, nil, nil
-		next.Generation++
+		next.Generation = max(next.Generation, next.GenerationFloor) + 1
 		for _, b := range g.bundles() {
 			bundle := g.group.Bundles[b]
 			next.Workers = append(next.Workers, &pb.Worker{State: pb.Worker_STARTING, Node: bundle.Node, BundleGeneration: bundle.Generation})

@@ -28,9 +28,10 @@ const (
 type LeaderConfig struct {
 	Ledger *ledger.Ledger
 	// Commit returns once entry has been stored and applied, or refused.
-	Commit  func(entry *pb.Entry) error
-	Term    uint64
-	Heads   []string
+	Commit func(entry *pb.Entry) error
+	Term   uint64
+	// Heads returns the addresses of the heads, which may change during a term.
+	Heads   func() []string
 	Members cluster.Membership
 	// Refuses reports whether the machine at address says that nothing listens there.
 	Refuses func(ctx context.Context, address string) bool

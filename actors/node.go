@@ -28,6 +28,8 @@ type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Rea
 type NodeConfig struct {
 	Self *pb.Node
 	Run  RunFunc
+	// Timeouts is timing.Timing.Shared, for the leader to compare.
+	Timeouts string
 	// OpenStore opens what an order asks for. It is called by an actor, so it must not wait for long.
 	OpenStore func(*pb.StoreOrder) Store
 	// Hold, if set, is called as a bundle of a group arrives, and what it returns when that is gone.
@@ -149,7 +151,7 @@ func (a *nodeActor) Receive(ctx actor.Context) {
 
 func (a *nodeActor) register(ctx actor.Context, f follow) {
 	a.following, a.leader = &f, f.link.PID(leaderID)
-	register := &pb.Register{Node: a.self, Fence: a.binding()}
+	register := &pb.Register{Node: a.self, Fence: a.binding(), Timeouts: a.config.Timeouts}
 	for _, t := range a.tenants.byID {
 		register.Bundles = append(register.Bundles, t.order.Id)
 	}

@@ -77,7 +77,7 @@ func (g gang) orders() (orders []*pb.WorkerOrder) {
 			Gpus: bundle.Gpus, VisibleGpus: seats[position].visible,
 			Accelerator: ledger.Accelerator(g.group, int(b)), Nics: bundle.Nics, Namespace: g.group.Request.Namespace,
 			Store: instance.Store, Restarts: instance.Restarts, MaxRestarts: spec.MaxRestarts,
-			GroupRank: uint32(rank), GroupWorldSize: uint32(worldSize),
+			GroupRank: uint32(rank), GroupWorldSize: uint32(worldSize), Inherited: instance.Generation <= instance.GenerationFloor,
 		}
 		if !g.hostsActors() {
 			order.Instance, order.GroupRank, order.GroupWorldSize = uint32(g.index), uint32(seats[position].world), uint32(worlds)

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -20,6 +21,8 @@ type roster struct {
 	vigil vigil
 	// dialling holds the nodes whose port is being tried.
 	dialling map[string]bool
+	// heads is the list that every linked node has been given.
+	heads []string
 }
 
 // redialled is the result of trying the port of a node that has no link.
@@ -37,6 +40,7 @@ func (r *roster) Receive(ctx actor.Context) {
 	case *pb.Leave:
 		r.bury(&pb.Node{Name: m.Name, Generation: m.Generation}, "left the cluster")
 	case *actor.Started, *actor.Terminated, tick:
+		r.announceHeads(ctx)
 		r.inspect(ctx)
 	case redialled:
 		delete(r.dialling, m.node.Name)
@@ -58,6 +62,15 @@ func (r *roster) register(ctx actor.Context, m *pb.Register) {
 		ctx.Respond(&pb.Refusal{Reason: err.Error()})
 		return
 	}
+	if own := r.config.Timing.Shared(); m.Timeouts != "" && m.Timeouts != own {
+		// One that has joined before stays, so that time-outs can be changed without stopping its workers.
+		if holder.GetGeneration() != node.Generation {
+			ctx.Respond(&pb.Refusal{Final: true, Reason: fmt.Sprintf(
+				"its time-outs are %s, and the leader's are %s: start it with --timeouts %s", m.Timeouts, own, r.config.Timing)})
+			return
+		}
+		r.config.Log.Warn("a node has other time-outs; restart it with this head's", zap.String("node", node.Name), zap.String("its", m.Timeouts))
+	}
 	// Two live processes cannot have one address, so the same address means a restart.
 	if holder.GetState() == pb.Node_ALIVE && holder.Generation != node.Generation && holder.Address != node.Address {
 		r.contest(holder, ctx.Sender())
@@ -76,7 +89,7 @@ func (r *roster) register(ctx actor.Context, m *pb.Register) {
 	if former, _ := r.links.Swap(node.Name, from); former != nil && former != from {
 		former.(*link.Link).Close()
 	}
-	welcome := &pb.Welcome{Heads: r.config.Heads}
+	welcome := &pb.Welcome{Heads: r.heads}
 	r.config.Ledger.View(func(s *ledger.State) {
 		welcome.Fence = r.fence(s)
 		for _, id := range m.Bundles {
@@ -85,9 +98,26 @@ func (r *roster) register(ctx actor.Context, m *pb.Register) {
 			}
 		}
 	})
+	if len(welcome.Release) > 0 {
+		r.config.Log.Info("a node gives up bundles that the ledger does not have there", zap.String("node", node.Name), zap.Int("bundles", len(welcome.Release)))
+	}
 	ctx.Request(ctx.Sender(), welcome)
 	ctx.Watch(ctx.Sender())
 	ctx.Send(ctx.Parent(), relinked{node.Name})
+}
+
+// announceHeads welcomes the nodes again when the heads have changed.
+func (r *roster) announceHeads(ctx actor.Context) {
+	heads := r.config.Heads()
+	if slices.Equal(heads, r.heads) {
+		return
+	}
+	r.heads = heads
+	welcome := &pb.Welcome{Heads: heads}
+	r.config.Ledger.View(func(s *ledger.State) { welcome.Fence = r.fence(s) })
+	for _, to := range r.links.Range {
+		ctx.Request(to.(*link.Link).PID(nodeID), welcome)
+	}
 }
 
 // contest answers a node that wants the name of one that is not known to be

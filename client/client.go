@@ -96,11 +96,16 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.system = link.NewSystem(zap.NewNop(), c.setting.LinkTimeout)
 	c.heads = newHeads(c.life, c.dialer, addresses, c.notice)
-	if _, err := c.heads.await(ctx, c.identity != nil); err != nil {
+	to, err := c.heads.await(ctx, c.identity != nil)
+	if err == nil {
+		c.setting.LinkTimeout = cmp.Or(to.linkTimeout, c.setting.LinkTimeout)
+	}
+	c.system = link.NewSystem(zap.NewNop(), c.setting.LinkTimeout)
+	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	c.running.Go(c.heads.keepCurrent)
 	return c, nil
 }
 

@@ -32,6 +32,8 @@ var (
 	ErrRemoved = errors.New("removed")
 	// ErrNotPlaced reports a group that was still waiting when the context ended.
 	ErrNotPlaced = errors.New("not placed")
+	// ErrRefused reports a change of the heads that could not be made safely.
+	ErrRefused = errors.New("refused")
 	// ErrStopped reports a job that was stopped before it finished.
 	ErrStopped = errors.New("stopped")
 
@@ -89,6 +91,7 @@ var kindsByCode = map[codes.Code]error{
 	codes.AlreadyExists:      ErrExists,
 	codes.ResourceExhausted:  ErrLimit,
 	codes.FailedPrecondition: ErrRemoved,
+	codes.Aborted:            ErrRefused,
 	codes.InvalidArgument:    placement.ErrInvalid,
 }
 

@@ -34,8 +34,8 @@ type heads struct {
 
 type leader struct {
 	*mux.Channel
-	// heads lists all heads, as the leader knows them.
-	heads []string
+	// linkTimeout is the cluster's.
+	linkTimeout time.Duration
 	// reign ends when the client gives up on this leader.
 	reign context.Context
 	end   context.CancelFunc
@@ -97,6 +97,28 @@ func ended(ctx context.Context, err error) bool {
 		<-ctx.Done()
 	}
 	return ctx.Err() != nil
+}
+
+// keepCurrent learns of new heads from any that answers, so that even an idle client outlasts all those that it began with.
+func (h *heads) keepCurrent() {
+	for turn := 0; turn == 0 || pause(h.life, 10*retryPause); turn++ {
+		h.mu.Lock()
+		address := h.addresses[turn%len(h.addresses)]
+		h.mu.Unlock()
+		channel, err := h.channel(address)
+		if err != nil {
+			continue
+		}
+		stream, err := pb.NewHeadsClient(channel).WatchHeads(h.life, &pb.Empty{})
+		for err == nil {
+			var cluster *pb.Cluster
+			if cluster, err = stream.Recv(); len(cluster.GetHeads()) > 1 {
+				h.mu.Lock()
+				h.learn(cluster.Heads...)
+				h.mu.Unlock()
+			}
+		}
+	}
 }
 
 func (h *heads) learn(addresses ...string) {

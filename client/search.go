@@ -25,6 +25,9 @@ const (
 
 var errNoLeader = errors.New("it is up, but knows of no leader; a majority of the heads must run and reach each other")
 
+// errSidelined marks a head that runs, and has said why it cannot lead.
+var errSidelined = errors.New("it cannot lead")
+
 // await returns the leader. Unless it is patient, it gives up after a few seconds.
 func (h *heads) await(ctx context.Context, patient bool) (*leader, error) {
 	if to, _ := h.known(); to != nil {
@@ -85,6 +88,8 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 			explain.because(fmt.Sprintf("%v; trying again", complaint))
 		case len(failures) < len(addresses):
 		case errors.Is(complaint, ErrWrongToken) && patience == dialPatience:
+			return nil, complaint
+		case time.Since(start) > patience && errors.Is(complaint, errSidelined):
 			return nil, complaint
 		case time.Since(start) > patience:
 			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs", complaint)
@@ -151,7 +156,7 @@ func (h *heads) try(ctx context.Context, address string) error {
 	defer h.mu.Unlock()
 	if err == nil {
 		if h.leader == nil {
-			h.leader, h.complaint = &leader{Channel: channel, heads: cluster.Heads}, nil
+			h.leader, h.complaint = &leader{Channel: channel, linkTimeout: time.Duration(cluster.LinkMs) * time.Millisecond}, nil
 			h.leader.reign, h.leader.end = context.WithCancel(h.life)
 		}
 		if len(cluster.Heads) > 1 {
@@ -164,6 +169,8 @@ func (h *heads) try(ctx context.Context, address string) error {
 		if redirect, ok := detail.(*pb.Redirect); ok && redirect.Leader != "" && redirect.Leader != address {
 			h.learn(redirect.Leader)
 			return marked{fmt.Errorf("it follows %s", redirect.Leader), errNoLeader}
+		} else if ok && redirect.Cause != "" {
+			return marked{errors.New(redirect.Cause), errSidelined}
 		} else if ok {
 			return errNoLeader
 		}

@@ -102,15 +102,18 @@ func (c *Client) ship(ctx context.Context, p parcel) error {
 	defer explain.stop()
 	explain.because(fmt.Sprintf("shipping %.1f MiB to the cluster", float64(p.size)/(1<<20)))
 	return c.heads.do(ctx, func(ctx context.Context, to *leader) error {
-		if len(to.heads) <= 1 {
+		cluster, err := pb.NewHeadClient(to).Describe(ctx, &pb.Empty{})
+		if err != nil {
+			return err
+		} else if len(cluster.Heads) <= 1 {
 			return p.upload(ctx, to)
 		}
 		var all sync.WaitGroup
 		defer all.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		results := make(chan error, len(to.heads))
-		for _, address := range to.heads {
+		results := make(chan error, len(cluster.Heads))
+		for _, address := range cluster.Heads {
 			all.Go(func() {
 				channel, err := c.heads.channel(address)
 				if err == nil {
@@ -121,14 +124,14 @@ func (c *Client) ship(ctx context.Context, p parcel) error {
 		}
 		var failure error
 		stored := 0
-		for range to.heads {
+		for range cluster.Heads {
 			if err := <-results; err != nil {
 				failure = err
-			} else if stored++; 2*stored > len(to.heads) {
+			} else if stored++; 2*stored > len(cluster.Heads) {
 				return nil
 			}
 		}
-		explain.because(fmt.Sprintf("cannot ship a file to most of the heads %v: %v", to.heads, fromStatus(failure)))
+		explain.because(fmt.Sprintf("cannot ship a file to most of the heads %v: %v", cluster.Heads, fromStatus(failure)))
 		return failure
 	})
 }

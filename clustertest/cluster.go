@@ -82,7 +82,7 @@ func Start(t testing.TB, config Config) *Cluster {
 	c := &Cluster{
 		t: t, config: config, token: auth.NewToken(), dir: t.TempDir(), log: logOnFailure(t), fabric: newFabric(), members: map[string]*member{},
 		timing: timing.Timing{
-			Probe: 100 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
+			Probe: 100 * time.Millisecond, Election: 500 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
 			Repair: cmp.Or(config.Repair, 30*time.Second), Lease: cmp.Or(config.Lease, 6*time.Second), Redial: time.Second, Stop: 2 * time.Second,
 		},
 	}
@@ -92,6 +92,9 @@ func Start(t testing.TB, config Config) *Cluster {
 		c.heads = append(c.heads, c.newMember(fmt.Sprint("head-", i), c.runHead))
 	}
 	for _, head := range c.heads {
+		if len(c.heads) > 1 {
+			head.peers = c.headAddresses()
+		}
 		c.start(head)
 	}
 	c.observer = c.dial(everywhere)
@@ -148,10 +151,14 @@ func (c *Cluster) dial(from string, opts ...client.Option) *client.Client {
 
 // setting stands in for the environment of a process on one member's machine.
 func (c *Cluster) setting(on string) attach.Setting {
-	return attach.Setting{
-		Heads: strings.Join(c.headAddresses(), ","), Token: c.token,
-		Network: c.fabric.from(on), LinkTimeout: c.timing.Link, InProcess: !c.config.Processes,
-	}
+	setting := c.surroundings(on)
+	setting.Heads, setting.Token = strings.Join(c.headAddresses(), ","), c.token
+	return setting
+}
+
+// surroundings is the part of that which a worker has too, and which never changes.
+func (c *Cluster) surroundings(on string) attach.Setting {
+	return attach.Setting{Network: c.fabric.from(on), LinkTimeout: c.timing.Link, InProcess: !c.config.Processes}
 }
 
 func (c *Cluster) headAddresses() (addresses []string) {

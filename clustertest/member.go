@@ -32,6 +32,11 @@ type member struct {
 	stop context.CancelCauseFunc
 	up   <-chan struct{}
 	end  chan struct{}
+	// peers and standby are a head's flags.
+	peers   []string
+	standby bool
+	// join is a node's, as of its latest start.
+	join []string
 	// gpus counts a node's GPUs, and faults takes their faults while it runs.
 	gpus   int
 	faults chan gpuFault
@@ -75,6 +80,7 @@ func (c *Cluster) newMember(name string, run func(context.Context, *member, func
 func (c *Cluster) start(m *member) {
 	ctx, stop := context.WithCancelCause(context.Background())
 	isUp, markUp := context.WithCancel(context.Background())
+	m.join = c.headAddresses()
 	m.stop, m.up, m.end = stop, isUp.Done(), make(chan struct{})
 	c.fabric.setDown(m.name, false)
 	go func() {
@@ -104,9 +110,7 @@ func (c *Cluster) runHead(ctx context.Context, m *member, up func()) error {
 		Listen: m.address, DataDir: m.dir, Token: c.token, Timing: c.timing, SnapshotEvery: snapshotEvery,
 		Network: c.fabric.from(m.name), Log: c.log.Named(m.name), Listening: up,
 	}
-	if len(c.heads) > 1 {
-		config.Peers = c.headAddresses()
-	}
+	config.Peers, config.Standby = m.peers, m.standby
 	return head.Run(ctx, config)
 }
 
@@ -134,11 +138,11 @@ func (n Node) config() (config node.Config, err error) {
 }
 
 func (c *Cluster) runNode(ctx context.Context, m *member, config node.Config, up func()) error {
-	config.Join, config.Listen, config.DataDir, config.Token, config.Timing = c.headAddresses(), m.address, m.dir, c.token, c.timing
+	config.Join, config.Listen, config.DataDir, config.Token, config.Timing = m.join, m.address, m.dir, c.token, c.timing
 	config.Network, config.Log, config.Joined, config.Watch = c.fabric.from(m.name), c.log.Named(m.name), up, m.watch
 	config.HostActor = func(ctx context.Context, socket, ticket string) error {
-		setting := c.setting(m.name)
-		setting.Socket, setting.Ticket, setting.Heads, setting.Token = socket, ticket, "", ""
+		setting := c.surroundings(m.name)
+		setting.Socket, setting.Ticket = socket, ticket
 		setting.Listening = func(address string) { c.fabric.assign(address, m.name) }
 		return attach.HostActor(attach.With(ctx, setting), config.Log)
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
@@ -71,6 +72,8 @@ func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
 	return auto.Open(transport.Config{
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
 		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
+		// Half of the cluster's link time-out, but never less than an endpoint's default.
+		Timeout: max(time.Duration(w.identity.LinkMs)*time.Millisecond/2, 5*time.Second),
 	}, o.Options)
 }
 

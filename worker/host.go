@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -66,6 +68,7 @@ func host(ctx context.Context, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
+	setting.LinkTimeout = cmp.Or(time.Duration(w.identity.LinkMs)*time.Millisecond, setting.LinkTimeout)
 	if err = w.serve(ctx, setting, log); err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)
 		defer cancel()

@@ -183,7 +183,9 @@ func TestWeightsFromADeadNodeFailWithItsName(t *testing.T) {
 			return err
 		}
 		receiver := weights.NewReceiver(endpoint)
-		worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) { return receiver.Load(ctx, offer) })
+		worker.Handle(w, func(ctx context.Context, offer weights.Offer) (weights.Result, error) {
+			return receiver.Load(ctx, offer)
+		})
 		worker.Handle(w, func(ctx context.Context, version uint64) (weights.Offer, error) {
 			publication, err := weights.Publish(ctx, endpoint, version, []weights.Tensor{{Name: "w", DType: transport.U8, Data: []byte{7}}})
 			if err != nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/head"
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/timing"
 )
 
 const help = `A head keeps a Muster cluster's ledger on disk, and places its groups.
@@ -23,22 +22,26 @@ const help = `A head keeps a Muster cluster's ledger on disk, and places its gro
 A lone head makes the cluster token if there is none, where the nodes and commands
 of the same user find it. Copy that file to other machines, or set MUSTER_TOKEN.
 Three or five heads elect a leader; give each the same token and the same --peers.
+To add one to a cluster that runs, start it with --standby, and run 'muster head add'.
+Those two flags matter only while the data folder is empty.
 
 Stopping a head stops no work.`
 
 type flags struct {
 	daemon.Flags
-	peers []string
+	peers   []string
+	standby bool
 }
 
 func main() {
 	var f flags
 	command := &cobra.Command{
-		Use: "head --data-dir DIR [--listen IP:PORT] [--peers ADDR,ADDR,ADDR]", Long: help, Args: cli.Args(), DisableFlagsInUseLine: true,
+		Use: "head --data-dir DIR [--listen IP:PORT] [--peers ADDR,ADDR,ADDR | --standby]", Long: help, Args: cli.Args(), DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command.Context()) },
 	}
 	command.Flags().StringVar(&f.Listen, "listen", "127.0.0.1:"+mux.DefaultPort, "`IP:PORT` to listen on, TCP and UDP; port 0 takes a free one")
-	command.Flags().StringArrayVar(&f.peers, "peers", nil, "`ADDR,ADDR,ADDR` of all heads, this one included")
+	command.Flags().StringArrayVar(&f.peers, "peers", nil, "`ADDR,ADDR,ADDR` of the heads that found the cluster, this one included")
+	command.Flags().BoolVar(&f.standby, "standby", false, "on an empty folder, found no cluster, and wait for 'muster head add'")
 	f.Add(command)
 	cli.Main(command)
 }
@@ -50,15 +53,17 @@ func (f *flags) run(ctx context.Context) error {
 	} else if f.Listen == "" {
 		return cli.BadInputf("--listen is empty: write IP:PORT")
 	}
-	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: timing.Default(), Network: mux.OS{}, Log: log}
-	if len(f.peers) > 0 {
+	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Standby: f.standby, Timing: f.Timing, Network: mux.OS{}, Log: log}
+	if len(f.peers) > 0 && f.standby {
+		return cli.BadInputf("--peers founds a cluster, and --standby waits to be added to one: give only one of them")
+	} else if len(f.peers) > 0 {
 		if config.Peers, err = mux.ParseAddresses(f.peers...); err != nil {
 			return cli.BadInputf("--peers: %w", err)
 		} else if len(slices.Compact(slices.Sorted(slices.Values(config.Peers)))) < len(config.Peers) {
 			return cli.BadInputf("--peers lists a head twice")
 		}
 	}
-	if config.Token, err = f.token(len(config.Peers) <= 1, log); err != nil {
+	if config.Token, err = f.token(len(config.Peers) <= 1 && !f.standby, log); err != nil {
 		return err
 	}
 	if err = head.Run(ctx, config); errors.Is(err, head.ErrNotAmongPeers) {

@@ -82,7 +82,7 @@ func (f *flags) run(ctx context.Context) error {
 }
 
 func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
-	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: timing.Default(), Network: mux.OS{}, Log: log}
+	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: f.Timing, Network: mux.OS{}, Log: log}
 	if !f.given("name") {
 		config.Name, _ = os.Hostname() // Without one, the check below asks for --name.
 	}

@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/datadir"
+	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
@@ -31,6 +31,8 @@ import (
 // blobLimit is how much of shipped binaries and folders a head keeps, beyond those in use.
 const blobLimit = 10 << 30
 
+const blobDir = "blobs"
+
 // ErrNotAmongPeers reports a list of heads that lacks the one that was given it.
 var ErrNotAmongPeers = errors.New("--peers does not list this head")
 
@@ -38,8 +40,10 @@ var ErrNotAmongPeers = errors.New("--peers does not list this head")
 type Config struct {
 	Listen    string
 	Advertise string
-	// Peers lists all heads, this one included. It is empty for a lone head.
+	// Peers lists the heads that found the cluster, this one included. With Standby, the head founds
+	// none, and waits to be added to one. With neither it founds one alone. They matter only to an empty folder.
 	Peers   []string
+	Standby bool
 	DataDir string
 	Token   string
 	Timing  timing.Timing
@@ -55,15 +59,16 @@ type head struct {
 	Config
 	address string
 	dialer  mux.Dialer
+	dir     *datadir.Dir
 	ledger  *ledger.Ledger
-	raft    *raft.Raft
+	blobs   *blob.Store
 	gossip  *cluster.Gossip
 	system  *link.System
+	// replica is nil while the ledger is not open, and full says so if that is for want of room.
+	replica atomic.Pointer[replica]
+	full    atomic.Pointer[disk.FullError]
 	// term is nil unless this head leads.
 	term atomic.Pointer[term]
-	// commits is held for reading by each commit, since raft never answers one that is under way when it shuts down.
-	commits sync.RWMutex
-	closed  bool
 }
 
 // Run is a head until ctx ends, which gives nil, or until it fails.
@@ -73,28 +78,21 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("bad token: %w", err)
 	}
 	h := &head{Config: config, dialer: mux.Dialer{Network: config.Network, Keys: keys}, ledger: ledger.New()}
-	life, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	if err := h.run(life, fail); err != nil || ctx.Err() != nil {
+	if h.dir, err = datadir.Open(h.DataDir, "head", ledger.Format); err != nil {
 		return err
 	}
-	return context.Cause(life)
-}
-
-func (h *head) run(ctx context.Context, fail context.CancelCauseFunc) error {
-	dir, err := datadir.Open(h.DataDir, "head", ledger.Format)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	blobs, err := blob.OpenStore(dir.Path("blobs"), blobLimit, func(hash string) (used bool) {
+	defer h.dir.Close()
+	h.blobs, err = blob.OpenStore(h.dir.Path(blobDir), blobLimit, func(hash string) (used bool) {
 		h.ledger.View(func(s *ledger.State) { used = s.Ships(hash) })
 		return used
 	})
 	if err != nil {
 		return err
 	}
+	return h.run(ctx)
+}
 
+func (h *head) run(ctx context.Context) error {
 	socket, packets, err := h.Network.Listen(h.Listen)
 	if err != nil {
 		return err
@@ -105,12 +103,6 @@ func (h *head) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	if h.address, err = h.ownAddress(ctx, socket.Addr()); err != nil {
 		return err
 	}
-
-	closeRaft, err := h.openRaft(dir, port.Listener(mux.Raft), fail)
-	if err != nil {
-		return err
-	}
-	defer closeRaft()
 	h.gossip, err = cluster.Start(ctx, cluster.Config{
 		Self:    cluster.Member{Name: "head", Generation: cluster.NewGeneration(), Address: h.address, Head: true},
 		Streams: port.Listener(mux.Gossip), Packets: packets, Dialer: h.dialer, Probe: h.Timing.Probe, Log: h.Log,
@@ -127,30 +119,24 @@ func (h *head) run(ctx context.Context, fail context.CancelCauseFunc) error {
 
 	server := mux.NewServer(grpc.UnaryInterceptor(h.unary), grpc.StreamInterceptor(h.stream))
 	pb.RegisterHeadServer(server, service{head: h})
-	pb.RegisterBlobsServer(server, blobService{store: blobs})
+	pb.RegisterHeadsServer(server, headsService{head: h})
+	pb.RegisterBlobsServer(server, blobService{store: h.blobs})
 
-	h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", dir.Path()))
 	var running sync.WaitGroup
-	running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
-	running.Go(func() { h.followElections(ctx) })
-	running.Go(func() { h.meetPeers(ctx) })
-	if h.Listening != nil {
-		h.Listening()
-	}
-
-	<-ctx.Done()
-	closeRaft() // First, since it ends the commits that actors and handlers wait for.
-	server.Stop()
-	running.Wait()
-	return nil
-}
-
-// heads returns the addresses of all heads.
-func (h *head) heads() []string {
-	if len(h.Peers) == 0 {
-		return []string{h.address}
-	}
-	return h.Peers
+	defer running.Wait()
+	defer server.Stop() // After the ledger has closed, which ends the commits that handlers wait for.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return h.keepLedger(ctx, sync.OnceFunc(func() {
+		h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", h.dir.Path()))
+		running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
+		running.Go(func() { h.admitRaft(ctx, port.Listener(mux.Raft)) })
+		running.Go(func() { h.meetHeads(ctx) })
+		running.Go(func() { h.copyBlobs(ctx) })
+		if h.Listening != nil {
+			h.Listening()
+		}
+	}))
 }
 
 // ownAddress returns what others dial. With peers, it is this head's entry among them.
@@ -184,24 +170,31 @@ func (h *head) ownAddress(ctx context.Context, bound net.Addr) (string, error) {
 	return "", fmt.Errorf("%w (%s): add it, or give --advertise the address by which it is listed", ErrNotAmongPeers, address)
 }
 
-// meetPeers keeps the heads in one gossip cluster, so that a node that joins one finds them all.
-func (h *head) meetPeers(ctx context.Context) {
-	for len(h.Peers) > 1 {
-		members := h.gossip.Members()
-		for _, peer := range h.Peers {
-			if slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Address == peer }) {
-				continue
-			}
-			if err := h.gossip.Join(ctx, peer); errors.Is(err, auth.ErrWrongToken) {
-				h.Log.Error("cannot join another head", zap.Error(err))
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(5 * h.Timing.Probe):
+// meetHeads keeps the heads in one gossip cluster, so that a node that joins one finds them all.
+func (h *head) meetHeads(ctx context.Context) {
+	for again := true; again; again = pause(ctx, 5*h.Timing.Probe) {
+		for _, address := range h.strangers(h.heads()) {
+			_ = h.gossip.Join(ctx, address) // Raft says what is wrong with a head.
 		}
 	}
+}
+
+// strangers returns those of addresses at which gossip knows no member.
+func (h *head) strangers(addresses []string) []string {
+	known := map[string]bool{}
+	for _, member := range h.gossip.Members() {
+		known[member.Address] = true
+	}
+	return slices.DeleteFunc(addresses, func(address string) bool { return known[address] })
+}
+
+// pause waits for a while, and reports false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // refuses reports whether the machine at address says that nothing listens there.

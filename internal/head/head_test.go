@@ -2,40 +2,46 @@ package head
 
 import (
 	"errors"
-	"net"
-	"strings"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+type openHead struct {
+	*head
+	*replica
+}
+
+func (h openHead) commit(entry *pb.Entry) error { return h.replica.commit(entry) }
+
 // openLog opens a head's raft log, and nothing else of it.
-func openLog(t *testing.T, path string, fail func(error), peers ...string) (*head, func(), error) {
+func openLog(t *testing.T, path string, fail func(error)) (openHead, func(), error) {
 	dir, err := datadir.Open(path, "head", ledger.Format)
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	// A lone head must not wait for its election.
+	h := &head{Config: Config{Log: zap.NewNop(), Timing: timing.Timing{Election: time.Hour}}, address: "a:1", dir: dir, ledger: ledger.New()}
+	r, err := h.openReplica(nil, fail)
 	if err != nil {
-		t.Fatal(err)
+		return openHead{}, nil, errors.Join(err, dir.Close())
 	}
-	h := &head{Config: Config{Log: zap.NewNop(), Peers: peers}, address: "a:1", ledger: ledger.New()}
-	closeRaft, err := h.openRaft(dir, listener, fail)
-	if err != nil {
-		return nil, nil, errors.Join(err, dir.Close())
-	}
-	<-h.raft.LeaderCh()
-	return h, func() { closeRaft(); dir.Close() }, nil
+	<-r.raft.LeaderCh()
+	return openHead{h, r}, func() { _ = r.close(); dir.Close() }, nil
 }
 
 func nameCluster() *pb.Entry {
@@ -85,15 +91,25 @@ func TestEntryOfANewerReleaseStopsTheHead(t *testing.T) {
 	}
 }
 
-func TestFolderOfALoneHeadIsRefusedWithPeers(t *testing.T) {
+func TestFolderOfTheFirstReleasesIsOpened(t *testing.T) {
 	path := t.TempDir()
-	_, closeLog, err := openLog(t, path, nil)
+	old, err := raftboltdb.NewBoltStore(filepath.Join(path, "raft.db"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	closeLog()
-	if _, _, err := openLog(t, path, nil, "a:1", "b:1", "c:1"); err == nil || !strings.Contains(err.Error(), "made with no --peers") {
-		t.Errorf("got %v", err)
+	config := raft.DefaultConfig()
+	config.LocalID = "lone"
+	members := raft.Configuration{Servers: []raft.Server{{ID: "lone", Address: "earlier:1"}}}
+	if err := errors.Join(raft.BootstrapCluster(config, old, old, raft.NewInmemSnapshotStore(), nil, members), old.Close()); err != nil {
+		t.Fatal(err)
+	}
+	h, closeLog, err := openLog(t, path, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer closeLog()
+	if err := h.commit(nameCluster()); err != nil || h.id != "lone" {
+		t.Errorf("head %s: %v", h.id, err)
 	}
 }
 

@@ -3,6 +3,7 @@ package head
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -60,14 +61,14 @@ var statusCodes = []struct {
 	{ledger.ErrExists, codes.AlreadyExists},
 	{ledger.ErrFull, codes.ResourceExhausted},
 	{ledger.ErrRemoved, codes.FailedPrecondition},
+	{errRefused, codes.Aborted},
 	{placement.ErrInvalid, codes.InvalidArgument},
 }
 
 // status gives err the code by which the client knows it.
 func (h *head) status(err error) error {
 	if errors.Is(err, errNotLeader) {
-		leader, _ := h.raft.LeaderWithID()
-		redirect, detailErr := status.New(codes.Unavailable, err.Error()).WithDetails(&pb.Redirect{Leader: string(leader)})
+		redirect, detailErr := status.New(codes.Unavailable, err.Error()).WithDetails(h.redirect())
 		if detailErr != nil {
 			return detailErr
 		}
@@ -79,4 +80,22 @@ func (h *head) status(err error) error {
 		}
 	}
 	return err
+}
+
+// redirect says who leads, or why this head cannot know.
+func (h *head) redirect() *pb.Redirect {
+	r := h.replica.Load()
+	if r == nil {
+		return &pb.Redirect{Cause: h.closed().Error()}
+	}
+	members := r.members()
+	switch leader, _ := r.raft.LeaderWithID(); {
+	case leader != "":
+		return &pb.Redirect{Leader: addressOf(leader)}
+	case len(members) == 0:
+		return &pb.Redirect{Cause: "it has no ledger yet: " + h.awaited()}
+	case !slices.ContainsFunc(members, r.isSelf):
+		return &pb.Redirect{Cause: "it has been removed from the heads " + strings.Join(h.heads(), ",")}
+	}
+	return &pb.Redirect{}
 }

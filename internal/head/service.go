@@ -27,7 +27,7 @@ func (s service) write(entry *pb.Entry) (*pb.Empty, error) { return &pb.Empty{},
 
 func (s service) Describe(context.Context, *pb.Empty) (*pb.Cluster, error) {
 	return view(s, func(state *ledger.State) (*pb.Cluster, error) {
-		return &pb.Cluster{Id: state.Cluster, Heads: s.heads()}, nil
+		return &pb.Cluster{Id: state.Cluster, Heads: s.heads(), LinkMs: uint32(s.Timing.Link.Milliseconds())}, nil
 	})
 }
 

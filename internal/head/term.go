@@ -2,6 +2,9 @@ package head
 
 import (
 	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,37 +16,38 @@ import (
 // term is one spell of leadership.
 type term struct {
 	*actors.Leader
-	ctx    context.Context
-	cancel context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
 // followElections runs the leader's actors whenever this head leads, until ctx ends.
-func (h *head) followElections(ctx context.Context) {
+func (h *head) followElections(ctx context.Context, r *replica) {
 	defer h.stepDown()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case leads := <-h.raft.LeaderCh():
+		case leads := <-r.raft.LeaderCh():
 			h.stepDown() // Two elections won in a row may come as two trues.
 			if !leads {
 				continue
 			}
-			if err := h.lead(ctx); err != nil && ctx.Err() == nil {
+			if err := h.lead(ctx, r); err != nil && ctx.Err() == nil {
 				h.Log.Warn("won an election, but could not take over", zap.Error(err))
 			}
 		}
 	}
 }
 
-func (h *head) lead(ctx context.Context) error {
-	number := h.raft.CurrentTerm()
+func (h *head) lead(ctx context.Context, r *replica) error {
+	number := r.raft.CurrentTerm()
 	// Only a cluster's first name stands. Once this entry is applied, so are all of earlier terms.
-	if err := h.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID()}}}); err != nil {
+	if err := r.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID()}}}); err != nil {
 		return err
 	}
 	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
-		Ledger: h.ledger, Commit: h.commit, Term: number, Heads: h.heads(),
+		Ledger: h.ledger, Commit: r.commit, Term: number, Heads: h.heads,
 		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
 	})
 	if err != nil {
@@ -51,6 +55,8 @@ func (h *head) lead(ctx context.Context) error {
 	}
 	t := &term{Leader: leader}
 	t.ctx, t.cancel = context.WithCancel(ctx)
+	t.running.Go(func() { h.tendMembers(t.ctx, r) })
+	t.running.Go(func() { h.seekNodes(t.ctx) })
 	h.term.Store(t)
 	h.Log.Info("leading the cluster", zap.Uint64("term", number))
 	return nil
@@ -60,6 +66,32 @@ func (h *head) stepDown() {
 	if t := h.term.Swap(nil); t != nil {
 		t.cancel()
 		t.Stop()
+		t.running.Wait()
 		h.Log.Info("no longer leading")
+	}
+}
+
+// seekNodes joins the gossip of the ledger's nodes, for as long as they may yet report. That
+// is how they find a head at an address that they never knew, such as a restored one.
+func (h *head) seekNodes(ctx context.Context) {
+	const perRound = 8 // Gossip spreads the word from there.
+	for start := time.Now(); time.Since(start) < h.Timing.MassGrace && pause(ctx, 2*h.Timing.Probe); {
+		var addresses []string
+		h.ledger.View(func(s *ledger.State) {
+			for _, node := range s.Nodes {
+				if node.State == pb.Node_ALIVE {
+					addresses = append(addresses, node.Address)
+				}
+			}
+		})
+		if addresses = h.strangers(addresses); len(addresses) == 0 {
+			return
+		}
+		rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
+		var round sync.WaitGroup
+		for _, address := range addresses[:min(perRound, len(addresses))] {
+			round.Go(func() { _ = h.gossip.Join(ctx, address) }) // The roster judges those that stay silent.
+		}
+		round.Wait()
 	}
 }

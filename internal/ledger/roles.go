@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/pb"
@@ -84,15 +85,20 @@ func (s *State) Runs(id *pb.WorkerId) bool {
 }
 
 // Ships reports whether a live group needs the binary or folder with this hash.
-func (s *State) Ships(hash string) bool {
+func (s *State) Ships(hash string) bool { return slices.Contains(s.Shipped(), hash) }
+
+// Shipped returns the hashes of the files that a role may still need, sorted.
+func (s *State) Shipped() []string {
+	hashes := map[string]bool{}
 	for _, group := range s.Groups {
 		for _, role := range group.Roles {
-			if program := role.Spec.Program; (program.Binary == hash || program.Folder == hash) && !RoleEnded(role) {
-				return true
+			if program := role.Spec.Program; (program.Binary != "" || program.Folder != "") && !RoleEnded(role) {
+				hashes[program.Binary], hashes[program.Folder] = true, true
 			}
 		}
 	}
-	return false
+	delete(hashes, "")
+	return slices.Sorted(maps.Keys(hashes))
 }
 
 func (s *State) addRole(order *pb.Entry_AddRole) error {

@@ -70,6 +70,20 @@ func Restore(data []byte) (*State, error) {
 	return s, nil
 }
 
+// Rebase makes a restored state the start of a new history, which must not repeat the numbers of
+// the one that was lost. The log goes on after index, and each instance's next generation is above floor.
+func (s *State) Rebase(index, floor uint64) {
+	s.Index = index
+	for _, group := range s.Groups {
+		for _, role := range group.Roles {
+			role.RetiredGeneration = max(role.RetiredGeneration, floor)
+			for _, instance := range role.Instances {
+				instance.GenerationFloor = max(instance.Generation, floor)
+			}
+		}
+	}
+}
+
 func byKey[V any](m map[string]V) []V {
 	values := make([]V, 0, len(m))
 	for _, key := range slices.Sorted(maps.Keys(m)) {

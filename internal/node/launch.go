@@ -162,7 +162,7 @@ func (l *launch) identity() *pb.Identity {
 		Order: l.order, Node: l.Name, Token: l.Token, Heads: l.knownHeads(), Gpus: l.gpus(),
 		ListenHost: listen, AdvertiseHost: advertise,
 		DataListenHost: cmp.Or(l.DataHost, listen), DataAdvertiseHost: cmp.Or(l.DataHost, advertise),
-		FirstPort: uint32(l.WorkerPorts.First), LastPort: uint32(l.WorkerPorts.Last),
+		FirstPort: uint32(l.WorkerPorts.First), LastPort: uint32(l.WorkerPorts.Last), LinkMs: uint32(l.Timing.Link.Milliseconds()),
 	}
 }
 

@@ -187,7 +187,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	n.system = link.NewSystem(n.Log, n.Timing.Link)
 	defer n.system.Close()
 	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{
-		Self: n.self, Run: n.runWorker, OpenStore: n.openStore, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail,
+		Self: n.self, Run: n.runWorker, OpenStore: n.openStore, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail, Timeouts: n.Timing.Shared(),
 	})
 	if err != nil {
 		return err

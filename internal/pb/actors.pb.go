@@ -251,7 +251,9 @@ type Register struct {
 	Node    *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Bundles []*BundleId            `protobuf:"bytes,2,rep,name=bundles,proto3" json:"bundles,omitempty"`
 	// The newest fence that the node has obeyed. Unset while it holds no bundle.
-	Fence         *Fence `protobuf:"bytes,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	Fence *Fence `protobuf:"bytes,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	// Those of its time-outs that must be the leader's.
+	Timeouts      string `protobuf:"bytes,4,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +307,13 @@ func (x *Register) GetFence() *Fence {
 		return x.Fence
 	}
 	return nil
+}
+
+func (x *Register) GetTimeouts() string {
+	if x != nil {
+		return x.Timeouts
+	}
+	return ""
 }
 
 type Welcome struct {
@@ -774,7 +783,9 @@ type WorkerOrder struct {
 	Restarts       uint32 `protobuf:"varint,22,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	MaxRestarts    uint32 `protobuf:"varint,23,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
 	// That of its group.
-	Namespace     string `protobuf:"bytes,30,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace string `protobuf:"bytes,30,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// It was started before the ledger was restored. If it no longer runs, it has ended since, and must not start again.
+	Inherited     bool `protobuf:"varint,31,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -975,6 +986,13 @@ func (x *WorkerOrder) GetNamespace() string {
 		return x.Namespace
 	}
 	return ""
+}
+
+func (x *WorkerOrder) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
 }
 
 type BundleRelease struct {
@@ -1447,11 +1465,12 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"\x86\x01\n" +
+	"generation\"\xa2\x01\n" +
 	"\bRegister\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.muster.v1.NodeR\x04node\x12-\n" +
 	"\abundles\x18\x02 \x03(\v2\x13.muster.v1.BundleIdR\abundles\x12&\n" +
-	"\x05fence\x18\x03 \x01(\v2\x10.muster.v1.FenceR\x05fence\"v\n" +
+	"\x05fence\x18\x03 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12\x1a\n" +
+	"\btimeouts\x18\x04 \x01(\tR\btimeouts\"v\n" +
 	"\aWelcome\x12&\n" +
 	"\x05fence\x18\x01 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12\x14\n" +
 	"\x05heads\x18\x02 \x03(\tR\x05heads\x12-\n" +
@@ -1488,7 +1507,7 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\x0e2\x1c.muster.v1.Program.StoreHostR\x04host\x12\x1f\n" +
 	"\vgroup_hosts\x18\x03 \x01(\tR\n" +
 	"groupHosts\x12\x14\n" +
-	"\x05allow\x18\x04 \x03(\tR\x05allow\"\xd3\x05\n" +
+	"\x05allow\x18\x04 \x03(\tR\x05allow\"\xf1\x05\n" +
 	"\vWorkerOrder\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\bR\x04stop\x12\x19\n" +
@@ -1518,7 +1537,8 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x10group_world_size\x18\x15 \x01(\rR\x0egroupWorldSize\x12\x1a\n" +
 	"\brestarts\x18\x16 \x01(\rR\brestarts\x12!\n" +
 	"\fmax_restarts\x18\x17 \x01(\rR\vmaxRestarts\x12\x1c\n" +
-	"\tnamespace\x18\x1e \x01(\tR\tnamespace\"\\\n" +
+	"\tnamespace\x18\x1e \x01(\tR\tnamespace\x12\x1c\n" +
+	"\tinherited\x18\x1f \x01(\bR\tinherited\"\\\n" +
 	"\rBundleRelease\x12&\n" +
 	"\x05fence\x18\x01 \x01(\v2\x10.muster.v1.FenceR\x05fence\x12#\n" +
 	"\x02id\x18\x02 \x01(\v2\x13.muster.v1.BundleIdR\x02id\"\xaa\x01\n" +

@@ -1759,9 +1759,11 @@ type Instance struct {
 	// Why the last attempt was told to stop, through no fault of its own.
 	Eviction string `protobuf:"bytes,6,opt,name=eviction,proto3" json:"eviction,omitempty"`
 	// Where the workers of this attempt meet. If the program has a store, they start once this is set.
-	Store         *Store `protobuf:"bytes,7,opt,name=store,proto3" json:"store,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Store *Store `protobuf:"bytes,7,opt,name=store,proto3" json:"store,omitempty"`
+	// Set when the ledger is restored, above any generation that the lost ledger may have reached. The next start counts on from it.
+	GenerationFloor uint64 `protobuf:"varint,8,opt,name=generation_floor,json=generationFloor,proto3" json:"generation_floor,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Instance) Reset() {
@@ -1841,6 +1843,13 @@ func (x *Instance) GetStore() *Store {
 		return x.Store
 	}
 	return nil
+}
+
+func (x *Instance) GetGenerationFloor() uint64 {
+	if x != nil {
+		return x.GenerationFloor
+	}
+	return 0
 }
 
 // Store says where a c10d store listens. It is empty for an actor that starts while its spawn has none.
@@ -2727,7 +2736,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\bretiring\x18\x05 \x01(\rR\bretiring\x12\x14\n" +
 	"\x05spare\x18\x06 \x03(\rR\x05spare\x12-\n" +
 	"\x12retired_generation\x18\a \x01(\x04R\x11retiredGeneration\x12\x1b\n" +
-	"\tneeds_all\x18\b \x01(\bR\bneedsAll\"\xfc\x02\n" +
+	"\tneeds_all\x18\b \x01(\bR\bneedsAll\"\xa7\x03\n" +
 	"\bInstance\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.muster.v1.Instance.StateR\x05state\x12\x1e\n" +
 	"\n" +
@@ -2737,7 +2746,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\afailure\x18\x04 \x01(\v2\x12.muster.v1.FailureR\afailure\x12+\n" +
 	"\aworkers\x18\x05 \x03(\v2\x11.muster.v1.WorkerR\aworkers\x12\x1a\n" +
 	"\beviction\x18\x06 \x01(\tR\beviction\x12&\n" +
-	"\x05store\x18\a \x01(\v2\x10.muster.v1.StoreR\x05store\"d\n" +
+	"\x05store\x18\a \x01(\v2\x10.muster.v1.StoreR\x05store\x12)\n" +
+	"\x10generation_floor\x18\b \x01(\x04R\x0fgenerationFloor\"d\n" +
 	"\x05State\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\v\n" +
 	"\aWAITING\x10\x01\x12\v\n" +

@@ -116,7 +116,9 @@ func (x *Ref) GetNamespace() string {
 type Redirect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty during an election.
-	Leader        string `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	Leader string `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	// Why this head takes no part in elections, if it does not.
+	Cause         string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,17 +160,160 @@ func (x *Redirect) GetLeader() string {
 	return ""
 }
 
-type Cluster struct {
+func (x *Redirect) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+// Introduction is what a head says of itself.
+type Introduction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It lasts as long as the data folder.
+	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// It has no ledger yet.
+	Empty bool `protobuf:"varint,3,opt,name=empty,proto3" json:"empty,omitempty"`
+	// That of the last entry that it has applied.
+	Index uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	// The hashes of the shipped files in use that it has.
+	Files []string `protobuf:"bytes,5,rep,name=files,proto3" json:"files,omitempty"`
+	// As --timeouts takes them.
+	Timeouts      string `protobuf:"bytes,6,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Introduction) Reset() {
+	*x = Introduction{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Introduction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Introduction) ProtoMessage() {}
+
+func (x *Introduction) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Introduction.ProtoReflect.Descriptor instead.
+func (*Introduction) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Introduction) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Introduction) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Introduction) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+func (x *Introduction) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Introduction) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Introduction) GetTimeouts() string {
+	if x != nil {
+		return x.Timeouts
+	}
+	return ""
+}
+
+type HeadList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Heads         []string               `protobuf:"bytes,2,rep,name=heads,proto3" json:"heads,omitempty"`
+	Heads         []*HeadList_Head       `protobuf:"bytes,1,rep,name=heads,proto3" json:"heads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeadList) Reset() {
+	*x = HeadList{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeadList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeadList) ProtoMessage() {}
+
+func (x *HeadList) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeadList.ProtoReflect.Descriptor instead.
+func (*HeadList) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HeadList) GetHeads() []*HeadList_Head {
+	if x != nil {
+		return x.Heads
+	}
+	return nil
+}
+
+type Cluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Heads []string               `protobuf:"bytes,2,rep,name=heads,proto3" json:"heads,omitempty"`
+	// How long a link may be silent.
+	LinkMs        uint32 `protobuf:"varint,3,opt,name=link_ms,json=linkMs,proto3" json:"link_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	mi := &file_muster_v1_rpc_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -180,7 +325,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	mi := &file_muster_v1_rpc_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -193,7 +338,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Cluster) GetId() string {
@@ -210,6 +355,13 @@ func (x *Cluster) GetHeads() []string {
 	return nil
 }
 
+func (x *Cluster) GetLinkMs() uint32 {
+	if x != nil {
+		return x.LinkMs
+	}
+	return 0
+}
+
 type Filter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Removed       bool                   `protobuf:"varint,1,opt,name=removed,proto3" json:"removed,omitempty"`
@@ -221,7 +373,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	mi := &file_muster_v1_rpc_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +385,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	mi := &file_muster_v1_rpc_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +398,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Filter) GetRemoved() bool {
@@ -281,7 +433,7 @@ type DrainOrder struct {
 
 func (x *DrainOrder) Reset() {
 	*x = DrainOrder{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[5]
+	mi := &file_muster_v1_rpc_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +445,7 @@ func (x *DrainOrder) String() string {
 func (*DrainOrder) ProtoMessage() {}
 
 func (x *DrainOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[5]
+	mi := &file_muster_v1_rpc_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +458,7 @@ func (x *DrainOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainOrder.ProtoReflect.Descriptor instead.
 func (*DrainOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DrainOrder) GetNode() string {
@@ -335,7 +487,7 @@ type DrainStatus struct {
 
 func (x *DrainStatus) Reset() {
 	*x = DrainStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[6]
+	mi := &file_muster_v1_rpc_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +499,7 @@ func (x *DrainStatus) String() string {
 func (*DrainStatus) ProtoMessage() {}
 
 func (x *DrainStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[6]
+	mi := &file_muster_v1_rpc_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +512,7 @@ func (x *DrainStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStatus.ProtoReflect.Descriptor instead.
 func (*DrainStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DrainStatus) GetDrain() *Drain {
@@ -389,7 +541,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[7]
+	mi := &file_muster_v1_rpc_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +553,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[7]
+	mi := &file_muster_v1_rpc_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +566,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeStatus) GetNode() *Node {
@@ -454,7 +606,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[8]
+	mi := &file_muster_v1_rpc_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +618,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[8]
+	mi := &file_muster_v1_rpc_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +631,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeList) GetNodes() []*NodeStatus {
@@ -509,7 +661,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[9]
+	mi := &file_muster_v1_rpc_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +673,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[9]
+	mi := &file_muster_v1_rpc_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +686,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GroupStatus) GetGroup() *Group {
@@ -595,7 +747,7 @@ type GroupList struct {
 
 func (x *GroupList) Reset() {
 	*x = GroupList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[10]
+	mi := &file_muster_v1_rpc_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +759,7 @@ func (x *GroupList) String() string {
 func (*GroupList) ProtoMessage() {}
 
 func (x *GroupList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[10]
+	mi := &file_muster_v1_rpc_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +772,7 @@ func (x *GroupList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupList.ProtoReflect.Descriptor instead.
 func (*GroupList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GroupList) GetGroups() []*GroupStatus {
@@ -641,7 +793,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[11]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +805,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[11]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +818,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Demand) GetWaiting() []*GroupStatus {
@@ -692,7 +844,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[12]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +856,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[12]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +869,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetRenewMs() uint32 {
@@ -738,7 +890,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +902,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +915,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Chunk) GetHash() string {
@@ -792,7 +944,7 @@ type LogQuery struct {
 
 func (x *LogQuery) Reset() {
 	*x = LogQuery{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +956,7 @@ func (x *LogQuery) String() string {
 func (*LogQuery) ProtoMessage() {}
 
 func (x *LogQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +969,7 @@ func (x *LogQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogQuery.ProtoReflect.Descriptor instead.
 func (*LogQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LogQuery) GetLog() string {
@@ -857,7 +1009,7 @@ type LogPage struct {
 
 func (x *LogPage) Reset() {
 	*x = LogPage{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1021,7 @@ func (x *LogPage) String() string {
 func (*LogPage) ProtoMessage() {}
 
 func (x *LogPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1034,7 @@ func (x *LogPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage.ProtoReflect.Descriptor instead.
 func (*LogPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LogPage) GetLines() []*LogPage_Line {
@@ -929,7 +1081,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1093,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1106,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Ticket) GetSecret() string {
@@ -979,13 +1131,15 @@ type Identity struct {
 	DataAdvertiseHost string `protobuf:"bytes,9,opt,name=data_advertise_host,json=dataAdvertiseHost,proto3" json:"data_advertise_host,omitempty"`
 	FirstPort         uint32 `protobuf:"varint,10,opt,name=first_port,json=firstPort,proto3" json:"first_port,omitempty"`
 	LastPort          uint32 `protobuf:"varint,11,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// How long a link may be silent.
+	LinkMs        uint32 `protobuf:"varint,12,opt,name=link_ms,json=linkMs,proto3" json:"link_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1151,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1164,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Identity) GetOrder() *WorkerOrder {
@@ -1090,6 +1244,13 @@ func (x *Identity) GetLastPort() uint32 {
 	return 0
 }
 
+func (x *Identity) GetLinkMs() uint32 {
+	if x != nil {
+		return x.LinkMs
+	}
+	return 0
+}
+
 // Announcement is a worker actor's word to its node: that it listens, or why it ends.
 type Announcement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1102,7 +1263,7 @@ type Announcement struct {
 
 func (x *Announcement) Reset() {
 	*x = Announcement{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1275,7 @@ func (x *Announcement) String() string {
 func (*Announcement) ProtoMessage() {}
 
 func (x *Announcement) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1288,7 @@ func (x *Announcement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announcement.ProtoReflect.Descriptor instead.
 func (*Announcement) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Announcement) GetTicket() *Ticket {
@@ -1162,7 +1323,7 @@ type Publication struct {
 
 func (x *Publication) Reset() {
 	*x = Publication{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1335,7 @@ func (x *Publication) String() string {
 func (*Publication) ProtoMessage() {}
 
 func (x *Publication) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1348,7 @@ func (x *Publication) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publication.ProtoReflect.Descriptor instead.
 func (*Publication) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Publication) GetTicket() *Ticket {
@@ -1222,7 +1383,7 @@ type Search struct {
 
 func (x *Search) Reset() {
 	*x = Search{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1395,7 @@ func (x *Search) String() string {
 func (*Search) ProtoMessage() {}
 
 func (x *Search) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1408,7 @@ func (x *Search) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Search.ProtoReflect.Descriptor instead.
 func (*Search) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Search) GetTicket() *Ticket {
@@ -1271,6 +1432,99 @@ func (x *Search) GetName() string {
 	return ""
 }
 
+type HeadList_Head struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Votes   bool                   `protobuf:"varint,3,opt,name=votes,proto3" json:"votes,omitempty"`
+	Leads   bool                   `protobuf:"varint,4,opt,name=leads,proto3" json:"leads,omitempty"`
+	Index   uint64                 `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	// Why the leader cannot use it.
+	Trouble       string `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Timeouts      string `protobuf:"bytes,7,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeadList_Head) Reset() {
+	*x = HeadList_Head{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeadList_Head) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeadList_Head) ProtoMessage() {}
+
+func (x *HeadList_Head) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeadList_Head.ProtoReflect.Descriptor instead.
+func (*HeadList_Head) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *HeadList_Head) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *HeadList_Head) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *HeadList_Head) GetVotes() bool {
+	if x != nil {
+		return x.Votes
+	}
+	return false
+}
+
+func (x *HeadList_Head) GetLeads() bool {
+	if x != nil {
+		return x.Leads
+	}
+	return false
+}
+
+func (x *HeadList_Head) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *HeadList_Head) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *HeadList_Head) GetTimeouts() string {
+	if x != nil {
+		return x.Timeouts
+	}
+	return ""
+}
+
 type Demand_Shape struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Resources map[string]float64     `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
@@ -1285,7 +1539,7 @@ type Demand_Shape struct {
 
 func (x *Demand_Shape) Reset() {
 	*x = Demand_Shape{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1551,7 @@ func (x *Demand_Shape) String() string {
 func (*Demand_Shape) ProtoMessage() {}
 
 func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1564,7 @@ func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand_Shape.ProtoReflect.Descriptor instead.
 func (*Demand_Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{11, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Demand_Shape) GetResources() map[string]float64 {
@@ -1364,7 +1618,7 @@ type LogPage_Line struct {
 
 func (x *LogPage_Line) Reset() {
 	*x = LogPage_Line{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[26]
+	mi := &file_muster_v1_rpc_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1630,7 @@ func (x *LogPage_Line) String() string {
 func (*LogPage_Line) ProtoMessage() {}
 
 func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[26]
+	mi := &file_muster_v1_rpc_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1643,7 @@ func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage_Line.ProtoReflect.Descriptor instead.
 func (*LogPage_Line) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *LogPage_Line) GetGroup() string {
@@ -1456,12 +1710,31 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
-	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"\"\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"8\n" +
 	"\bRedirect\x12\x16\n" +
-	"\x06leader\x18\x01 \x01(\tR\x06leader\"/\n" +
+	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\x96\x01\n" +
+	"\fIntroduction\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05empty\x18\x03 \x01(\bR\x05empty\x12\x14\n" +
+	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x14\n" +
+	"\x05files\x18\x05 \x03(\tR\x05files\x12\x1a\n" +
+	"\btimeouts\x18\x06 \x01(\tR\btimeouts\"\xe5\x01\n" +
+	"\bHeadList\x12.\n" +
+	"\x05heads\x18\x01 \x03(\v2\x18.muster.v1.HeadList.HeadR\x05heads\x1a\xa8\x01\n" +
+	"\x04Head\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05votes\x18\x03 \x01(\bR\x05votes\x12\x14\n" +
+	"\x05leads\x18\x04 \x01(\bR\x05leads\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x18\n" +
+	"\atrouble\x18\x06 \x01(\tR\atrouble\x12\x1a\n" +
+	"\btimeouts\x18\a \x01(\tR\btimeouts\"H\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05heads\x18\x02 \x03(\tR\x05heads\"g\n" +
+	"\x05heads\x18\x02 \x03(\tR\x05heads\x12\x17\n" +
+	"\alink_ms\x18\x03 \x01(\rR\x06linkMs\"g\n" +
 	"\x06Filter\x12\x18\n" +
 	"\aremoved\x18\x01 \x01(\bR\aremoved\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1542,7 +1815,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x04text\x18\a \x01(\fR\x04text\x12\x18\n" +
 	"\apartial\x18\b \x01(\bR\apartial\" \n" +
 	"\x06Ticket\x12\x16\n" +
-	"\x06secret\x18\x01 \x01(\tR\x06secret\"\xfa\x02\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\"\x93\x03\n" +
 	"\bIdentity\x12,\n" +
 	"\x05order\x18\x01 \x01(\v2\x16.muster.v1.WorkerOrderR\x05order\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\"\n" +
@@ -1557,7 +1830,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
 	"first_port\x18\n" +
 	" \x01(\rR\tfirstPort\x12\x1b\n" +
-	"\tlast_port\x18\v \x01(\rR\blastPort\"r\n" +
+	"\tlast_port\x18\v \x01(\rR\blastPort\x12\x17\n" +
+	"\alink_ms\x18\f \x01(\rR\x06linkMs\"r\n" +
 	"\fAnnouncement\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\rR\x04link\x12#\n" +
@@ -1569,7 +1843,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x06Search\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name2\xf0\t\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\xb5\v\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x122\n" +
@@ -1597,7 +1871,16 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\bWatchJob\x12\x0e.muster.v1.Ref\x1a\x16.muster.v1.GroupStatus0\x01\x123\n" +
 	"\vHoldSession\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Lease(\x010\x01\x12.\n" +
 	"\n" +
-	"EndSession\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty2\x89\x01\n" +
+	"EndSession\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x122\n" +
+	"\tListHeads\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.HeadList\x12)\n" +
+	"\aAddHead\x12\x0e.muster.v1.Ref\x1a\x0e.muster.v1.Ref\x12.\n" +
+	"\n" +
+	"RemoveHead\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x124\n" +
+	"\fSaveSnapshot\x12\x10.muster.v1.Empty\x1a\x10.muster.v1.Chunk0\x012u\n" +
+	"\x05Heads\x126\n" +
+	"\tIntroduce\x12\x10.muster.v1.Empty\x1a\x17.muster.v1.Introduction\x124\n" +
+	"\n" +
+	"WatchHeads\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster0\x012\x89\x01\n" +
 	"\x05Blobs\x12(\n" +
 	"\x04Stat\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x12+\n" +
 	"\x03Put\x12\x10.muster.v1.Chunk\x1a\x10.muster.v1.Empty(\x01\x12)\n" +
@@ -1622,147 +1905,163 @@ func file_muster_v1_rpc_proto_rawDescGZIP() []byte {
 	return file_muster_v1_rpc_proto_rawDescData
 }
 
-var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: muster.v1.Empty
 	(*Ref)(nil),               // 1: muster.v1.Ref
 	(*Redirect)(nil),          // 2: muster.v1.Redirect
-	(*Cluster)(nil),           // 3: muster.v1.Cluster
-	(*Filter)(nil),            // 4: muster.v1.Filter
-	(*DrainOrder)(nil),        // 5: muster.v1.DrainOrder
-	(*DrainStatus)(nil),       // 6: muster.v1.DrainStatus
-	(*NodeStatus)(nil),        // 7: muster.v1.NodeStatus
-	(*NodeList)(nil),          // 8: muster.v1.NodeList
-	(*GroupStatus)(nil),       // 9: muster.v1.GroupStatus
-	(*GroupList)(nil),         // 10: muster.v1.GroupList
-	(*Demand)(nil),            // 11: muster.v1.Demand
-	(*Lease)(nil),             // 12: muster.v1.Lease
-	(*Chunk)(nil),             // 13: muster.v1.Chunk
-	(*LogQuery)(nil),          // 14: muster.v1.LogQuery
-	(*LogPage)(nil),           // 15: muster.v1.LogPage
-	(*Ticket)(nil),            // 16: muster.v1.Ticket
-	(*Identity)(nil),          // 17: muster.v1.Identity
-	(*Announcement)(nil),      // 18: muster.v1.Announcement
-	(*Publication)(nil),       // 19: muster.v1.Publication
-	(*Search)(nil),            // 20: muster.v1.Search
-	nil,                       // 21: muster.v1.NodeStatus.AvailableEntry
-	nil,                       // 22: muster.v1.NodeStatus.AvailableGpusEntry
-	(*Demand_Shape)(nil),      // 23: muster.v1.Demand.Shape
-	nil,                       // 24: muster.v1.Demand.Shape.ResourcesEntry
-	nil,                       // 25: muster.v1.Demand.Shape.LabelsEntry
-	(*LogPage_Line)(nil),      // 26: muster.v1.LogPage.Line
-	(*Drain)(nil),             // 27: muster.v1.Drain
-	(*Node)(nil),              // 28: muster.v1.Node
-	(*Group)(nil),             // 29: muster.v1.Group
-	(*Job)(nil),               // 30: muster.v1.Job
-	(*WorkerOrder)(nil),       // 31: muster.v1.WorkerOrder
-	(*Gpu)(nil),               // 32: muster.v1.Gpu
-	(*Exit)(nil),              // 33: muster.v1.Exit
-	(*Address)(nil),           // 34: muster.v1.Address
-	(*Peer)(nil),              // 35: muster.v1.Peer
-	(*Request)(nil),           // 36: muster.v1.Request
-	(*Entry_NodeRef)(nil),     // 37: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 38: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 39: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 40: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 41: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 42: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 43: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 44: muster.v1.Entry.ScaleJob
-	(*Resize)(nil),            // 45: muster.v1.Resize
-	(*Sighting)(nil),          // 46: muster.v1.Sighting
+	(*Introduction)(nil),      // 3: muster.v1.Introduction
+	(*HeadList)(nil),          // 4: muster.v1.HeadList
+	(*Cluster)(nil),           // 5: muster.v1.Cluster
+	(*Filter)(nil),            // 6: muster.v1.Filter
+	(*DrainOrder)(nil),        // 7: muster.v1.DrainOrder
+	(*DrainStatus)(nil),       // 8: muster.v1.DrainStatus
+	(*NodeStatus)(nil),        // 9: muster.v1.NodeStatus
+	(*NodeList)(nil),          // 10: muster.v1.NodeList
+	(*GroupStatus)(nil),       // 11: muster.v1.GroupStatus
+	(*GroupList)(nil),         // 12: muster.v1.GroupList
+	(*Demand)(nil),            // 13: muster.v1.Demand
+	(*Lease)(nil),             // 14: muster.v1.Lease
+	(*Chunk)(nil),             // 15: muster.v1.Chunk
+	(*LogQuery)(nil),          // 16: muster.v1.LogQuery
+	(*LogPage)(nil),           // 17: muster.v1.LogPage
+	(*Ticket)(nil),            // 18: muster.v1.Ticket
+	(*Identity)(nil),          // 19: muster.v1.Identity
+	(*Announcement)(nil),      // 20: muster.v1.Announcement
+	(*Publication)(nil),       // 21: muster.v1.Publication
+	(*Search)(nil),            // 22: muster.v1.Search
+	(*HeadList_Head)(nil),     // 23: muster.v1.HeadList.Head
+	nil,                       // 24: muster.v1.NodeStatus.AvailableEntry
+	nil,                       // 25: muster.v1.NodeStatus.AvailableGpusEntry
+	(*Demand_Shape)(nil),      // 26: muster.v1.Demand.Shape
+	nil,                       // 27: muster.v1.Demand.Shape.ResourcesEntry
+	nil,                       // 28: muster.v1.Demand.Shape.LabelsEntry
+	(*LogPage_Line)(nil),      // 29: muster.v1.LogPage.Line
+	(*Drain)(nil),             // 30: muster.v1.Drain
+	(*Node)(nil),              // 31: muster.v1.Node
+	(*Group)(nil),             // 32: muster.v1.Group
+	(*Job)(nil),               // 33: muster.v1.Job
+	(*WorkerOrder)(nil),       // 34: muster.v1.WorkerOrder
+	(*Gpu)(nil),               // 35: muster.v1.Gpu
+	(*Exit)(nil),              // 36: muster.v1.Exit
+	(*Address)(nil),           // 37: muster.v1.Address
+	(*Peer)(nil),              // 38: muster.v1.Peer
+	(*Request)(nil),           // 39: muster.v1.Request
+	(*Entry_NodeRef)(nil),     // 40: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 41: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 42: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 43: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 44: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 45: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 46: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 47: muster.v1.Entry.ScaleJob
+	(*Resize)(nil),            // 48: muster.v1.Resize
+	(*Sighting)(nil),          // 49: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
-	27, // 0: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
-	28, // 1: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
-	21, // 2: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
-	22, // 3: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
-	27, // 4: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
-	7,  // 5: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
-	29, // 6: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
-	30, // 7: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
-	28, // 8: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
-	9,  // 9: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
-	9,  // 10: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
-	23, // 11: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
-	26, // 12: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
-	31, // 13: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
-	32, // 14: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
-	16, // 15: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
-	33, // 16: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
-	16, // 17: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
-	34, // 18: muster.v1.Publication.address:type_name -> muster.v1.Address
-	16, // 19: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
-	35, // 20: muster.v1.Search.peer:type_name -> muster.v1.Peer
-	24, // 21: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
-	25, // 22: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
-	0,  // 23: muster.v1.Head.Describe:input_type -> muster.v1.Empty
-	0,  // 24: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
-	36, // 25: muster.v1.Head.Plan:input_type -> muster.v1.Request
-	0,  // 26: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	5,  // 27: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	37, // 28: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	37, // 29: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	38, // 30: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 31: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	39, // 32: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	40, // 33: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	4,  // 34: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 35: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	41, // 36: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	42, // 37: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 38: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	43, // 39: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 40: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	44, // 41: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	4,  // 42: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 43: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 44: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 45: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	1,  // 46: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	13, // 47: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 48: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	14, // 49: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	16, // 50: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	18, // 51: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	19, // 52: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	20, // 53: muster.v1.Local.Find:input_type -> muster.v1.Search
-	3,  // 54: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	8,  // 55: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	9,  // 56: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	11, // 57: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	0,  // 58: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 59: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	6,  // 60: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 61: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	0,  // 62: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	45, // 63: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 64: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	10, // 65: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	9,  // 66: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 67: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 68: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	42, // 69: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 70: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 71: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 72: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	10, // 73: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	9,  // 74: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	12, // 75: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 76: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	0,  // 77: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 78: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	13, // 79: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	15, // 80: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	17, // 81: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 82: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	0,  // 83: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	46, // 84: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	54, // [54:85] is the sub-list for method output_type
-	23, // [23:54] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	23, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
+	30, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
+	31, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
+	24, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
+	25, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
+	30, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
+	9,  // 6: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
+	32, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
+	33, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
+	31, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
+	11, // 10: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
+	11, // 11: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
+	26, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
+	29, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
+	34, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
+	35, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
+	18, // 16: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
+	36, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
+	18, // 18: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
+	37, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
+	18, // 20: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
+	38, // 21: muster.v1.Search.peer:type_name -> muster.v1.Peer
+	27, // 22: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
+	28, // 23: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
+	0,  // 24: muster.v1.Head.Describe:input_type -> muster.v1.Empty
+	0,  // 25: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
+	39, // 26: muster.v1.Head.Plan:input_type -> muster.v1.Request
+	0,  // 27: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
+	7,  // 28: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	40, // 29: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	40, // 30: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	41, // 31: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	1,  // 32: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	42, // 33: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	43, // 34: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	6,  // 35: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	1,  // 36: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	44, // 37: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	45, // 38: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	1,  // 39: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	46, // 40: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	1,  // 41: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	47, // 42: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	6,  // 43: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	1,  // 44: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	1,  // 45: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	1,  // 46: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	0,  // 47: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	1,  // 48: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	1,  // 49: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	0,  // 50: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	0,  // 51: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	0,  // 52: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	1,  // 53: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	15, // 54: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	1,  // 55: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	16, // 56: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	18, // 57: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	20, // 58: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	21, // 59: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	22, // 60: muster.v1.Local.Find:input_type -> muster.v1.Search
+	5,  // 61: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	10, // 62: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	11, // 63: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	13, // 64: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	0,  // 65: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	0,  // 66: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	8,  // 67: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	0,  // 68: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	0,  // 69: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	48, // 70: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	0,  // 71: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	12, // 72: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	11, // 73: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	0,  // 74: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	0,  // 75: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	45, // 76: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	0,  // 77: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	0,  // 78: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	0,  // 79: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	12, // 80: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	11, // 81: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	14, // 82: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	0,  // 83: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	4,  // 84: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	1,  // 85: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	0,  // 86: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	15, // 87: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	3,  // 88: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	5,  // 89: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 90: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
+	0,  // 91: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	15, // 92: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	17, // 93: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	19, // 94: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	0,  // 95: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	0,  // 96: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	49, // 97: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	61, // [61:98] is the sub-list for method output_type
+	24, // [24:61] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_rpc_proto_init() }
@@ -1774,16 +2073,16 @@ func file_muster_v1_rpc_proto_init() {
 	file_muster_v1_ledger_proto_init()
 	file_muster_v1_peers_proto_init()
 	file_muster_v1_records_proto_init()
-	file_muster_v1_rpc_proto_msgTypes[5].OneofWrappers = []any{}
+	file_muster_v1_rpc_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_rpc_proto_rawDesc), len(file_muster_v1_rpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
-			NumServices:   4,
+			NumServices:   5,
 		},
 		GoTypes:           file_muster_v1_rpc_proto_goTypes,
 		DependencyIndexes: file_muster_v1_rpc_proto_depIdxs,

@@ -21,29 +21,33 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Head_Describe_FullMethodName    = "/muster.v1.Head/Describe"
-	Head_ListNodes_FullMethodName   = "/muster.v1.Head/ListNodes"
-	Head_Plan_FullMethodName        = "/muster.v1.Head/Plan"
-	Head_GetDemand_FullMethodName   = "/muster.v1.Head/GetDemand"
-	Head_DrainNode_FullMethodName   = "/muster.v1.Head/DrainNode"
-	Head_ResumeNode_FullMethodName  = "/muster.v1.Head/ResumeNode"
-	Head_GetDrain_FullMethodName    = "/muster.v1.Head/GetDrain"
-	Head_CreateGroup_FullMethodName = "/muster.v1.Head/CreateGroup"
-	Head_RemoveGroup_FullMethodName = "/muster.v1.Head/RemoveGroup"
-	Head_GrowGroup_FullMethodName   = "/muster.v1.Head/GrowGroup"
-	Head_ShrinkGroup_FullMethodName = "/muster.v1.Head/ShrinkGroup"
-	Head_ListGroups_FullMethodName  = "/muster.v1.Head/ListGroups"
-	Head_WatchGroup_FullMethodName  = "/muster.v1.Head/WatchGroup"
-	Head_AddRole_FullMethodName     = "/muster.v1.Head/AddRole"
-	Head_StopRole_FullMethodName    = "/muster.v1.Head/StopRole"
-	Head_FindRole_FullMethodName    = "/muster.v1.Head/FindRole"
-	Head_SubmitJob_FullMethodName   = "/muster.v1.Head/SubmitJob"
-	Head_StopJob_FullMethodName     = "/muster.v1.Head/StopJob"
-	Head_ScaleJob_FullMethodName    = "/muster.v1.Head/ScaleJob"
-	Head_ListJobs_FullMethodName    = "/muster.v1.Head/ListJobs"
-	Head_WatchJob_FullMethodName    = "/muster.v1.Head/WatchJob"
-	Head_HoldSession_FullMethodName = "/muster.v1.Head/HoldSession"
-	Head_EndSession_FullMethodName  = "/muster.v1.Head/EndSession"
+	Head_Describe_FullMethodName     = "/muster.v1.Head/Describe"
+	Head_ListNodes_FullMethodName    = "/muster.v1.Head/ListNodes"
+	Head_Plan_FullMethodName         = "/muster.v1.Head/Plan"
+	Head_GetDemand_FullMethodName    = "/muster.v1.Head/GetDemand"
+	Head_DrainNode_FullMethodName    = "/muster.v1.Head/DrainNode"
+	Head_ResumeNode_FullMethodName   = "/muster.v1.Head/ResumeNode"
+	Head_GetDrain_FullMethodName     = "/muster.v1.Head/GetDrain"
+	Head_CreateGroup_FullMethodName  = "/muster.v1.Head/CreateGroup"
+	Head_RemoveGroup_FullMethodName  = "/muster.v1.Head/RemoveGroup"
+	Head_GrowGroup_FullMethodName    = "/muster.v1.Head/GrowGroup"
+	Head_ShrinkGroup_FullMethodName  = "/muster.v1.Head/ShrinkGroup"
+	Head_ListGroups_FullMethodName   = "/muster.v1.Head/ListGroups"
+	Head_WatchGroup_FullMethodName   = "/muster.v1.Head/WatchGroup"
+	Head_AddRole_FullMethodName      = "/muster.v1.Head/AddRole"
+	Head_StopRole_FullMethodName     = "/muster.v1.Head/StopRole"
+	Head_FindRole_FullMethodName     = "/muster.v1.Head/FindRole"
+	Head_SubmitJob_FullMethodName    = "/muster.v1.Head/SubmitJob"
+	Head_StopJob_FullMethodName      = "/muster.v1.Head/StopJob"
+	Head_ScaleJob_FullMethodName     = "/muster.v1.Head/ScaleJob"
+	Head_ListJobs_FullMethodName     = "/muster.v1.Head/ListJobs"
+	Head_WatchJob_FullMethodName     = "/muster.v1.Head/WatchJob"
+	Head_HoldSession_FullMethodName  = "/muster.v1.Head/HoldSession"
+	Head_EndSession_FullMethodName   = "/muster.v1.Head/EndSession"
+	Head_ListHeads_FullMethodName    = "/muster.v1.Head/ListHeads"
+	Head_AddHead_FullMethodName      = "/muster.v1.Head/AddHead"
+	Head_RemoveHead_FullMethodName   = "/muster.v1.Head/RemoveHead"
+	Head_SaveSnapshot_FullMethodName = "/muster.v1.Head/SaveSnapshot"
 )
 
 // HeadClient is the client API for Head service.
@@ -78,6 +82,13 @@ type HeadClient interface {
 	// Each message renews the session's lease, and is answered.
 	HoldSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ref, Lease], error)
 	EndSession(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
+	ListHeads(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*HeadList, error)
+	// Takes an address, and returns the id of the head there. It votes once it has caught up.
+	AddHead(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Ref, error)
+	// Takes an id.
+	RemoveHead(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
+	// Sends a snapshot file.
+	SaveSnapshot(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 }
 
 type headClient struct {
@@ -339,6 +350,55 @@ func (c *headClient) EndSession(ctx context.Context, in *Ref, opts ...grpc.CallO
 	return out, nil
 }
 
+func (c *headClient) ListHeads(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*HeadList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HeadList)
+	err := c.cc.Invoke(ctx, Head_ListHeads_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) AddHead(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Ref, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Ref)
+	err := c.cc.Invoke(ctx, Head_AddHead_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) RemoveHead(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Head_RemoveHead_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) SaveSnapshot(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[3], Head_SaveSnapshot_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Empty, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_SaveSnapshotClient = grpc.ServerStreamingClient[Chunk]
+
 // HeadServer is the server API for Head service.
 // All implementations must embed UnimplementedHeadServer
 // for forward compatibility.
@@ -371,6 +431,13 @@ type HeadServer interface {
 	// Each message renews the session's lease, and is answered.
 	HoldSession(grpc.BidiStreamingServer[Ref, Lease]) error
 	EndSession(context.Context, *Ref) (*Empty, error)
+	ListHeads(context.Context, *Empty) (*HeadList, error)
+	// Takes an address, and returns the id of the head there. It votes once it has caught up.
+	AddHead(context.Context, *Ref) (*Ref, error)
+	// Takes an id.
+	RemoveHead(context.Context, *Ref) (*Empty, error)
+	// Sends a snapshot file.
+	SaveSnapshot(*Empty, grpc.ServerStreamingServer[Chunk]) error
 	mustEmbedUnimplementedHeadServer()
 }
 
@@ -449,6 +516,18 @@ func (UnimplementedHeadServer) HoldSession(grpc.BidiStreamingServer[Ref, Lease])
 }
 func (UnimplementedHeadServer) EndSession(context.Context, *Ref) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method EndSession not implemented")
+}
+func (UnimplementedHeadServer) ListHeads(context.Context, *Empty) (*HeadList, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListHeads not implemented")
+}
+func (UnimplementedHeadServer) AddHead(context.Context, *Ref) (*Ref, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddHead not implemented")
+}
+func (UnimplementedHeadServer) RemoveHead(context.Context, *Ref) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveHead not implemented")
+}
+func (UnimplementedHeadServer) SaveSnapshot(*Empty, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method SaveSnapshot not implemented")
 }
 func (UnimplementedHeadServer) mustEmbedUnimplementedHeadServer() {}
 func (UnimplementedHeadServer) testEmbeddedByValue()              {}
@@ -860,6 +939,71 @@ func _Head_EndSession_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Head_ListHeads_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).ListHeads(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_ListHeads_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).ListHeads(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_AddHead_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Ref)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).AddHead(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_AddHead_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).AddHead(ctx, req.(*Ref))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_RemoveHead_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Ref)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).RemoveHead(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_RemoveHead_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).RemoveHead(ctx, req.(*Ref))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_SaveSnapshot_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(HeadServer).SaveSnapshot(m, &grpc.GenericServerStream[Empty, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_SaveSnapshotServer = grpc.ServerStreamingServer[Chunk]
+
 // Head_ServiceDesc is the grpc.ServiceDesc for Head service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -947,6 +1091,18 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "EndSession",
 			Handler:    _Head_EndSession_Handler,
 		},
+		{
+			MethodName: "ListHeads",
+			Handler:    _Head_ListHeads_Handler,
+		},
+		{
+			MethodName: "AddHead",
+			Handler:    _Head_AddHead_Handler,
+		},
+		{
+			MethodName: "RemoveHead",
+			Handler:    _Head_RemoveHead_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -964,6 +1120,161 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _Head_HoldSession_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "SaveSnapshot",
+			Handler:       _Head_SaveSnapshot_Handler,
+			ServerStreams: true,
+		},
+	},
+	Metadata: "muster/v1/rpc.proto",
+}
+
+const (
+	Heads_Introduce_FullMethodName  = "/muster.v1.Heads/Introduce"
+	Heads_WatchHeads_FullMethodName = "/muster.v1.Heads/WatchHeads"
+)
+
+// HeadsClient is the client API for Heads service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Heads is served by every head, leading or not.
+type HeadsClient interface {
+	Introduce(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Introduction, error)
+	// Sends the heads now, and again whenever they have changed. It ends if this head is not among them.
+	WatchHeads(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Cluster], error)
+}
+
+type headsClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewHeadsClient(cc grpc.ClientConnInterface) HeadsClient {
+	return &headsClient{cc}
+}
+
+func (c *headsClient) Introduce(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Introduction, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Introduction)
+	err := c.cc.Invoke(ctx, Heads_Introduce_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headsClient) WatchHeads(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Cluster], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Heads_ServiceDesc.Streams[0], Heads_WatchHeads_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Empty, Cluster]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Heads_WatchHeadsClient = grpc.ServerStreamingClient[Cluster]
+
+// HeadsServer is the server API for Heads service.
+// All implementations must embed UnimplementedHeadsServer
+// for forward compatibility.
+//
+// Heads is served by every head, leading or not.
+type HeadsServer interface {
+	Introduce(context.Context, *Empty) (*Introduction, error)
+	// Sends the heads now, and again whenever they have changed. It ends if this head is not among them.
+	WatchHeads(*Empty, grpc.ServerStreamingServer[Cluster]) error
+	mustEmbedUnimplementedHeadsServer()
+}
+
+// UnimplementedHeadsServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedHeadsServer struct{}
+
+func (UnimplementedHeadsServer) Introduce(context.Context, *Empty) (*Introduction, error) {
+	return nil, status.Error(codes.Unimplemented, "method Introduce not implemented")
+}
+func (UnimplementedHeadsServer) WatchHeads(*Empty, grpc.ServerStreamingServer[Cluster]) error {
+	return status.Error(codes.Unimplemented, "method WatchHeads not implemented")
+}
+func (UnimplementedHeadsServer) mustEmbedUnimplementedHeadsServer() {}
+func (UnimplementedHeadsServer) testEmbeddedByValue()               {}
+
+// UnsafeHeadsServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to HeadsServer will
+// result in compilation errors.
+type UnsafeHeadsServer interface {
+	mustEmbedUnimplementedHeadsServer()
+}
+
+func RegisterHeadsServer(s grpc.ServiceRegistrar, srv HeadsServer) {
+	// If the following call panics, it indicates UnimplementedHeadsServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Heads_ServiceDesc, srv)
+}
+
+func _Heads_Introduce_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadsServer).Introduce(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Heads_Introduce_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadsServer).Introduce(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Heads_WatchHeads_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(HeadsServer).WatchHeads(m, &grpc.GenericServerStream[Empty, Cluster]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Heads_WatchHeadsServer = grpc.ServerStreamingServer[Cluster]
+
+// Heads_ServiceDesc is the grpc.ServiceDesc for Heads service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Heads_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "muster.v1.Heads",
+	HandlerType: (*HeadsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Introduce",
+			Handler:    _Heads_Introduce_Handler,
+		},
+	},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchHeads",
+			Handler:       _Heads_WatchHeads_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "muster/v1/rpc.proto",

@@ -11,6 +11,8 @@ import (
 type Timing struct {
 	// Probe is how often gossip checks on a member, and the leader on nodes and leases.
 	Probe time.Duration
+	// Election is how long heads wait for a silent leader before they elect another.
+	Election time.Duration
 	// Link is how long a peer may be silent before the link to it breaks.
 	Link time.Duration
 	// Silence is how long the leader must not have heard from a node to accept gossip's verdict on it.
@@ -31,6 +33,7 @@ type Timing struct {
 func Default() Timing {
 	return Timing{
 		Probe:     300 * time.Millisecond,
+		Election:  500 * time.Millisecond,
 		Link:      link.DefaultTimeout,
 		Silence:   3 * time.Second,
 		Grace:     15 * time.Second,
@@ -39,5 +42,21 @@ func Default() Timing {
 		Lease:     15 * time.Second,
 		Redial:    2 * time.Second,
 		Stop:      5 * time.Second,
+	}
+}
+
+// Slow suits a network that may lose packets or stall for some seconds, such as one between sites.
+func Slow() Timing {
+	return Timing{
+		Probe:     time.Second,
+		Election:  2500 * time.Millisecond,
+		Link:      40 * time.Second,
+		Silence:   15 * time.Second,
+		Grace:     time.Minute,
+		MassGrace: 5 * time.Minute,
+		Repair:    3 * time.Minute,
+		Lease:     time.Minute,
+		Redial:    10 * time.Second,
+		Stop:      Default().Stop,
 	}
 }

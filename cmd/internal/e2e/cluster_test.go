@@ -88,7 +88,7 @@ func TestClusterThroughKillsAndRestarts(t *testing.T) {
 		if err := os.Truncate(filepath.Join(m.dir, "head/raft.db"), size); err != nil {
 			t.Fatal(err)
 		}
-		m.start("head --data-dir head --listen", address).exits(1, "raft.db: the file is (damaged|empty)")
+		m.start("head --data-dir head --listen", address).exits(1, "raft.db is damaged: it is (cut short|empty)")
 	}
 }
 

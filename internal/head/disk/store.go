@@ -138,6 +138,12 @@ func (s *Store) Close() error {
 // Snapshots returns the store's raft.SnapshotStore.
 func (s *Store) Snapshots() raft.SnapshotStore { return s.snapshots }
 
+// HasID reports whether ID has ever been called on this folder.
+func (s *Store) HasID() bool {
+	_, err := s.Get([]byte(idKey))
+	return err == nil
+}
+
 // ID returns the head's id. A folder that has none gets fresh.
 func (s *Store) ID(fresh string) (string, error) {
 	id, err := s.Get([]byte(idKey))

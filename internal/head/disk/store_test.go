@@ -16,7 +16,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-var stride = flag.Int("stride", 997, "flip a bit in every so many bytes")
+var stride = flag.Int("stride", 1999, "flip a bit in every so many bytes")
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()

@@ -1,0 +1,56 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Summary is what a user is told of a manifest, as client.SnapshotInfo.
+type Summary struct {
+	Cluster                     string
+	Saved                       time.Time
+	Index                       uint64
+	Groups, Files, MissingFiles int
+}
+
+// Summary returns what a user is told of it.
+func (m Manifest) Summary() Summary {
+	return Summary{m.Cluster, m.Saved, m.Index, m.Groups, len(m.Files), len(m.Missing)}
+}
+
+// Keep puts the snapshot that write produces at path, once it is on the disk and has been read back.
+// Until then, whatever was at path stays. An error of write is returned as it is.
+func Keep(path string, write func(io.Writer) error) (Manifest, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return Manifest{}, fmt.Errorf("cannot write %s: it is not a regular file", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return Manifest{}, fmt.Errorf("cannot write %s: %w", path, cause.Err)
+	} else if err != nil {
+		return Manifest{}, err
+	}
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	if err := write(draft); err != nil {
+		return Manifest{}, err
+	} else if _, err := draft.Seek(0, io.SeekStart); err != nil {
+		return Manifest{}, err
+	}
+	manifest, _, err := Read(draft, nil)
+	if err := errors.Join(err, draft.Sync()); err != nil {
+		return Manifest{}, fmt.Errorf("cannot write %s: %w", path, err)
+	} else if err := os.Rename(draft.Name(), path); err != nil {
+		return Manifest{}, err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return Manifest{}, err
+	}
+	return manifest, errors.Join(dir.Sync(), dir.Close())
+}

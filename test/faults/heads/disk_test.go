@@ -1,0 +1,147 @@
+//go:build faults
+
+package heads
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/placement"
+)
+
+// smallDisk mounts one at a folder of the rig's.
+func (r rig) smallDisk(name string) {
+	r.check(os.Mkdir(r.path(name), 0o700), syscall.Mount("none", r.path(name), "tmpfs", 0, "size=8m"))
+	r.Cleanup(func() { r.check(syscall.Unmount(r.path(name), syscall.MNT_DETACH)) })
+}
+
+// fill takes all the room on a small disk, until makeRoom is called.
+func (r rig) fill(name string) (makeRoom func()) {
+	if err := os.WriteFile(r.path(name, "ballast"), make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		r.Fatalf("the disk is not full: %v", err)
+	}
+	return func() { r.check(os.Remove(r.path(name, "ballast"))) }
+}
+
+// bulky is a request that no free page of the log can hold.
+func bulky(name string) placement.Request {
+	return placement.Request{Name: name, Bundles: placement.Repeat(10_000, placement.Resources{"absent": 1})}
+}
+
+func TestFullDiskOfALoneHead(t *testing.T) {
+	r, at := newRig(t), address()
+	r.smallDisk("head")
+	head := r.start("head --data-dir head --listen %s", at)
+	r.startNode("a", at)
+	var told atomic.Bool
+	c := r.dial(at, client.WithNotices(func(text string) { told.Store(told.Load() || strings.Contains(text, "is full")) }))
+	r.sleeper(c, "keep", 1, 0)
+
+	makeRoom := r.fill("head")
+	created := make(chan error, 1)
+	go func() {
+		_, err := c.Create(r.ctx, bulky("late"), client.Detached())
+		created <- err
+	}()
+	r.eventually("the waiting client to be told why", told.Load)
+	r.start("muster nodes --address %s", at).exits(1, "the disk of .*head is full .*no space left")
+	head = head.kill().again().prints("head is listening")
+	if len(created) > 0 {
+		t.Fatalf("a request has returned on a full disk, with %v", <-created)
+	}
+
+	makeRoom()
+	r.check(<-created)
+	head.kill().again()
+	r.hasGroups(c, "keep", "late")
+	r.undisturbed("keep")
+}
+
+func TestLeaderWithAFullDiskMakesWay(t *testing.T) {
+	r := newRig(t)
+	for i := range 3 {
+		r.smallDisk(fmt.Sprint("head", i))
+	}
+	heads := r.startTrio()
+	c := r.dial(heads.list)
+	full := r.leader(c, heads)
+	makeRoom := r.fill(fmt.Sprint("head", full))
+	_, err := c.Create(r.ctx, bulky("late"), client.Detached())
+	r.check(err)
+	r.start("muster head list --address %s", heads.list).exits(0, heads.addresses[full]+" +DOWN .* is full")
+
+	makeRoom()
+	r.leader(c, heads)
+	heads.heads[(full+1)%3].kill() // The next entry needs the head that was full.
+	r.create(c, "after")
+	r.hasGroups(c, "late", "after")
+}
+
+func TestDamagedFolderIsRefusedOrMended(t *testing.T) {
+	r, at := newRig(t), address()
+	head := r.start("head --data-dir first --listen %s", at)
+	c := r.dial(at)
+	r.create(c, "in-snapshot")
+	// A restored folder has a snapshot and no log before it, as a compacted one has.
+	r.start("muster snapshot save file --address %s", at).exits(0, "")
+	r.start("muster snapshot restore file --data-dir sound").exits(0, "")
+	head.kill()
+	head = r.start("head --data-dir sound --listen %s", at)
+	r.create(c, "in-the-log")
+	head.kill()
+
+	flip := func(text string) func([]byte) []byte {
+		return func(data []byte) []byte {
+			return bytes.ReplaceAll(data, []byte(text), append([]byte{text[0] ^ 1}, text[1:]...))
+		}
+	}
+	zero := func(data []byte) []byte { return make([]byte, len(data)) }
+	halve := func(data []byte) []byte { return data[:len(data)/2] }
+	for i, damage := range []struct {
+		path    string
+		change  func([]byte) []byte // Nil removes the file.
+		refusal string
+	}{
+		{"raft.db", nil, "raft.db is damaged: it is missing"},
+		{"raft.db", zero, "neither of its two headers"},
+		{"raft.db", func(data []byte) []byte { return data[:3*4096] }, "cut short"},
+		{"raft.db", func(data []byte) []byte { clear(data[2*4096:]); return data }, "has been overwritten"},
+		{"raft.db", flip("in-the-log"), "entry .* fails its checksum"},
+		{"raft.db", flip("CurrentTerm"), "its term"},
+		{"raft.db", func(data []byte) []byte { return append(data, "the start of a page"...) }, ""},
+		{"raft.mark", nil, ""},
+		{"raft.mark", zero, ""},
+		{"snapshots", nil, "a snapshot is missing"},
+		{"snapshots/*/state.bin", nil, "no such file"},
+		{"snapshots/*/state.bin", flip("in-snapshot"), "CRC mismatch"},
+		{"snapshots/*/state.bin", halve, "CRC mismatch"},
+		{"snapshots/*/state.bin", zero, "CRC mismatch"},
+		{"snapshots/*/meta.json", halve, "cannot be read"},
+		{"snapshots/*/meta.json", flip("restored"), "fails its checksum"},
+		{"FORMAT", zero, "FORMAT file is damaged"},
+	} {
+		dir := r.path(fmt.Sprint("copy", i))
+		r.check(os.CopyFS(dir, os.DirFS(r.path("sound"))))
+		paths, _ := filepath.Glob(filepath.Join(dir, damage.path))
+		if data, _ := os.ReadFile(paths[0]); damage.change == nil {
+			r.check(os.RemoveAll(paths[0]))
+		} else {
+			r.check(os.WriteFile(paths[0], damage.change(data), 0o600))
+		}
+		if head = r.start("head --data-dir %s --listen %s", dir, at); damage.refusal == "" {
+			r.hasGroups(c, "in-snapshot", "in-the-log")
+			head.kill()
+		} else {
+			head.exits(1, damage.refusal)
+			head.again().exits(1, damage.refusal)
+		}
+	}
+}
