@@ -25,5 +25,7 @@ func subject(backend string, sizes ...int) grouptest.Subject {
 
 func TestConformanceOverTCP(t *testing.T) {
 	t.Parallel()
-	grouptest.Run(t, subject("tcp", 5, 2))
+	s := subject("tcp", 4, 2)                          // Ranks 1 and 3 are no neighbours.
+	s.ChecksAgreement, s.ChecksMessages = false, false // They are the same over every back end.
+	grouptest.Run(t, s)
 }

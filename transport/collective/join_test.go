@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -178,6 +179,21 @@ func TestARankHostsTheStoreOnExactlyItsAddressAndAgainAfterAFailure(t *testing.T
 			return err
 		})...))
 		wantWorking(t, groups)
+	}
+}
+
+func TestAStoreThatARankHostsAcceptsOnlyTheHosts(t *testing.T) {
+	t.Parallel()
+	all := configs("127.0.0.1:"+keepPort(t), 1)
+	all[0].HostStore, all[0].Address, all[0].Hosts = true, "127.0.0.1", []string{"127.0.0.1"}
+	joinAll(t, all)
+	stranger := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+	conn, err := stranger.DialContext(t.Context(), "tcp", all[0].Master)
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.SetReadDeadline(time.Now().Add(5*time.Second)))
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("got the error %v; want the store to hang up", err)
 	}
 }
 

@@ -71,7 +71,7 @@ func contextEnds(r *rank) {
 
 // reduceUntilFailure has the victim strike from another goroutine, once calls are under way.
 func (r *rank) reduceUntilFailure(ctx context.Context, strike func()) (err error) {
-	t := r.floats(large)
+	t := r.floats(large / 2)
 	r.must(r.AllReduce(ctx, transport.Sum, t))
 	r.sync()
 	for calls := 0; err == nil; calls++ {

@@ -36,6 +36,11 @@ type rank struct {
 	shared  int
 	doing   string
 	devices []transport.DeviceMemory
+
+	// kept says that the group stands from the last scenario. Forming one costs more than most of those.
+	kept   bool
+	client *store.Client
+	before goleak.Option
 }
 
 type complaint string
@@ -48,8 +53,11 @@ func serve(t *testing.T, subject Subject) {
 	}
 	seat.config.Rank = seat.process
 	orders, answers, all := json.NewDecoder(os.Stdin), json.NewEncoder(os.NewFile(3, "answers")), slices.Concat(results, failures)
+	var r rank
 	for next := (order{}); orders.Decode(&next) == nil; {
-		r := seat
+		if !r.kept {
+			r = seat
+		}
 		if err := answers.Encode(r.play(all[slices.IndexFunc(all, func(s scenario) bool { return s.name == next.Scenario })], next.Serial)); err != nil {
 			break
 		}
@@ -70,23 +78,31 @@ func (r *rank) play(s scenario, serial int) (failure complaint) {
 	var cancel context.CancelFunc
 	r.ctx, cancel = context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	var err error
 	if r.subject.GPU != nil {
-		var err error
 		r.gpu, err = cuda.Open(r.subject.GPU(r.process))
 		r.must(err)
 	}
-	before := goleak.IgnoreCurrent()
-	client, err := store.Dial(r.ctx, r.config.Master)
-	r.must(err)
-	r.notes, r.config.Silence = client.WithPrefix(strconv.Itoa(serial)), cmp.Or(s.silence, patience)
+	if !r.kept {
+		r.before = goleak.IgnoreCurrent()
+		r.client, err = store.Dial(r.ctx, r.config.Master)
+		r.must(err)
+	}
+	r.notes, r.config.Silence, r.doing = r.client.WithPrefix(strconv.Itoa(serial)), cmp.Or(s.silence, patience), ""
 
-	r.join()
+	if !r.kept || s.silence != 0 {
+		r.join()
+	}
 	s.play(r)
+	if r.kept = s.keeps; r.kept {
+		r.free()
+		return ""
+	}
 	r.must(r.Close())
 	r.must(r.Close())
 	r.free()
-	client.Close()
-	r.must(goleak.Find(before))
+	r.client.Close()
+	r.must(goleak.Find(r.before))
 	return ""
 }
 
@@ -163,12 +179,12 @@ func (r *rank) idle() error {
 	return r.Err()
 }
 
-// tensor returns a copy of data in the subject's memory. It lasts until free.
+// tensor takes data over, and returns it in the subject's memory. It lasts until free.
 func (r *rank) tensor(dtype transport.DType, data []byte) transport.Tensor {
 	t := transport.Tensor{DType: dtype}
 	switch {
 	case r.gpu == nil:
-		t.Host = bytes.Clone(data)
+		t.Host = data
 	case len(data) == 0:
 		t.Device = &transport.DeviceMemory{Ordinal: r.gpu.Ordinal()}
 	default:

@@ -11,16 +11,16 @@ import (
 )
 
 var results = []scenario{
-	{name: "Lengths", play: lengths},
-	{name: "Reductions", play: everyReduction},
-	{name: "AnyDTypeMoves", play: anyDTypeMoves},
-	{name: "Lists", play: lists},
-	{name: "EveryRoot", play: everyRoot},
-	{name: "SameBits", play: sameBits},
-	{name: "Barrier", play: barrier},
-	{name: "Messages", play: messages},
+	{name: "Lengths", play: lengths, keeps: true},
+	{name: "Reductions", play: everyReduction, keeps: true},
+	{name: "AnyDTypeMoves", play: anyDTypeMoves, keeps: true},
+	{name: "Lists", play: lists, keeps: true},
+	{name: "EveryRoot", play: everyRoot, keeps: true},
+	{name: "SameBits", play: sameBits, keeps: true},
+	{name: "Barrier", play: barrier, keeps: true},
+	{name: "Messages", play: messages, keeps: true},
+	{name: "After", play: after, applies: func(s Subject) bool { return s.GPU != nil }, keeps: true},
 	{name: "CloseAfterLastCall", play: closeAfterLastCall},
-	{name: "After", play: after, applies: func(s Subject) bool { return s.GPU != nil }},
 }
 
 // large is enough bytes for a subject's algorithm for large tensors. More would slow the race detector.
@@ -73,11 +73,12 @@ func (r *rank) reduce(specs []spec, root int, reduction transport.Reduction) {
 }
 
 // whole joins a share for each rank.
-func (r *rank) whole(share func(rank int) []byte) (data []byte) {
-	for rank := range r.Size() {
-		data = append(data, share(rank)...)
+func (r *rank) whole(share func(rank int) []byte) []byte {
+	shares := make([][]byte, r.Size())
+	for rank := range shares {
+		shares[rank] = share(rank)
 	}
-	return data
+	return bytes.Join(shares, nil)
 }
 
 // allGather takes the specs for those of the parts.
@@ -107,7 +108,7 @@ func (r *rank) reduceScatter(specs []spec, reduction transport.Reduction, inPlac
 	for i, s := range specs {
 		wholes[i] = r.whole(func(share int) []byte { return s.inputs(r.Rank(), i*r.Size()+share) })
 		p := &partitions[i]
-		if p.Whole = r.tensor(s.dtype, wholes[i]); inPlace {
+		if p.Whole = r.tensor(s.dtype, bytes.Clone(wholes[i])); inPlace {
 			p.Part = slice(p.Whole, s.bytes()*int64(r.Rank()), s.bytes())
 		} else {
 			p.Part = r.tensor(s.dtype, make([]byte, s.bytes()))
@@ -287,12 +288,14 @@ func messages(r *rank) {
 // closeAfterLastCall has ranks leave while others still finish.
 func closeAfterLastCall(r *rank) {
 	for turn, elements := range []int64{1, large} {
+		if turn > 0 {
+			r.join()
+		}
 		specs := []spec{{transport.U8, elements}}
 		tensors := r.inputs(specs, r.Rank())
 		r.must(r.Broadcast(r.ctx, turn%r.Size(), tensors...))
 		r.must(r.Close())
 		r.wantInputs("broadcast", specs, tensors, turn%r.Size())
 		r.wantEnd(r.Barrier(r.ctx), anyRank, transport.ErrClosed)
-		r.join()
 	}
 }

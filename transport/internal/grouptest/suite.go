@@ -54,6 +54,8 @@ type scenario struct {
 	play func(*rank)
 	// applies, if set, says whether the subject can play it.
 	applies func(Subject) bool
+	// keeps leaves the group standing for the next scenario.
+	keeps bool
 	// spreads marks the failures that every size meets, since larger groups must pass them on.
 	spreads bool
 	// fatal scenarios end the process of one rank, the victim.
