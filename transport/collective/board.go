@@ -86,7 +86,7 @@ func (b *board) read(ctx context.Context, posting []byte) (transport.Address, er
 	var posted []byte
 	err := b.use(ctx, func(c *store.Client) (err error) {
 		if posting == nil {
-			posted, err = c.Get(ctx, b.key)
+			posted, err = b.await(ctx, c)
 		} else {
 			posted, err = c.CompareSet(ctx, b.key, nil, posting)
 		}
@@ -97,6 +97,18 @@ func (b *board) read(ctx context.Context, posting []byte) (transport.Address, er
 		err = fmt.Errorf("the store's key %q holds something else; give the group another Name", b.key)
 	}
 	return addressOf(leader), err
+}
+
+// await outlasts a posting that is taken down just as the wait for it ends, which reads as an empty one.
+func (b *board) await(ctx context.Context, c *store.Client) ([]byte, error) {
+	for attempt := 0; ; attempt++ {
+		if posted, err := c.Get(ctx, b.key); err != nil || len(posted) > 0 {
+			return posted, err
+		}
+		if !pause(ctx, attempt) {
+			return nil, ended(ctx)
+		}
+	}
 }
 
 // takeDown is a courtesy: ranks get past an old posting, but more slowly if its machine is gone.

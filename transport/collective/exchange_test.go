@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/transport/collective"
 )
 
@@ -57,15 +56,9 @@ func (claimsTCP) Backend() string { return "tcp" }
 
 func TestRanksThatSeeDifferentBackEndsMoveTheRightBytes(t *testing.T) {
 	t.Parallel()
-	var endpoints []transport.Endpoint
-	for range 2 {
-		endpoint, err := auto.Open(transport.Config{Listen: "127.0.0.1:0", Key: key}, auto.Options{})
-		check(t, err)
-		endpoints = append(endpoints, dialsAsTCP{endpoint})
-	}
-	leader := func(context.Context) (transport.Address, error) { return endpoints[0].Address(), nil }
+	endpoints, leader := listening(t, 2)
 	check(t, errors.Join(each(2, func(rank int) error {
-		g, err := collective.Form(t.Context(), endpoints[rank], collective.Roster{Rank: rank, Size: 2, Leader: leader})
+		g, err := collective.Form(t.Context(), dialsAsTCP{endpoints[rank]}, collective.Roster{Rank: rank, Size: 2, Leader: leader})
 		if err != nil {
 			return err
 		}

@@ -3,8 +3,9 @@ package collective
 import "github.com/muster/muster/transport"
 
 const (
-	MaxSmall = maxSmall
-	MaxChunk = maxChunk
+	MaxSmall    = maxSmall
+	MaxChunk    = maxChunk
+	PeerService = peerService
 )
 
 var ChildrenOf, ParentOf = childrenOf, parentOf

@@ -207,21 +207,26 @@ func (g *group) enrolOver(ctx context.Context, link transport.Link, roster Roste
 		missing = "the other ranks to link"
 		backend, err := g.linkUp(ctx)
 		if err != nil {
-			part(link, &datapb.GroupForming{Failure: encodeFailure(g.asFailure(err))})
+			// A neighbour that cannot be reached may only have heard first that the group has failed.
+			if earlier := part(link, &datapb.GroupForming{Failure: encodeFailure(g.asFailure(err))}); earlier != nil && ctx.Err() == nil {
+				return decodeFailure(earlier)
+			}
 			return err
 		}
 		_ = send(ctx, link, &datapb.GroupForming{Backend: backend}) // The next receive says why it failed.
 	}
 }
 
-// part sends the last notice of forming, and waits for the other end to close the link or to send its own.
-func part(link transport.Link, last *datapb.GroupForming) {
+// part sends the last notice of forming, and waits for the other end to close the link or to send a failure, which it returns.
+func part(link transport.Link, last *datapb.GroupForming) *datapb.GroupFailure {
 	ctx, cancel := context.WithTimeout(context.Background(), linger)
 	defer cancel()
-	err := send(ctx, link, last)
-	for news := new(datapb.GroupForming); err == nil && news.Failure == nil; {
+	_ = send(ctx, link, last) // What came before the link ended can still be received.
+	news := new(datapb.GroupForming)
+	for err := error(nil); err == nil && news.Failure == nil; {
 		err = receive(ctx, link, news)
 	}
+	return news.Failure
 }
 
 func (g *group) learn(members []*datapb.GroupMember) {

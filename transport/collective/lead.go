@@ -128,15 +128,27 @@ func (l *lobby) collect(ctx context.Context) error {
 	return nil
 }
 
+// admit gives a guest its rank, unless it has gone again.
 func (l *lobby) admit(g *guest) error {
 	rank := int(g.Rank)
 	refusal := &transport.RankError{Rank: rank, Name: g.Name}
-	switch earlier := l.guests[rank]; {
+	earlier := l.guests[rank]
+	if earlier != nil && rank > 0 {
+		select { // A rank may come again faster than the end of its last link does.
+		case <-earlier.link.Done():
+		case <-g.link.Done():
+			return nil
+		case <-time.After(hearsay):
+		}
+	}
+	switch {
 	case int(g.Size) != l.size || rank < 0 || rank >= l.size:
 		refusal.Err = fmt.Errorf("%w: rank %d has the size %d, but rank 0 has %d", transport.ErrDisagree, rank, g.Size, l.size)
-	case earlier != nil && (rank == 0 || l.addresses != nil || earlier.link.Err() == nil):
+	case earlier != nil && (rank == 0 || earlier.link.Err() == nil):
 		refusal.Err = fmt.Errorf("%w: both %s and %s are rank %d; give each process a rank of its own",
 			transport.ErrDisagree, addressOf(earlier.GroupMember), addressOf(g.GroupMember), rank)
+	case l.addresses != nil: // The others have the address of the one that went.
+		return l.blame(rank, earlier.link.Err())
 	default:
 		l.guests[rank] = g
 		return nil
@@ -164,7 +176,10 @@ func (l *lobby) confirm(ctx context.Context) error {
 			case l.guests[int(e.Rank)] != e.guest && e.err != nil:
 				continue // It went, and came again.
 			case l.guests[int(e.Rank)] != e.guest:
-				return l.admit(e.guest) // It fails, since every rank is taken.
+				if err := l.admit(e.guest); err != nil { // Every rank is taken.
+					return err
+				}
+				continue
 			case e.err != nil:
 				return l.blame(int(e.Rank), e.err)
 			case e.report.Failure != nil:
