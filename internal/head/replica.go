@@ -46,7 +46,7 @@ func (h *head) keepLedger(ctx context.Context, serve func()) error {
 		full, isFull := errors.AsType[*disk.FullError](err)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // The error only says that it was asked to stop.
 		case found:
 			founders = founding.members
 		case isFull:

@@ -13,7 +13,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/placement"
 )
 
@@ -62,7 +66,31 @@ func TestFullDiskOfALoneHead(t *testing.T) {
 	r.check(<-created)
 	head.kill().again()
 	r.hasGroups(c, "keep", "late")
-	r.undisturbed("keep")
+	r.undisturbed()
+}
+
+func TestSnapshotThatDoesNotFitLeavesNothing(t *testing.T) {
+	r := newRig(t)
+	r.smallDisk("head")
+	store, err := disk.Open(r.path("head"), hclog.NewNullLogger())
+	r.check(err)
+	defer store.Close()
+	begin := func(index uint64) (raft.SnapshotSink, error) {
+		return store.Snapshots().Create(1, index, 1, raft.Configuration{}, 1, nil)
+	}
+	sink, err := begin(5)
+	r.check(err)
+	r.fill("head")
+	if _, err := sink.Write([]byte("still in a buffer")); err != nil || sink.Close() == nil {
+		t.Errorf("a snapshot was stored on a full disk, or failed too early: %v", err)
+	}
+	r.fill("head")
+	if _, err := begin(6); err == nil {
+		t.Error("a snapshot was begun on a full disk")
+	}
+	if left, _ := os.ReadDir(r.path("head/snapshots")); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
 }
 
 func TestLeaderWithAFullDiskMakesWay(t *testing.T) {

@@ -112,7 +112,7 @@ func (s *stream) verify() {
 	if len(s.places) > 0 {
 		s.Errorf("acknowledged groups are lost: %v", s.places)
 	}
-	s.undisturbed("keep")
+	s.undisturbed()
 }
 
 func TestOnlyHeadIsKilledAtAnyMoment(t *testing.T) {

@@ -53,7 +53,7 @@ func TestEveryHeadIsReplacedWhileAJobRuns(t *testing.T) {
 	// The client and the node were only ever given the first head, and only that was given the job's folder.
 	r.create(idle, "after")
 	r.hasGroups(idle, "keep", "after")
-	r.undisturbed("keep")
+	r.undisturbed()
 	r.startNode("b", c)
 	node.kill()
 	r.started("keep", 2)
@@ -92,7 +92,7 @@ func TestEmptiedHeadsElectNobodyAndFoundNothing(t *testing.T) {
 	empty(0)
 	empty(1).prints("no ledger yet")
 	r.hasNoLeader(trio.list)
-	r.undisturbed("keep")
+	r.undisturbed()
 
 	trio.heads[0].kill()
 	trio.heads[1].kill()
@@ -102,7 +102,7 @@ func TestEmptiedHeadsElectNobodyAndFoundNothing(t *testing.T) {
 	_, err := c.Reserve(r.ctx, sliver("after"), client.Detached())
 	r.check(err)
 	r.hasGroups(c, "keep", "acknowledged", "after")
-	r.undisturbed("keep")
+	r.undisturbed()
 }
 
 // hasNoLeader waits out several elections.
@@ -143,13 +143,13 @@ func TestLeaderThatIsCutOffGrantsAndKillsNothing(t *testing.T) {
 	others(syscall.SIGSTOP)
 	brief, cancel := context.WithTimeout(r.ctx, 2*time.Second)
 	defer cancel()
-	if _, err := c.Reserve(brief, sliver("refused")); err == nil {
+	if _, err := c.Create(brief, sliver("refused")); err == nil {
 		t.Error("one head of three has granted a group")
 	}
 	trio.heads[leader].prints("no longer leading")
 	others(syscall.SIGCONT)
 	r.create(c, "after")
-	r.undisturbed("keep")
+	r.undisturbed()
 }
 
 func TestTimeoutsMustMatchTheLeaders(t *testing.T) {
@@ -163,7 +163,7 @@ func TestTimeoutsMustMatchTheLeaders(t *testing.T) {
 
 	head.kill()
 	r.start("head --data-dir head --listen %s --timeouts slow,repair=10m", at).prints("a node has other time-outs")
-	r.undisturbed("keep")
+	r.undisturbed()
 	r.start("node --name b --data-dir b --join %s", at).exits(1, "start it with --timeouts slow,repair=10m")
 	r.start("node --name b --data-dir b --simulate-gpus 1 --timeouts slow --join %s", at).prints("joined the cluster")
 	node.kill()

@@ -58,11 +58,20 @@ func TestRestoreUnderRunningNodes(t *testing.T) {
 			t.Errorf("the worker %v is followed by %v", second, third)
 		}
 		second = third
-		r.undisturbed("keep")
+		r.undisturbed()
 		if round == 0 {
 			head.kill()
 		}
 	}
+
+	// The restored head passes its ledger on, and the heir can start from its own disk.
+	heir := address()
+	other := r.start("head --data-dir heir --listen %s --standby", heir).prints("listening")
+	r.check(c.AddHead(r.ctx, heir), c.RemoveHead(r.ctx, at))
+	head.kill()
+	other.kill().again()
+	at = heir
+	r.hasGroups(r.dial(at), "keep", "restarted", "next")
 
 	// A new node can have the job's folder only from the snapshot.
 	r.startNode("b", at)

@@ -272,9 +272,10 @@ func (r rig) started(name string, n int) start {
 	return r.starts(name)[n-1]
 }
 
-func (r rig) undisturbed(name string) {
+// undisturbed checks that the sleeper called "keep" has never been stopped.
+func (r rig) undisturbed() {
 	r.Helper()
-	if starts := r.starts(name); len(starts) != 1 || !starts[0].runs() {
-		r.Fatalf("the worker of %s has been stopped; its starts are %v", name, starts)
+	if starts := r.starts("keep"); len(starts) != 1 || !starts[0].runs() {
+		r.Fatalf("the worker has been stopped; its starts are %v", starts)
 	}
 }
