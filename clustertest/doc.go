@@ -17,6 +17,8 @@
 // context holds up its node's end. Set [Config.Processes] to run them as on a
 // real cluster. A job's commands are always processes, and need Linux.
 //
+// [Cluster.StartHead] and [Cluster.Wipe] let a test change the heads, or lose their disks.
+//
 // Faults act on the connections that heads, nodes, clients and goroutine actors
 // make for control and calls. Transfers between endpoints, and the connections
 // to and from worker processes, end with a killed node but cross a partition.

@@ -97,7 +97,7 @@ func (h *head) awaitLedger(ctx context.Context, r *replica) {
 // awaited says what gives an empty head its ledger.
 func (h *head) awaited() string {
 	if len(h.Peers) > 1 {
-		return "it waits for all of --peers to start on empty folders, or for the leader of their cluster to take it in"
+		return fmt.Sprintf("it waits for all of --peers to start on empty folders, for a leader that lists it, or for `muster head add %s`", h.address)
 	}
 	return fmt.Sprintf("it waits for `muster head add %s`, or for the leader of a cluster that lists that address", h.address)
 }

@@ -29,6 +29,8 @@ func refusef(format string, args ...any) error {
 
 func votes(member raft.Server) bool { return member.Suffrage == raft.Voter }
 
+func lacksVote(member raft.Server) bool { return !votes(member) }
+
 func withID(id string) func(raft.Server) bool {
 	return func(member raft.Server) bool { return string(member.ID) == id }
 }
@@ -149,7 +151,7 @@ func hasAll(head, other answer) bool {
 // tendMembers finishes the changes that any leader has begun, and replaces a head that has lost its folder.
 func (h *head) tendMembers(ctx context.Context, r *replica) {
 	for goal := h.index(); pause(ctx, h.Timing.Probe); goal = h.index() {
-		if !r.streams.misled.Swap(false) && !slices.ContainsFunc(r.members(), func(m raft.Server) bool { return !votes(m) }) {
+		if !r.streams.misled.Swap(false) && !slices.ContainsFunc(r.members(), lacksVote) {
 			continue
 		}
 		if err := h.change(func(r *replica) error { return h.tend(ctx, r, goal) }); err != nil && ctx.Err() == nil {

@@ -26,8 +26,12 @@ func view[T any](s service, read func(*ledger.State) (T, error)) (result T, err 
 func (s service) write(entry *pb.Entry) (*pb.Empty, error) { return &pb.Empty{}, s.commit(entry) }
 
 func (s service) Describe(context.Context, *pb.Empty) (*pb.Cluster, error) {
-	return view(s, func(state *ledger.State) (*pb.Cluster, error) {
-		return &pb.Cluster{Id: state.Cluster, Heads: s.heads(), LinkMs: uint32(s.Timing.Link.Milliseconds())}, nil
+	cluster := &pb.Cluster{LinkMs: uint32(s.Timing.Link.Milliseconds())}
+	s.ledger.View(func(state *ledger.State) { cluster.Id = state.Cluster })
+	return cluster, s.withReplica(func(r *replica) error {
+		// A client ships files to most of these, and must not depend on a head that is still joining.
+		cluster.Heads = addresses(slices.DeleteFunc(slices.Clone(s.listed(r)), lacksVote))
+		return nil
 	})
 }
 

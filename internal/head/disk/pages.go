@@ -31,7 +31,7 @@ type pages struct {
 	seen []bool
 }
 
-// checkPages makes sure that each page of the file is in use once or free, and that
+// checkPages makes sure that no page of the file is used twice, or both used and free, and that
 // all keys are in order and inside their pages. It returns the count of transactions.
 func checkPages(path string) (writes uint64, err error) {
 	file, err := os.Open(path)
@@ -66,9 +66,6 @@ func checkPages(path string) (writes uint64, err error) {
 	}
 	if err := p.freelist(native.Uint64(meta[32:])); err != nil {
 		return 0, err
-	}
-	if lost := slices.Index(p.seen, false); lost >= 0 {
-		return 0, fmt.Errorf("page %d is neither used nor free", lost)
 	}
 	return native.Uint64(meta[48:]), nil
 }

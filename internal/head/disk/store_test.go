@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +18,10 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-var stride = flag.Int("stride", 1999, "flip a bit in every so many bytes")
+var (
+	stride = flag.Int("stride", 1999, "flip a bit in every so many bytes")
+	steps  = flag.Int("steps", 15, "how many random writes a sound file is checked after")
+)
 
 func must(t *testing.T, errs ...error) {
 	t.Helper()
@@ -185,6 +190,34 @@ func TestNoFlippedBitChangesTheLedger(t *testing.T) {
 	}
 	if refused == 0 {
 		t.Error("no flip was noticed")
+	}
+}
+
+// A false alarm would keep a sound head down, so the check must accept every shape of tree that bbolt makes.
+func TestSoundFilesPassTheCheck(t *testing.T) {
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	s := open(t, dir)
+	defer s.Close()
+	first, next := uint64(1), uint64(1)
+	for range *steps {
+		switch random.IntN(5) {
+		case 0:
+			first += random.Uint64N(next - first + 1)
+			must(t, s.DeleteRange(0, first-1))
+		case 1:
+			next -= random.Uint64N(next-first+1) / 4
+			must(t, s.DeleteRange(next, math.MaxUint64))
+		default:
+			entries := make([]*raft.Log, 1+random.IntN(200))
+			for i := range entries {
+				entries[i] = &raft.Log{Index: next, Data: make([]byte, 1<<random.IntN(14))}
+				next++
+			}
+			must(t, s.StoreLogs(entries))
+		}
+		if writes, err := checkPages(filepath.Join(dir, logFile)); err != nil || writes != s.writes {
+			t.Fatalf("after write %d: %d, %v", s.writes, writes, err)
+		}
 	}
 }
 

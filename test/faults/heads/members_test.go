@@ -59,6 +59,21 @@ func TestEveryHeadIsReplacedWhileAJobRuns(t *testing.T) {
 	r.started("keep", 2)
 }
 
+func TestHeadThatNeverCatchesUpHoldsUpNothing(t *testing.T) {
+	r, at, other := newRig(t), address(), address()
+	r.start("head --data-dir head --listen %s", at)
+	r.startNode("a", at)
+	c := r.dial(at)
+	_, err := c.Create(r.ctx, bulky("large"), client.Detached())
+	r.check(err)
+	r.smallDisk("other")
+	r.start("head --data-dir other --listen %s --standby", other).prints("listening")
+	r.fill("other")
+	r.start("muster head add %s --address %s", other, at).prints("has not caught up: .* is full")
+	r.sleeper(c, "keep", 1, 0)
+	r.start("muster head remove %s --address %s", other, at).exits(0, "is removed")
+}
+
 func TestEmptiedHeadsElectNobodyAndFoundNothing(t *testing.T) {
 	r := newRig(t)
 	trio := r.startTrio()
