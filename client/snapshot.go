@@ -15,7 +15,8 @@ type SnapshotInfo struct {
 	// Cluster is the id of the cluster that it is of.
 	Cluster string    `json:"cluster"`
 	Saved   time.Time `json:"saved"`
-	// Index is how far the ledger had got.
+	// Term and Index are how far the ledger had got. Of two snapshots, the later has the higher term, or else the higher index.
+	Term  uint64 `json:"term"`
 	Index uint64 `json:"index"`
 	// Groups counts those that were live, with those of jobs.
 	Groups int `json:"groups"`

@@ -23,7 +23,9 @@ With --data-dir it is made from the folder of a stopped head, as when most heads
 const restoreHelp = `Make the data folder of a lone head from FILE. A folder that has a ledger is refused.
 
 Stop every old head first. Then start a head on the folder, with the cluster's token. Workers that
-the snapshot knows run on. Those of groups and jobs that were made after it are STOPPED.`
+the snapshot knows run on. Those of groups and jobs that were made after it are STOPPED.
+
+To rehearse beside a cluster that runs, start that head with ANOTHER token, or it will take over the nodes.`
 
 func (a *app) snapshotCommand() *cobra.Command {
 	var dir string
@@ -92,6 +94,7 @@ func (a *app) printSnapshot(info client.SnapshotInfo, err error) error {
 	return a.print(info, func(t *table) {
 		t.field("cluster", info.Cluster)
 		t.field("saved", info.Saved.Local().Format(time.DateTime))
+		t.field("term", info.Term)
 		t.field("index", info.Index)
 		t.field("groups and jobs", info.Groups)
 		t.field("shipped files", info.Files)

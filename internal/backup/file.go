@@ -14,13 +14,13 @@ import (
 type Summary struct {
 	Cluster                     string
 	Saved                       time.Time
-	Index                       uint64
+	Term, Index                 uint64
 	Groups, Files, MissingFiles int
 }
 
 // Summary returns what a user is told of it.
 func (m Manifest) Summary() Summary {
-	return Summary{m.Cluster, m.Saved, m.Index, m.Groups, len(m.Files), len(m.Missing)}
+	return Summary{m.Cluster, m.Saved, m.Term, m.Index, m.Groups, len(m.Files), len(m.Missing)}
 }
 
 // Keep puts the snapshot that write produces at path, once it is on the disk and has been read back.

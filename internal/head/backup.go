@@ -116,17 +116,23 @@ func Restore(path string, file *os.File) (backup.Manifest, error) {
 		return manifest, fmt.Errorf("%s already holds a ledger, or part of one: move it away, or give another --data-dir", dir.Path())
 	}
 
-	// The lost ledger went on after the snapshot, and nodes have seen its numbers. So may they have those of an earlier
-	// restore of the same file. A clock outruns both, and the leap covers one that is wrong.
-	now := time.Now()
-	leap := func(from uint64) uint64 { return max(from+1<<32, uint64(max(now.UnixMicro(), 0))) }
-	state.Rebase(leap(state.Index), uint64(max(now.Unix(), 1<<20)))
+	state.Rebase(leap(state.Index))
 	return manifest, disk.Seed(dir.Path(), server(ledger.NewID(), "restored:0"), state.Index, leap(manifest.Term), func() ([]byte, error) {
 		if _, _, err := backup.Read(file, blobs.Put); err != nil {
 			return nil, err
 		}
 		return state.Snapshot()
 	})
+}
+
+// leap returns a term or an index above any that nodes have seen: of the lost ledger, which went on after the
+// snapshot, or of an earlier restore. The clock outruns both, but only while no restore gets ahead of it.
+// So the fixed step is only for a clock that is plainly wrong.
+func leap(from uint64) uint64 {
+	if now := time.Now(); now.Year() >= 2000 && uint64(now.UnixMicro()) > from {
+		return uint64(now.UnixMicro())
+	}
+	return from + 1<<32
 }
 
 func openFolder(path string) (*datadir.Dir, *blob.Store, error) {

@@ -71,14 +71,15 @@ func Restore(data []byte) (*State, error) {
 }
 
 // Rebase makes a restored state the start of a new history, which must not repeat the numbers of
-// the one that was lost. The log goes on after index, and each instance's next generation is above floor.
-func (s *State) Rebase(index, floor uint64) {
+// the one that was lost. The log goes on after index, and so does each instance's generation,
+// which cannot have outrun the log: each start takes an entry.
+func (s *State) Rebase(index uint64) {
 	s.Index = index
 	for _, group := range s.Groups {
 		for _, role := range group.Roles {
-			role.RetiredGeneration = max(role.RetiredGeneration, floor)
+			role.RetiredGeneration = max(role.RetiredGeneration, index)
 			for _, instance := range role.Instances {
-				instance.GenerationFloor = max(instance.Generation, floor)
+				instance.GenerationFloor = index
 			}
 		}
 	}

@@ -38,7 +38,7 @@ func Seed(dir string, self raft.Server, index, term uint64, fetch func() ([]byte
 }
 
 // Replay feeds the newest snapshot in dir to a machine, and all of the log after it,
-// committed or not. It returns the folder's term, and writes nothing that Open reads.
+// committed or not. It returns the term of the last entry, and writes nothing that Open reads.
 func Replay(dir string, machine raft.FSM) (term uint64, err error) {
 	found, err := inspect(dir, hclog.NewNullLogger())
 	if err != nil {
@@ -58,18 +58,14 @@ func Replay(dir string, machine raft.FSM) (term uint64, err error) {
 		return 0, err
 	}
 	defer db.Close()
+	term = found.base.Term
 	last, err := db.LastIndex()
 	for index := found.base.Index + 1; err == nil && index <= last; index++ {
 		var entry raft.Log
 		if err = readEntry(db, index, &entry); err == nil && entry.Type == raft.LogCommand {
 			machine.Apply(&entry)
 		}
-	}
-	if err != nil {
-		return 0, err
-	}
-	if term, err = db.GetUint64([]byte(termKey)); errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return 0, nil
+		term = max(term, entry.Term)
 	}
 	return term, err
 }
