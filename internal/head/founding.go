@@ -25,13 +25,17 @@ func (*founding) Error() string { return "founding the cluster" }
 func (h *head) identify(store *disk.Store, founders []raft.Server) (string, error) {
 	empty, foundsAlone := len(store.Members) == 0, len(h.Peers) <= 1 && !h.Standby
 	id := ledger.NewID()
-	switch { // The id matters only if the folder has none: it is new, or from the first releases.
+	switch { // A folder lacks an id if it is new, or from the first releases.
 	case len(store.Members) == 1:
 		id = string(store.Members[0].ID)
 	case !empty:
 		id = h.address
 	case foundsAlone:
+		// If it has waited under another id, a cluster may list that one.
 		id = lonePrefix + "-" + id
+		if err := store.SetID(id); err != nil {
+			return "", err
+		}
 	}
 	if !empty && !store.HasID() && !slices.ContainsFunc(store.Members, func(m raft.Server) bool { return string(m.ID) == id }) {
 		return "", fmt.Errorf("%s is the folder of one of the heads %s: start it on its earlier address", h.dir.Path(), strings.Join(addresses(store.Members), ","))
@@ -50,7 +54,8 @@ func (h *head) identify(store *disk.Store, founders []raft.Server) (string, erro
 	}
 	for _, member := range store.Members {
 		if known := addressOf(member.Address); string(member.ID) == id && known != h.address && len(store.Members) > 1 {
-			return "", fmt.Errorf("the other heads know this one as %s, not %s: start it there, or remove it and add it again on an empty folder", known, h.address)
+			return "", fmt.Errorf("the other heads know this one as %s, not %s: start it there or with --advertise %[1]s, "+
+				"or remove it and add it again on an empty folder", known, h.address)
 		}
 	}
 	if len(store.Members) > 1 && foundsAlone {

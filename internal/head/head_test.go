@@ -3,16 +3,19 @@ package head
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/datadir"
+	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
@@ -110,6 +113,21 @@ func TestFolderOfTheFirstReleasesIsOpened(t *testing.T) {
 	defer closeLog()
 	if err := h.commit(nameCluster()); err != nil || h.id != "lone" {
 		t.Errorf("head %s: %v", h.id, err)
+	}
+}
+
+// The heads that it waited for may list its id, and must not take its new log for theirs.
+func TestHeadThatWaitedFoundsUnderANewID(t *testing.T) {
+	path := t.TempDir()
+	store, err := disk.Open(path, hclog.NewNullLogger())
+	check(t, err)
+	_, err = store.ID("waited")
+	check(t, err, store.Close())
+	h, closeLog, err := openLog(t, path, nil)
+	check(t, err)
+	defer closeLog()
+	if !strings.HasPrefix(h.id, lonePrefix) {
+		t.Errorf("it has founded a cluster as %q", h.id)
 	}
 }
 

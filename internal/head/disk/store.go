@@ -148,10 +148,13 @@ func (s *Store) HasID() bool {
 func (s *Store) ID(fresh string) (string, error) {
 	id, err := s.Get([]byte(idKey))
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return fresh, s.Set([]byte(idKey), []byte(fresh))
+		return fresh, s.SetID(fresh)
 	}
 	return string(id), err
 }
+
+// SetID replaces the head's id.
+func (s *Store) SetID(id string) error { return s.Set([]byte(idKey), []byte(id)) }
 
 // Found starts the log of a new cluster. Unlike raft's own bootstrap, it can be repeated after a crash.
 func (s *Store) Found(members []raft.Server) error {
