@@ -156,6 +156,10 @@ func TestLeaderThatIsCutOffGrantsAndKillsNothing(t *testing.T) {
 		r.check(trio.heads[(leader+1)%3].cmd.Process.Signal(signal), trio.heads[(leader+2)%3].cmd.Process.Signal(signal))
 	}
 	others(syscall.SIGSTOP)
+	for _, other := range []int{(leader + 1) % 3, (leader + 2) % 3} { // Its threads run on until one has taken the signal.
+		_, err := syscall.Wait4(trio.heads[other].cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+		r.check(err)
+	}
 	brief, cancel := context.WithTimeout(r.ctx, 2*time.Second)
 	defer cancel()
 	if _, err := c.Create(brief, sliver("refused")); err == nil {
