@@ -61,7 +61,7 @@ func (h *head) identify(store *disk.Store, founders []raft.Server) (string, erro
 	if len(store.Members) > 1 && foundsAlone {
 		h.Log.Warn("this head is one of several: start it with --standby, or it will found a new cluster if its folder is ever lost")
 	} else if listed := addresses(store.Members); !empty && len(h.Peers) > 1 && !slices.Equal(listed, slices.Sorted(slices.Values(h.Peers))) {
-		h.Log.Warn("--peers matters only to an empty folder; `muster head` changes the heads", zap.Strings("heads", listed))
+		h.Log.Warn("--peers lists the heads only for an empty folder; `muster head` changes them", zap.Strings("heads", listed))
 	}
 	return id, nil
 }

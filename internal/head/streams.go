@@ -21,6 +21,9 @@ import (
 // was emptied would then vote as if it had all that it once acknowledged. So an id lasts only as
 // long as its folder, raft's addresses are ID@HOST:PORT, and each connection starts with the id that it is for.
 
+// salute comes before that id. A greeting for another id can stop a head, so noise must not pass for one.
+const salute = "for head "
+
 func server(id, address string) raft.Server {
 	return raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(id + "@" + address)}
 }
@@ -76,7 +79,7 @@ func (s *raftStreams) Dial(address raft.ServerAddress, timeout time.Duration) (n
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	var welcome bool
-	if _, err = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(id))), id...)); err == nil {
+	if _, err = conn.Write(append(binary.BigEndian.AppendUint16([]byte(salute), uint16(len(id))), id...)); err == nil {
 		err = binary.Read(conn, binary.BigEndian, &welcome)
 	}
 	if err == nil && !welcome {
@@ -121,11 +124,14 @@ func (h *head) greet(ctx context.Context, conn net.Conn) bool {
 	ctx, cancel := context.WithTimeout(ctx, h.Timing.Link)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	var length uint16
-	if binary.Read(conn, binary.BigEndian, &length) != nil {
+	var opening struct {
+		Salute [len(salute)]byte
+		Length uint16
+	}
+	if binary.Read(conn, binary.BigEndian, &opening) != nil || string(opening.Salute[:]) != salute {
 		return false
 	}
-	id := make([]byte, length)
+	id := make([]byte, opening.Length)
 	_, err := io.ReadFull(conn, id)
 	r := h.replica.Load()
 	if err != nil || r == nil {
