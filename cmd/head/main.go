@@ -23,7 +23,7 @@ A lone head makes the cluster token if there is none, where the nodes and comman
 of the same user find it. Copy that file to other machines, or set MUSTER_TOKEN.
 Three or five heads elect a leader; give each the same token and the same --peers.
 To add one to a cluster that runs, start it with --standby, and run 'muster head add'.
-Those two flags matter only while the data folder is empty.
+Those two flags choose the heads only while the data folder is empty.
 
 Stopping a head stops no work.`
 
