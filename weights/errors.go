@@ -1,7 +1,6 @@
 package weights
 
 import (
-	"context"
 	"errors"
 	"strings"
 
@@ -62,17 +61,4 @@ func (e remoteError) Is(target error) bool {
 		}
 	}
 	return false
-}
-
-// within returns a context that also ends with another, and for that one's cause.
-func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	if outer.Err() != nil {
-		cancel(context.Cause(outer))
-	}
-	stop := context.AfterFunc(outer, func() { cancel(context.Cause(outer)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
 }

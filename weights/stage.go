@@ -77,14 +77,6 @@ func (r *Receiver) update(ctx context.Context, offer Offer, o options, commit bo
 	return result, nil
 }
 
-// explain replaces an error by the receiver's own reason for ending a context, if it had one.
-func explain(caller, derived context.Context, err error) error {
-	if caller.Err() == nil && derived.Err() != nil {
-		return context.Cause(derived)
-	}
-	return err
-}
-
 // admit ends the attempts that are older than another, which may be this one.
 func (r *Receiver) admit(a *attempt) (done func()) {
 	r.mu.Lock()
