@@ -46,12 +46,7 @@ func (c *copier) flush() error {
 
 // await waits for the device work that still uses the caller's tensors.
 func await(ctx context.Context, after transport.After) error {
-	work, err := cuda.Mark(after)
-	if err == nil && work != nil {
-		defer work.Close()
-		err = work.Wait(ctx)
-	}
-	if err != nil {
+	if err := cuda.Await(ctx, after); err != nil {
 		return fmt.Errorf("wait for the work on GPU %d: %w", after.Ordinal, err)
 	}
 	return nil

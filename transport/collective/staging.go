@@ -120,12 +120,7 @@ func (s *staging) admit(ctx context.Context, tensors []transport.Tensor) error {
 		if t.After.IsZero() || t.After == awaited {
 			continue
 		}
-		work, err := cuda.Mark(t.After)
-		if err == nil {
-			err = work.Wait(ctx)
-			work.Close()
-		}
-		if err != nil {
+		if err := cuda.Await(ctx, t.After); err != nil {
 			return fmt.Errorf("waiting for the work on GPU %d: %w", t.After.Ordinal, err)
 		}
 		awaited = t.After

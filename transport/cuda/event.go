@@ -31,6 +31,16 @@ type Event struct {
 	closed bool
 }
 
+// Await returns when the work that after stands for is done, or with the cause of ctx when that ends first.
+func Await(ctx context.Context, after transport.After) error {
+	work, err := Mark(after)
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	return work.Wait(ctx)
+}
+
 // Mark captures the work that after stands for at this moment, without waiting
 // for it. The caller may then queue more on its stream, and record its event
 // again or destroy it. The Event is the caller's to close. It is nil for a zero after.

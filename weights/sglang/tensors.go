@@ -101,12 +101,7 @@ func awaitMemory(ctx context.Context, gpu *cuda.Device, tensors []weights.Tensor
 			}
 		}
 	}
-	work, err := cuda.Mark(after)
-	if err != nil {
-		return err
-	}
-	defer work.Close()
-	return work.Wait(ctx)
+	return cuda.Await(ctx, after)
 }
 
 // broadcastEach moves device tensors from rank 0 in a call each, as SGLang does.
