@@ -16,35 +16,36 @@ import (
 	"github.com/muster/muster/internal/head"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/timing"
+	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 // compacted makes a folder whose log raft itself has compacted, and returns the names of its groups.
 // The binary would need some 20,000 entries for that, so this head runs in the test.
 func (r rig) compacted(dir, at string) (names []string) {
-	ctx, stop := context.WithCancel(r.ctx)
+	ctx, stop := context.WithCancel(r.Ctx)
 	defer stop()
 	core, log := observer.New(zap.InfoLevel)
 	ended := make(chan error, 1)
 	go func() {
 		ended <- head.Run(ctx, head.Config{
-			Listen: at, DataDir: r.path(dir), Token: token, Timing: timing.Default(), Network: mux.OS{}, Log: zap.New(core), SnapshotEvery: 8,
+			Listen: at, DataDir: r.Path(dir), Token: lab.Token, Timing: timing.Default(), Network: mux.OS{}, Log: zap.New(core), SnapshotEvery: 8,
 		})
 	}()
-	c := r.dial(at)
-	r.eventually("two compactions", func() bool {
+	c := r.Dial(at)
+	r.Eventually("two compactions", func() bool {
 		names = append(names, fmt.Sprint("group-", len(names)))
 		r.create(c, names[len(names)-1])
 		return log.FilterMessage("compacting logs").Len() >= 2
 	})
 	stop()
-	r.check(<-ended)
+	r.Check(<-ended)
 	return names
 }
 
 func TestSnapshotsOfACompactedLog(t *testing.T) {
-	r, at := newRig(t), address()
+	r, at := newRig(t), lab.Address()
 	names := r.compacted("head", at)
-	states, _ := filepath.Glob(r.path("head/snapshots/*/state.bin"))
+	states, _ := filepath.Glob(r.Path("head/snapshots/*/state.bin"))
 	if len(states) != 2 {
 		t.Fatalf("the snapshots are %v", states)
 	}
@@ -53,20 +54,20 @@ func TestSnapshotsOfACompactedLog(t *testing.T) {
 		older, newer = newer, older
 	}
 
-	r.check(os.Truncate(older, 10))
-	mended := r.start("head --data-dir head --listen %s", at).prints("dropping a snapshot that cannot be read")
-	r.hasGroups(r.dial(at), names...)
-	mended.kill()
+	r.Check(os.Truncate(older, 10))
+	mended := r.Start("head --data-dir head --listen %s", at).Prints("dropping a snapshot that cannot be read")
+	r.hasGroups(r.Dial(at), names...)
+	mended.Kill()
 
-	r.check(os.Truncate(newer, 10))
-	mended.again().exits(1, "does not reach back far enough: snapshot .* cannot be read")
-	r.check(os.RemoveAll(filepath.Dir(newer)))
-	mended.again().exits(1, "a snapshot is missing")
+	r.Check(os.Truncate(newer, 10))
+	mended.Again().Exits(1, "does not reach back far enough: snapshot .* cannot be read")
+	r.Check(os.RemoveAll(filepath.Dir(newer)))
+	mended.Again().Exits(1, "a snapshot is missing")
 }
 
 func (r rig) size(path string) int64 {
 	info, err := os.Stat(path)
-	r.check(err)
+	r.Check(err)
 	return info.Size()
 }
 
@@ -75,7 +76,7 @@ func TestEachHeadInTurnLosesItsDisk(t *testing.T) {
 	r := newRig(t)
 	cluster := clustertest.Start(t, clustertest.Config{Heads: 3, Nodes: clustertest.Nodes(1, 8)})
 	c := cluster.Client()
-	r.sleeper(c, "keep", 1, 0)
+	r.Sleeper(c, "keep", 1, 0)
 	names := []string{"keep"}
 	for i := range 3 {
 		name := fmt.Sprint("head-", i)
@@ -85,10 +86,10 @@ func TestEachHeadInTurnLosesItsDisk(t *testing.T) {
 			r.create(c, names[len(names)-1])
 		}
 		cluster.Restart(name)
-		r.leader(c, trio{})
+		r.Leader(c, nil)
 		cluster.Restart(name)
-		r.leader(c, trio{})
+		r.Leader(c, nil)
 	}
 	r.hasGroups(c, names...)
-	r.undisturbed()
+	r.Undisturbed()
 }

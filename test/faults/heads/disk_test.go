@@ -19,20 +19,21 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/placement"
+	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 // smallDisk mounts one at a folder of the rig's.
 func (r rig) smallDisk(name string) {
-	r.check(os.Mkdir(r.path(name), 0o700), syscall.Mount("none", r.path(name), "tmpfs", 0, "size=8m"))
-	r.Cleanup(func() { r.check(syscall.Unmount(r.path(name), syscall.MNT_DETACH)) })
+	r.Check(os.Mkdir(r.Path(name), 0o700), syscall.Mount("none", r.Path(name), "tmpfs", 0, "size=8m"))
+	r.Cleanup(func() { r.Check(syscall.Unmount(r.Path(name), syscall.MNT_DETACH)) })
 }
 
 // fill takes all the room on a small disk, until makeRoom is called.
 func (r rig) fill(name string) (makeRoom func()) {
-	if err := os.WriteFile(r.path(name, "ballast"), make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	if err := os.WriteFile(r.Path(name, "ballast"), make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		r.Fatalf("the disk is not full: %v", err)
 	}
-	return func() { r.check(os.Remove(r.path(name, "ballast"))) }
+	return func() { r.Check(os.Remove(r.Path(name, "ballast"))) }
 }
 
 // bulky is a request that no free page of the log can hold.
@@ -41,45 +42,45 @@ func bulky(name string) placement.Request {
 }
 
 func TestFullDiskOfALoneHead(t *testing.T) {
-	r, at := newRig(t), address()
+	r, at := newRig(t), lab.Address()
 	r.smallDisk("head")
-	head := r.start("head --data-dir head --listen %s", at)
-	r.startNode("a", at)
+	head := r.Start("head --data-dir head --listen %s", at)
+	r.StartNode("a", at)
 	var told atomic.Bool
-	c := r.dial(at, client.WithNotices(func(text string) { told.Store(told.Load() || strings.Contains(text, "is full")) }))
-	r.sleeper(c, "keep", 1, 0)
+	c := r.Dial(at, client.WithNotices(func(text string) { told.Store(told.Load() || strings.Contains(text, "is full")) }))
+	r.Sleeper(c, "keep", 1, 0)
 
 	makeRoom := r.fill("head")
 	created := make(chan error, 1)
 	go func() {
-		_, err := c.Create(r.ctx, bulky("late"), client.Detached())
+		_, err := c.Create(r.Ctx, bulky("late"), client.Detached())
 		created <- err
 	}()
-	r.eventually("the waiting client to be told why", told.Load)
-	r.start("muster nodes --address %s", at).exits(1, "the disk of .*head is full .*no space left")
-	head = head.kill().again().prints("head is listening")
+	r.Eventually("the waiting client to be told why", told.Load)
+	r.Start("muster nodes --address %s", at).Exits(1, "the disk of .*head is full .*no space left")
+	head = head.Kill().Again().Prints("head is listening")
 	if len(created) > 0 {
 		t.Fatalf("a request has returned on a full disk, with %v", <-created)
 	}
 
 	makeRoom()
-	r.check(<-created)
-	head.kill().again()
+	r.Check(<-created)
+	head.Kill().Again()
 	r.hasGroups(c, "keep", "late")
-	r.undisturbed()
+	r.Undisturbed()
 }
 
 func TestSnapshotThatDoesNotFitLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	r.smallDisk("head")
-	store, err := disk.Open(r.path("head"), hclog.NewNullLogger())
-	r.check(err)
+	store, err := disk.Open(r.Path("head"), hclog.NewNullLogger())
+	r.Check(err)
 	defer store.Close()
 	begin := func(index uint64) (raft.SnapshotSink, error) {
 		return store.Snapshots().Create(1, index, 1, raft.Configuration{}, 1, nil)
 	}
 	sink, err := begin(5)
-	r.check(err)
+	r.Check(err)
 	r.fill("head")
 	if _, err := sink.Write([]byte("still in a buffer")); err != nil || sink.Close() == nil {
 		t.Errorf("a snapshot was stored on a full disk, or failed too early: %v", err)
@@ -88,7 +89,7 @@ func TestSnapshotThatDoesNotFitLeavesNothing(t *testing.T) {
 	if _, err := begin(6); err == nil {
 		t.Error("a snapshot was begun on a full disk")
 	}
-	if left, _ := os.ReadDir(r.path("head/snapshots")); len(left) > 0 {
+	if left, _ := os.ReadDir(r.Path("head/snapshots")); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
@@ -99,32 +100,32 @@ func TestLeaderWithAFullDiskMakesWay(t *testing.T) {
 		r.smallDisk(fmt.Sprint("head", i))
 	}
 	heads := r.startTrio()
-	c := r.dial(heads.list)
-	full := r.leader(c, heads)
+	c := r.Dial(heads.list)
+	full := r.Leader(c, heads.addresses)
 	makeRoom := r.fill(fmt.Sprint("head", full))
-	_, err := c.Create(r.ctx, bulky("late"), client.Detached())
-	r.check(err)
-	r.start("muster head list --address %s", heads.list).exits(0, heads.addresses[full]+" +DOWN .* is full")
+	_, err := c.Create(r.Ctx, bulky("late"), client.Detached())
+	r.Check(err)
+	r.Start("muster head list --address %s", heads.list).Exits(0, heads.addresses[full]+" +DOWN .* is full")
 
 	makeRoom()
-	r.leader(c, heads)
-	heads.heads[(full+1)%3].kill() // The next entry needs the head that was full.
+	r.Leader(c, heads.addresses)
+	heads.heads[(full+1)%3].Kill() // The next entry needs the head that was full.
 	r.create(c, "after")
 	r.hasGroups(c, "late", "after")
 }
 
 func TestDamagedFolderIsRefusedOrMended(t *testing.T) {
-	r, at := newRig(t), address()
-	head := r.start("head --data-dir first --listen %s", at)
-	c := r.dial(at)
+	r, at := newRig(t), lab.Address()
+	head := r.Start("head --data-dir first --listen %s", at)
+	c := r.Dial(at)
 	r.create(c, "in-snapshot")
 	// A restored folder has a snapshot and no log before it, as a compacted one has.
-	r.start("muster snapshot save file --address %s", at).exits(0, "")
-	r.start("muster snapshot restore file --data-dir sound").exits(0, "")
-	head.kill()
-	head = r.start("head --data-dir sound --listen %s", at)
+	r.Start("muster snapshot save file --address %s", at).Exits(0, "")
+	r.Start("muster snapshot restore file --data-dir sound").Exits(0, "")
+	head.Kill()
+	head = r.Start("head --data-dir sound --listen %s", at)
 	r.create(c, "in-the-log")
-	head.kill()
+	head.Kill()
 
 	flip := func(text string) func([]byte) []byte {
 		return func(data []byte) []byte {
@@ -156,20 +157,20 @@ func TestDamagedFolderIsRefusedOrMended(t *testing.T) {
 		{"snapshots/*/meta.json", flip("restored"), "fails its checksum"},
 		{"FORMAT", zero, "FORMAT file is damaged"},
 	} {
-		dir := r.path(fmt.Sprint("copy", i))
-		r.check(os.CopyFS(dir, os.DirFS(r.path("sound"))))
+		dir := r.Path(fmt.Sprint("copy", i))
+		r.Check(os.CopyFS(dir, os.DirFS(r.Path("sound"))))
 		paths, _ := filepath.Glob(filepath.Join(dir, damage.path))
 		if data, _ := os.ReadFile(paths[0]); damage.change == nil {
-			r.check(os.RemoveAll(paths[0]))
+			r.Check(os.RemoveAll(paths[0]))
 		} else {
-			r.check(os.WriteFile(paths[0], damage.change(data), 0o600))
+			r.Check(os.WriteFile(paths[0], damage.change(data), 0o600))
 		}
-		if head = r.start("head --data-dir %s --listen %s", dir, at); damage.refusal == "" {
+		if head = r.Start("head --data-dir %s --listen %s", dir, at); damage.refusal == "" {
 			r.hasGroups(c, "in-snapshot", "in-the-log")
-			head.kill()
+			head.Kill()
 		} else {
-			head.exits(1, damage.refusal)
-			head.again().exits(1, damage.refusal)
+			head.Exits(1, damage.refusal)
+			head.Again().Exits(1, damage.refusal)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
+	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 var kills = flag.Int("kills", 15, "how often the only head is killed")
@@ -31,7 +32,7 @@ type stream struct {
 }
 
 func (r rig) startStream(c *client.Client) *stream {
-	ctx, cancel := context.WithCancel(r.ctx)
+	ctx, cancel := context.WithCancel(r.Ctx)
 	var writers sync.WaitGroup
 	s := &stream{rig: r, client: c, places: map[string]string{}, stop: func() { cancel(); writers.Wait() }}
 	r.Cleanup(s.stop)
@@ -50,24 +51,24 @@ func (r rig) startStream(c *client.Client) *stream {
 
 // request fails if any step takes effect twice: a name would be taken, or a bundle added again.
 func (s *stream) request(name string, withJob bool) error {
-	group, err := s.client.Reserve(s.ctx, sliver(name), client.Detached())
+	group, err := s.client.Reserve(s.Ctx, sliver(name), client.Detached())
 	if err != nil {
 		return err
 	}
-	if _, err := group.Grow(s.ctx, sliver("")); err != nil {
+	if _, err := group.Grow(s.Ctx, sliver("")); err != nil {
 		return err
-	} else if err := group.Wait(s.ctx); err != nil {
+	} else if err := group.Wait(s.Ctx); err != nil {
 		return err
 	}
-	info, err := group.Info(s.ctx)
+	info, err := group.Info(s.Ctx)
 	if err != nil {
 		return err
 	} else if len(info.Bundles) != 2 {
 		return fmt.Errorf("group %s has grown by one bundle, to %d", name, len(info.Bundles))
 	}
 	if withJob {
-		role := job.Role{Name: "main", Resources: placement.Resources{"CPU": 1}, Command: []string{"sh", "-c", "echo $$ 1 >>" + s.path(name+"-job.starts")}}
-		if _, err := s.client.Submit(s.ctx, job.Spec{Name: name + "-job", Roles: []job.Role{role}}); err != nil {
+		role := job.Role{Name: "main", Resources: placement.Resources{"CPU": 1}, Command: []string{"sh", "-c", "echo $$ 1 >>" + s.Path(name+"-job.starts")}}
+		if _, err := s.client.Submit(s.Ctx, job.Spec{Name: name + "-job", Roles: []job.Role{role}}); err != nil {
 			return err
 		}
 	}
@@ -88,21 +89,21 @@ func (s *stream) progresses() {
 		return len(s.places)
 	}
 	goal := count() + 1 + rand.N(20)
-	s.eventually("more requests", func() bool { return count() >= goal || s.Failed() })
+	s.Eventually("more requests", func() bool { return count() >= goal || s.Failed() })
 }
 
 // verify ends the stream, and compares the ledger with what was acknowledged.
 func (s *stream) verify() {
 	s.stop()
 	for _, name := range s.jobs {
-		j, err := s.client.Job(s.ctx, name)
-		s.check(err)
-		if s.check(j.Wait(s.ctx)); len(s.starts(name)) != 1 {
-			s.Errorf("job %s has run %d times", name, len(s.starts(name)))
+		j, err := s.client.Job(s.Ctx, name)
+		s.Check(err)
+		if s.Check(j.Wait(s.Ctx)); len(s.Starts(name)) != 1 {
+			s.Errorf("job %s has run %d times", name, len(s.Starts(name)))
 		}
 	}
-	groups, err := s.client.Groups(s.ctx)
-	s.check(err)
+	groups, err := s.client.Groups(s.Ctx)
+	s.Check(err)
 	for _, group := range groups {
 		if got := fmt.Sprintf("%+v", group.Bundles); got != s.places[group.Name] && group.Name != "keep" {
 			s.Errorf("group %s is at %s, and was acknowledged at %q", group.Name, got, s.places[group.Name])
@@ -112,25 +113,25 @@ func (s *stream) verify() {
 	if len(s.places) > 0 {
 		s.Errorf("acknowledged groups are lost: %v", s.places)
 	}
-	s.undisturbed()
+	s.Undisturbed()
 }
 
 func TestOnlyHeadIsKilledAtAnyMoment(t *testing.T) {
-	r, at := newRig(t), address()
-	head := r.start("head --data-dir head --listen %s", at)
+	r, at := newRig(t), lab.Address()
+	head := r.Start("head --data-dir head --listen %s", at)
 	killWhileStarting := func() {
 		time.Sleep(rand.N(40 * time.Millisecond)) // It picks the moment, and waits for nothing.
-		head = head.kill().again()
+		head = head.Kill().Again()
 	}
 	killWhileStarting()
-	r.startNode("a", at)
-	r.startNode("b", at)
-	c := r.dial(at)
-	r.sleeper(c, "keep", 1, 0)
+	r.StartNode("a", at)
+	r.StartNode("b", at)
+	c := r.Dial(at)
+	r.Sleeper(c, "keep", 1, 0)
 	s := r.startStream(c)
 	for range *kills {
 		s.progresses()
-		head = head.kill().again()
+		head = head.Kill().Again()
 		killWhileStarting()
 	}
 	s.verify()
@@ -139,18 +140,18 @@ func TestOnlyHeadIsKilledAtAnyMoment(t *testing.T) {
 func TestRetriedRequestsTakeEffectOnceAcrossLeaders(t *testing.T) {
 	r := newRig(t)
 	trio := r.startTrio()
-	r.startNode("a", trio.list)
-	r.startNode("b", trio.list)
-	c := r.dial(trio.addresses[0])
-	r.sleeper(c, "keep", 1, 0)
+	r.StartNode("a", trio.list)
+	r.StartNode("b", trio.list)
+	c := r.Dial(trio.addresses[0])
+	r.Sleeper(c, "keep", 1, 0)
 	s := r.startStream(c)
 	for range 3 {
-		leader := r.leader(c, trio)
+		leader := r.Leader(c, trio.addresses)
 		s.progresses()
-		trio.heads[leader].kill()
+		trio.heads[leader].Kill()
 		s.progresses()
 		s.progresses()
-		trio.heads[leader] = trio.heads[leader].again()
+		trio.heads[leader] = trio.heads[leader].Again()
 	}
 	s.verify()
 }

@@ -10,71 +10,72 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/placement"
+	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 func TestRestoreUnderRunningNodes(t *testing.T) {
-	r, at := newRig(t), address()
-	head := r.start("head --data-dir lost --listen %s", at)
-	node := r.startNode("a", at)
-	c := r.dial(at)
-	r.sleeper(c, "keep", 2, 0)
-	r.sleeper(c, "ended", 2, 0)
-	r.sleeper(c, "restarted", 2, 5)
-	r.start("muster snapshot save file --address %s", at).exits(0, `groups and jobs: +3\nshipped files: +3`)
+	r, at := newRig(t), lab.Address()
+	head := r.Start("head --data-dir lost --listen %s", at)
+	node := r.StartNode("a", at)
+	c := r.Dial(at)
+	r.Sleeper(c, "keep", 2, 0)
+	r.Sleeper(c, "ended", 2, 0)
+	r.Sleeper(c, "restarted", 2, 5)
+	r.Start("muster snapshot save file --address %s", at).Exits(0, `groups and jobs: +3\nshipped files: +3`)
 
 	// The ledger that will be lost goes on, through further terms.
 	for range 2 {
-		head = head.kill().again().prints("leading")
+		head = head.Kill().Again().Prints("leading")
 	}
-	ended, err := c.Job(r.ctx, "ended")
-	r.check(err)
-	r.check(ended.Stop(r.ctx), syscall.Kill(r.started("restarted", 1).pid, syscall.SIGKILL))
-	second := r.started("restarted", 2)
-	r.sleeper(c, "later", 4, 0)
-	head.kill()
+	ended, err := c.Job(r.Ctx, "ended")
+	r.Check(err)
+	r.Check(ended.Stop(r.Ctx), syscall.Kill(r.Started("restarted", 1).PID, syscall.SIGKILL))
+	second := r.Started("restarted", 2)
+	r.Sleeper(c, "later", 4, 0)
+	head.Kill()
 
-	r.start("muster snapshot restore file --data-dir lost").exits(1, "already holds a ledger")
+	r.Start("muster snapshot restore file --data-dir lost").Exits(1, "already holds a ledger")
 	for round, dir := range []string{"restored", "restored-again"} {
-		at = address() // The node has never heard of it.
-		r.start("muster snapshot restore file --data-dir %s", dir).exits(0, "stop every old head")
-		head = r.start("head --data-dir %s --listen %s", dir, at)
-		c = r.dial(at)
+		at = lab.Address() // The node has never heard of it.
+		r.Start("muster snapshot restore file --data-dir %s", dir).Exits(0, "stop every old head")
+		head = r.Start("head --data-dir %s --listen %s", dir, at)
+		c = r.Dial(at)
 
 		// These are the GPUs of "later", which must be gone by the time that they are granted.
-		_, err = c.Reserve(r.ctx, placement.Request{Name: "next", Bundles: []placement.Resources{{"GPU": 4}}}, client.Detached())
-		if r.check(err); r.started("later", 1).runs() {
+		_, err = c.Reserve(r.Ctx, placement.Request{Name: "next", Bundles: []placement.Resources{{"GPU": 4}}}, client.Detached())
+		if r.Check(err); r.Started("later", 1).Runs() {
 			t.Error("a GPU is booked twice")
 		}
-		if _, err := c.Job(r.ctx, "later"); !errors.Is(err, client.ErrNotFound) {
+		if _, err := c.Job(r.Ctx, "later"); !errors.Is(err, client.ErrNotFound) {
 			t.Errorf("the job that was made after the snapshot: %v", err)
 		}
-		ended, err = c.Job(r.ctx, "ended")
-		r.check(err)
-		if err := ended.Wait(r.ctx); err == nil || !strings.Contains(err.Error(), "restored from a snapshot") || len(r.starts("ended")) != 1 {
-			t.Errorf("the job that had ended has the starts %v, and ends with %v", r.starts("ended"), err)
+		ended, err = c.Job(r.Ctx, "ended")
+		r.Check(err)
+		if err := ended.Wait(r.Ctx); err == nil || !strings.Contains(err.Error(), "restored from a snapshot") || len(r.Starts("ended")) != 1 {
+			t.Errorf("the job that had ended has the starts %v, and ends with %v", r.Starts("ended"), err)
 		}
-		third := r.started("restarted", 3+round)
-		if second.runs() || third.generation <= second.generation {
+		third := r.Started("restarted", 3+round)
+		if second.Runs() || third.Generation <= second.Generation {
 			t.Errorf("the worker %v is followed by %v", second, third)
 		}
 		second = third
-		r.undisturbed()
+		r.Undisturbed()
 		if round == 0 {
-			head.kill()
+			head.Kill()
 		}
 	}
 
 	// The restored head passes its ledger on, and the heir can start from its own disk.
-	heir := address()
-	other := r.start("head --data-dir heir --listen %s --standby", heir).prints("listening")
-	r.check(c.AddHead(r.ctx, heir), c.RemoveHead(r.ctx, at))
-	head.kill()
-	other.kill().again()
+	heir := lab.Address()
+	other := r.Start("head --data-dir heir --listen %s --standby", heir).Prints("listening")
+	r.Check(c.AddHead(r.Ctx, heir), c.RemoveHead(r.Ctx, at))
+	head.Kill()
+	other.Kill().Again()
 	at = heir
-	r.hasGroups(r.dial(at), "keep", "restarted", "next")
+	r.hasGroups(r.Dial(at), "keep", "restarted", "next")
 
 	// A new node can have the job's folder only from the snapshot.
-	r.startNode("b", at)
-	node.kill()
-	r.started("keep", 2)
+	r.StartNode("b", at)
+	node.Kill()
+	r.Started("keep", 2)
 }
