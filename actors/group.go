@@ -71,7 +71,7 @@ func (a *groupActor) step(ctx actor.Context) {
 		to := a.linkTo(o.node)
 		if last := a.sent[o.Id.Index]; to != nil && (last.on != to || !proto.Equal(last.order, o.BundleOrder)) {
 			a.sent[o.Id.Index] = sentOrder{to, o.BundleOrder}
-			ctx.Request(to.PID(nodeID), &pb.BundleOrder{
+			ctx.Request(to.PID(nodeID(o.node)), &pb.BundleOrder{
 				Fence: fence, Id: o.Id, Gpus: o.Gpus, GpuShare: o.GpuShare, Accelerator: o.Accelerator, Workers: o.Workers, Stores: o.Stores,
 			})
 		}

@@ -18,11 +18,11 @@ import (
 	"github.com/muster/muster/placement"
 )
 
-// The ids at which the roots of the trees are found.
-const (
-	leaderID = "leader"
-	nodeID   = "node"
-)
+// leaderID is where the root of a leader's tree is found.
+const leaderID = "leader"
+
+// nodeID is where that of a node is. It has the name, so that simulated nodes can share a link.
+func nodeID(name string) string { return "node:" + name }
 
 // LeaderConfig is what the leader's actors need of their head.
 type LeaderConfig struct {
@@ -234,7 +234,7 @@ func (l *Leader) release(ctx actor.Context, freed ledger.Freed) {
 	if to := l.linkTo(freed.Node); to != nil {
 		release := &pb.BundleRelease{Id: freed.ID}
 		l.config.Ledger.View(func(s *ledger.State) { release.Fence = l.fence(s) })
-		ctx.Request(to.PID(nodeID), release)
+		ctx.Request(to.PID(nodeID(freed.Node)), release)
 	}
 }
 

@@ -62,7 +62,7 @@ type (
 // StartNode starts a tree with no bundles and no leader.
 func StartNode(system *link.System, config NodeConfig) (*Node, error) {
 	root := &nodeActor{tenants: newTenants(), config: config, self: config.Self, system: system}
-	pid, err := system.Root.SpawnNamed(actor.PropsFromProducer(func() actor.Actor { return root }), nodeID)
+	pid, err := system.Root.SpawnNamed(actor.PropsFromProducer(func() actor.Actor { return root }), nodeID(config.Self.Name))
 	return &Node{system, pid}, err
 }
 

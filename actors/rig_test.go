@@ -148,7 +148,7 @@ func (l *fakeLeader) receive(ctx actor.Context) {
 }
 
 func (l *fakeLeader) say(message proto.Message) {
-	l.system.Root.RequestWithCustomSender(l.link.PID(nodeID), message, l.pid)
+	l.system.Root.RequestWithCustomSender(l.link.PID(nodeID("a")), message, l.pid)
 	synctest.Wait()
 }
 

@@ -114,8 +114,8 @@ func (r *roster) announceHeads(ctx actor.Context) {
 	r.heads = heads
 	welcome := &pb.Welcome{Heads: heads}
 	r.config.Ledger.View(func(s *ledger.State) { welcome.Fence = r.fence(s) })
-	for _, to := range r.links.Range {
-		ctx.Request(to.(*link.Link).PID(nodeID), welcome)
+	for name, to := range r.links.Range {
+		ctx.Request(to.(*link.Link).PID(nodeID(name.(string))), welcome)
 	}
 }
 
@@ -128,7 +128,7 @@ func (r *roster) contest(holder *pb.Node, claimant *actor.PID) {
 		if alive(to) {
 			ctx, cancel := context.WithTimeout(r.ctx, r.config.Timing.Silence)
 			defer cancel()
-			if _, err := to.Ask(ctx, nodeID, &pb.Ping{}); err == nil {
+			if _, err := to.Ask(ctx, nodeID(holder.Name), &pb.Ping{}); err == nil {
 				refusal = &pb.Refusal{Final: true, Reason: fmt.Sprintf(
 					"a node named %q is already running at %s: stop it, or give this one another --name", holder.Name, holder.Address)}
 			}
