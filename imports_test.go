@@ -18,7 +18,7 @@ const module = "github.com/muster/muster/"
 // nearest listed one above it.
 var layers = slices.Concat(
 	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test"},
-	[]string{"clustertest"},
+	[]string{"clustertest", "internal/judge"},
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
 	[]string{"weights/sglang", "weights", "kvcache"},
@@ -92,6 +92,17 @@ func TestNativeCodeStaysInTheBindings(t *testing.T) {
 		for _, imported := range all {
 			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"
 			if nvml && dir != "cmd/node" && dir != "internal/gpu/driver" || imported == "C" && !slices.Contains(bindings, dir) {
+				t.Errorf("%s imports %s", dir, imported)
+			}
+		}
+	}
+}
+
+func TestOnlyTestsLinkPorcupine(t *testing.T) {
+	const recorder = "internal/judge/history"
+	for dir, all := range imports(t) {
+		for _, imported := range all {
+			if (strings.Contains(imported, "porcupine") || imported == module+recorder) && dir != recorder && !strings.HasPrefix(dir, "test/") {
 				t.Errorf("%s imports %s", dir, imported)
 			}
 		}
