@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/rpc"
 	"net/rpc/jsonrpc"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime/pprof"
@@ -86,6 +87,7 @@ func (r *Rank) Start(s Setup, _ *None) (err error) {
 		var group transport.Group
 		group, err = collective.Join(context.Background(), collective.Config{
 			Master: s.Master, HostStore: s.Layout.Rank == 0, Address: s.IP, Rank: s.Layout.Rank, Size: s.Layout.Size, Key: []byte(s.Key),
+			StoreAllow: []netip.Prefix{netip.PrefixFrom(netip.MustParseAddr(s.IP), 24)},
 		})
 		r.options = append(r.options, weights.Among(group))
 	}

@@ -28,13 +28,15 @@ type Config struct {
 	Master string
 	// HostStore has this rank host that store, on exactly that address, until it closes the
 	// group. Any one rank may. Otherwise a node, torch or [store.Listen] must host it.
+	// A store has no credentials, so unless Master is on loopback, give Hosts or StoreAllow too.
 	HostStore bool
 	// Address is where the other ranks reach this one: a host, or a host:port. The default
 	// is this machine's entry in Hosts, or without those its address on the route to Master.
 	Address string
-	// Hosts lists the group's machines, by address or name. A store that this rank hosts then
-	// accepts only those. Without them it accepts anyone, and the group itself only the Key.
+	// Hosts lists the group's machines, by address or name.
 	Hosts []string
+	// StoreAllow lists the networks that a store on this rank accepts, beside Hosts and its own address.
+	StoreAllow []netip.Prefix
 
 	Rank, Size int
 	// Key is the secret that all ranks share, of at least 32 bytes.
@@ -143,9 +145,12 @@ func (c Config) ownAddress(ctx context.Context, master netip.AddrPort) (string, 
 }
 
 func (c Config) hostStore(ctx context.Context, master netip.AddrPort) (*store.Server, error) {
-	allow := []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
-	if len(c.Hosts) > 0 {
-		allow = []netip.Prefix{only(master.Addr())}
+	allow := append([]netip.Prefix{only(master.Addr())}, c.StoreAllow...)
+	if len(c.Hosts)+len(c.StoreAllow) == 0 {
+		if !master.Addr().IsLoopback() {
+			return nil, fmt.Errorf("a store at %s has no credentials, so say who may use it: list the group's machines in Hosts, or their networks in StoreAllow", master)
+		}
+		allow = append(allow, netip.MustParsePrefix("127.0.0.0/8")) // Connections to any of those come from 127.0.0.1.
 	}
 	for _, host := range c.Hosts {
 		addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)

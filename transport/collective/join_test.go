@@ -197,6 +197,20 @@ func TestAStoreThatARankHostsAcceptsOnlyTheHosts(t *testing.T) {
 	}
 }
 
+func TestARankHostsAStoreForOtherMachinesOnlyIfTheyAreListed(t *testing.T) {
+	t.Parallel()
+	open := configs("0.0.0.0:"+keepPort(t), 1)[0]
+	open.HostStore, open.Address = true, "127.0.0.1"
+	if _, err := join(t.Context(), t, open); err == nil || !strings.Contains(err.Error(), "in Hosts, or their networks in StoreAllow") {
+		t.Errorf("got the error %v; want to be asked who may use the store", err)
+	}
+
+	// The other rank's connection comes from 127.0.0.1.
+	all := configs("127.0.0.2:"+keepPort(t), 2)
+	all[0].HostStore, all[0].StoreAllow = true, []netip.Prefix{netip.MustParsePrefix("127.0.0.0/31")}
+	wantWorking(t, joinAll(t, all))
+}
+
 func TestAWaitingGroupSaysForWhichRanks(t *testing.T) {
 	t.Parallel()
 	all := configs(hostStore(t), 5)
