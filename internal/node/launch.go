@@ -79,7 +79,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	defer tasks.Wait()
 	tasks.Go(l.workspaces.prune)
 
-	command := reaper.Command{Args: slices.Clone(program.Args), Hold: l.lifeline}
+	command := reaper.Command{Args: slices.Clone(program.Args), Hold: l.lifeline.file}
 	if command.Dir, err = l.workingDir(ctx, w); err != nil {
 		return nil, err
 	}
@@ -111,6 +111,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	var tail joblog.Tail
 	command.Stdout, command.Stderr = stdout, io.MultiWriter(stderr, &tail)
 
+	oom := newOOMWitness(l.oomCounter().Kills, l.oomCounter().OwnCgroup)
 	process, err := reaper.Start(command)
 	if err != nil {
 		return nil, err
@@ -126,6 +127,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 
 	probing, stopProbing := context.WithCancel(ctx)
 	defer stopProbing()
+	tasks.Go(func() { oom.watch(probing) })
 	if program.Actor == "" {
 		tasks.Go(func() {
 			if awaitPorts(probing, reach, program) {
@@ -135,6 +137,9 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	}
 	ended := process.Wait()
 	exit := &pb.Exit{Code: int32(ended.Code), Cause: ended.Cause, Tail: tail.String()}
+	if ctx.Err() == nil { // A stop may end in a SIGKILL of the node's own.
+		oom.testify(exit)
+	}
 	if at := confession(); exit.Code != 0 && !at.IsZero() {
 		if exit.Confessed, exit.UnixNano = true, at.UnixNano(); ctx.Err() != nil {
 			exit.Code, exit.Cause = 1, "recorded an error, and was stopped before it could exit"

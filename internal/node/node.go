@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/node/machine"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/internal/timing"
@@ -84,7 +84,8 @@ type node struct {
 	workspaces  *workspaces
 	blobs       *blob.Store
 	downloading *semaphore.Weighted
-	lifeline    *os.File
+	lifeline    lifeline
+	oomCounter  func() machine.OOMCounter
 	health      *health
 	// socketVariables tell NCCL and Gloo the data interface, as NAME=VALUE.
 	socketVariables []string
@@ -149,7 +150,8 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	if n.lifeline, err = openLifeline(ctx, dir.Path("workers.lock"), n.Log); err != nil {
 		return err
 	}
-	defer n.lifeline.Close()
+	defer n.lifeline.close()
+	n.oomCounter = sync.OnceValue(machine.FindOOMCounter)
 	// A running binary outlives its file, and a folder is unpacked, so nothing in the cache is ever needed.
 	if n.blobs, err = blob.OpenStore(dir.Path("blobs"), blobLimit, nil); err != nil {
 		return err

@@ -3,7 +3,6 @@ package reaper
 import (
 	"bytes"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -95,10 +94,4 @@ func (p proc) signal(sig syscall.Signal) {
 		_ = handle.Signal(sig) // Callers look again to learn the outcome.
 	}
 	_ = handle.Release()
-}
-
-// carries reports whether the process was started with this environment entry.
-func (p proc) carries(entry string) bool {
-	environ, _ := procFile(p.pid, "environ")
-	return slices.Contains(strings.Split(string(environ), "\x00"), entry)
 }

@@ -1,7 +1,6 @@
 package reaper
 
 import (
-	"crypto/rand"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -19,7 +18,7 @@ import (
 // Process is a worker and all that it has started. It is safe for concurrent use.
 type Process struct {
 	pid     int
-	marker  string // The entry in the worker's environment that no other tree has.
+	mark    mark
 	reaper  *exec.Cmd
 	pipes   pipes
 	reports *gob.Decoder
@@ -39,7 +38,7 @@ func Start(c Command) (*Process, error) {
 	if len(c.Args) == 0 || c.Args[0] == "" {
 		return nil, errors.New("cannot start an empty command: name a program")
 	}
-	p := &Process{marker: "MUSTER_TREE=" + rand.Text(), done: make(chan struct{})}
+	p := &Process{done: make(chan struct{})}
 	if err := p.start(c); err != nil {
 		return nil, fmt.Errorf("cannot start %q: %w", c.Args[0], err)
 	}
@@ -55,11 +54,12 @@ func (p *Process) start(c Command) error {
 	if err != nil {
 		return err
 	}
-	order.Env = append(order.Env, p.marker)
 	if err := p.startReaper(c); err != nil {
 		p.pipes.close()
 		return fmt.Errorf("start its reaper: %w", err)
 	}
+	p.mark = newMark(ownerOf(c.Hold), p.reaper.Process.Pid)
+	order.Mark, order.Env = p.mark, append(order.Env, p.mark.variable())
 
 	var answer launched
 	if p.orders.Encode(order) != nil || p.reports.Decode(&answer) != nil {
@@ -108,7 +108,7 @@ func (p *Process) finish() Exit {
 
 	// Until it is waited for, the dead reaper keeps its id, and so its session's,
 	// from being given to a stranger.
-	sweep(p.reaper.Process.Pid, p.marker)
+	sweepAfter(p.reaper.Process.Pid, p.mark)
 	exit := exitOf(syscall.WaitStatus(syscall.SIGKILL))
 	_ = p.reaper.Wait() // ProcessState has the outcome.
 	if state := p.reaper.ProcessState; state != nil {
@@ -131,7 +131,8 @@ func (p *Process) Stop(grace time.Duration) {
 	defer p.mu.Unlock()
 	if at := time.Now().Add(grace); p.killAt.IsZero() || at.Before(p.killAt) {
 		p.killAt = at
-		_ = p.orders.Encode(grace) // Fails only when the reaper has ended.
+		_ = p.orders.Encode(grace)                   // Fails only when the reaper has ended.
+		_ = p.reaper.Process.Signal(syscall.SIGCONT) // Whoever paused the tree may have paused its reaper too.
 	}
 }
 

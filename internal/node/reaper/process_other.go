@@ -3,8 +3,10 @@
 package reaper
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"time"
 )
@@ -16,6 +18,9 @@ type Process struct{}
 func Start(Command) (*Process, error) {
 	return nil, fmt.Errorf("workers run only on Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
 }
+
+// Sweep has nothing to do, since no worker ever ran.
+func Sweep(context.Context, *os.File, func(pid int, name string)) error { return nil }
 
 // Pid returns the worker's process id.
 func (*Process) Pid() int { return 0 }

@@ -21,6 +21,7 @@ const (
 type launch struct {
 	Path, Dir string
 	Args, Env []string
+	Mark      mark
 }
 
 // launched answers a launch with the worker's id, or with why there is none.

@@ -10,10 +10,10 @@
 //
 // The reaper outlasts the signals that can be caught. If it is killed, the kernel
 // kills the worker, and the caller sweeps up the rest: the processes in the
-// reaper's session, those with this worker's random MUSTER_TREE in their
-// environment, and their descendants. Only two things escape: a process that has
-// shed all three ties when its reaper is killed, and the worker's descendants
-// when reaper and caller are killed together.
+// reaper's session, those with the tree's mark, and their descendants. If reaper
+// and caller are killed together, the worker's descendants run on until the
+// caller's successor calls [Sweep]. Only a process that has shed both copies of
+// the mark, and whose reaper is then killed, escapes for good.
 //
 // Starting a worker needs Linux, with /proc mounted.
 package reaper

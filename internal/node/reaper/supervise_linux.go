@@ -68,6 +68,7 @@ func startWorker(order launch) launched {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
 		return launched{Error: fmt.Sprintf("clear the signal mask: %v", err)}
 	}
+	order.Mark.wear()
 	for deadline := time.Now().Add(busyPatience); ; time.Sleep(10 * time.Millisecond) {
 		worker := &exec.Cmd{
 			Path: order.Path, Args: order.Args, Env: order.Env, Dir: order.Dir,

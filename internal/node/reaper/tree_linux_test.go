@@ -87,14 +87,22 @@ func paused(p proc) bool {
 	return strings.Contains(string(status), "State:\tT")
 }
 
+// strays follows family4 with three in sessions of their own, each with one tie left: the
+// mark in its limits, the mark in its environment, and a parent.
+const strays = `
+	unmark='ulimit -S -x unlimited; exec sh -c "$0"'
+	(setsid env -i sh -c "$stay" &)
+	(setsid bash -c "$unmark" "$stay" &)
+	(setsid env -i bash -c "$unmark" "$stay" & wait) &
+`
+
 func TestKilledReaperIsSweptUpAfterAndOthersAreSpared(t *testing.T) {
 	other, otherOut := startScript(t, family4+"wait")
 	bystanders := append(otherOut.procs(t, 4), live(t, other.Pid()))
 
-	// The fifth has neither the session nor the marker, only a parent that has.
-	p, out := startScript(t, family4+`(setsid env -i sh -c "$stay" & wait) & wait`)
-	tree := append(out.procs(t, 5), live(t, p.Pid()))
-	live(t, tree[5].parent).signal(syscall.SIGKILL)
+	p, out := startScript(t, family4+strays+"wait")
+	tree := append(out.procs(t, 7), live(t, p.Pid()))
+	live(t, tree[7].parent).signal(syscall.SIGKILL)
 
 	if exit := p.Wait(); exit.Code != 137 || !strings.Contains(exit.Cause, "its reaper died") {
 		t.Errorf("exit = %v", exit)
@@ -115,6 +123,46 @@ func TestWorkerDiesWhenCallerAndReaperAreBothKilled(t *testing.T) {
 	eventually(t, "the caller to pause", func() bool { return paused(frozen) })
 	live(t, worker.parent).signal(syscall.SIGKILL)
 	eventually(t, "the worker to die", func() bool { return !worker.running() })
+}
+
+func TestSweepEndsWhatAKilledCallerAndReaperLeftAndNothingElse(t *testing.T) {
+	_, otherOut, _ := startCaller(t, family4+"wait")
+	bystanders := otherOut.procs(t, 4)
+
+	caller, out, locked := startCaller(t, "echo $$"+family4+strays+"wait")
+	tree := out.procs(t, 8)
+	frozen := live(t, caller.Process.Pid)
+	frozen.signal(syscall.SIGSTOP)
+	eventually(t, "the caller to pause", func() bool { return paused(frozen) })
+	live(t, tree[0].parent).signal(syscall.SIGKILL)
+	frozen.signal(syscall.SIGKILL)
+	eventually(t, "the lock", func() bool { return !locked() })
+
+	hold, err := os.Open(caller.ExtraFiles[0].Name())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer hold.Close()
+	found := 0
+	if err := Sweep(t.Context(), hold, func(int, string) { found++ }); err != nil || found < 7 {
+		t.Errorf("the sweep found %d processes of 7 (%v)", found, err)
+	}
+	wantGone(t, tree)
+	for _, b := range bystanders {
+		if !b.running() {
+			t.Errorf("process %d of another caller was killed", b.pid)
+		}
+	}
+}
+
+func TestStopWakesAPausedReaper(t *testing.T) {
+	p, _ := startScript(t, "exec sleep 600")
+	worker := live(t, p.Pid())
+	reaper := live(t, worker.parent)
+	reaper.signal(syscall.SIGSTOP)
+	eventually(t, "the reaper to pause", func() bool { return paused(reaper) })
+	p.Stop(time.Hour)
+	eventually(t, "the worker to end", func() bool { return !worker.running() })
 }
 
 func TestReaperOutlastsSignalsThatCanBeCaught(t *testing.T) {
