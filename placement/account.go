@@ -39,7 +39,7 @@ type hold struct {
 	tenant  *tenant
 	bundle  int
 	node    string
-	load    load
+	load    *load // Shared by the bundles that are alike.
 	devices []int // Ascending.
 }
 

@@ -159,10 +159,10 @@ func (c *cluster) book(g *group, bundles []Resources, slots []Slot) (taken []*ho
 	}
 	drafts := map[string]*account{}
 	var originals []*account
-	var need load
+	var need *load
 	for bundle, slot := range slots {
 		if bundle == 0 || !maps.Equal(bundles[bundle], bundles[bundle-1]) {
-			need = bundles[bundle].load()
+			need = new(bundles[bundle].load())
 		}
 		if slot.Node == "" {
 			continue

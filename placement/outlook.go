@@ -8,6 +8,8 @@ import (
 // An outlook is what a queue has worked out about the ledger at one moment, with its present earmarks.
 type outlook struct {
 	ledger *Ledger
+	// presumed means that the ledger has reservations that the owner has yet to make.
+	presumed bool
 	// open holds the cluster behind the first so many earmarks.
 	open []cluster
 	// priorities holds those of the preemptible groups, ascending, and best the cluster without those of the first so many.
@@ -23,7 +25,7 @@ type likeWaiters struct {
 }
 
 // forget drops all that depends on earmarks, or on who is leaving.
-func (o *outlook) forget() { *o = outlook{ledger: o.ledger} }
+func (o *outlook) forget() { *o = outlook{ledger: o.ledger, presumed: o.presumed} }
 
 func (o *outlook) remember(kind likeWaiters, v verdict) {
 	if o.verdicts == nil {

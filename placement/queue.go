@@ -36,7 +36,7 @@ func (e *Entry) order(o *Entry) int {
 // A Step is what the queue has decided for one group. All but ID may be empty.
 type Step struct {
 	ID string
-	// Slots is the group's place. It has left the queue, and must be reserved before the next step.
+	// Slots is the group's place. It has left the queue, and must be reserved before the next call of [Queue.Next].
 	Slots []Slot
 	// Victims are the groups to preempt for it. They count as leaving from now on.
 	Victims []string
@@ -125,25 +125,30 @@ func (q *Queue) SetLeaving(id string, leaving bool) {
 // Its work is bounded: a group that needs more is left to [Queue.Search].
 func (q *Queue) Next(l *Ledger) (Step, bool) {
 	q.notice(l)
+	if w := q.pick(); w != nil {
+		return q.look(w), true
+	}
+	return Step{}, false
+}
+
+// pick returns the group whose turn it is, or nil.
+func (q *Queue) pick() *waiter {
 	w := front(q.fresh)
 	if next := q.nextInSweep(); next != nil && (w == nil || next.compare(w) <= 0) {
 		w, q.sweep.cursor = next, next
 	}
-	if w == nil {
-		return Step{}, false
-	}
-	return q.look(w), true
+	return w
 }
 
 // notice catches up with the ledger.
 func (q *Queue) notice(l *Ledger) {
-	before := q.outlook.ledger
-	if before != nil && before.moment == l.moment {
+	before, presumed := q.outlook.ledger, q.outlook.presumed
+	if before != nil && before.moment == l.moment && !presumed {
 		return
 	}
 	q.outlook = outlook{ledger: l.Clone()}
 	if before != nil && before.refits == l.refits {
-		if before.gains != l.gains {
+		if before.gains != l.gains || presumed && !l.now.hasFree(before.now) {
 			l.now.byName.changedSince(before.now.byName, q.sweep.gains.add)
 			q.sweep.rewind(nil)
 		}
