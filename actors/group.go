@@ -24,6 +24,8 @@ type groupActor struct {
 	// repairBy is when the group gives up its other bundles; zero unless it waits for lost ones.
 	repairBy time.Time
 	alarm    *time.Timer
+	// rested means that it has left the group to its successor.
+	rested bool
 }
 
 // sentOrder is the last order that a bundle was given, without its fence.
@@ -38,7 +40,12 @@ func newGroupActor(l *Leader, id string) *groupActor {
 
 func (a *groupActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
-	case *actor.Started, changed:
+	case *actor.Started:
+		a.stepSoon(ctx)
+	case changed:
+		if a.rested {
+			ctx.Send(ctx.Parent(), wake{[]string{a.id}, m})
+		}
 		a.stepSoon(ctx)
 	case *pb.BundleReport:
 		if m.Id.Generation >= a.reports[m.Id.Index].GetId().GetGeneration() {
@@ -48,8 +55,9 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	case ledger.Freed:
 		a.release(ctx, m)
 	case step:
-		a.due = false
-		a.step(ctx)
+		if a.due = false; !a.rested {
+			a.step(ctx)
+		}
 	case *actor.Stopped, *actor.Restarting:
 		a.setDeadline(ctx, false)
 	}
@@ -65,6 +73,7 @@ func (a *groupActor) step(ctx actor.Context) {
 	a.config.Ledger.View(func(s *ledger.State) {
 		if group := s.Groups[a.id]; group != nil && group.State != pb.Group_REMOVED {
 			next, orders, fence, title = a.next(ctx, group), ordersFor(group, s.Nodes), a.fence(s), s.Title(group)
+			a.rested = ledger.AtRest(group)
 		}
 	})
 	for _, o := range orders {
@@ -76,7 +85,9 @@ func (a *groupActor) step(ctx actor.Context) {
 			})
 		}
 	}
-	if next != nil && a.commit(next) && next.GetEvictGroup() != nil {
+	if a.rested {
+		ctx.Send(ctx.Parent(), resting{a.id})
+	} else if next != nil && a.commit(next) && next.GetEvictGroup() != nil {
 		a.config.Log.Warn(title+" was not repaired in time, and queues again", zap.Duration("after", a.config.Timing.Repair))
 	}
 }

@@ -27,8 +27,8 @@ func nodeID(name string) string { return "node:" + name }
 // LeaderConfig is what the leader's actors need of their head.
 type LeaderConfig struct {
 	Ledger *ledger.Ledger
-	// Commit returns once entry has been stored and applied, or refused.
-	Commit func(entry *pb.Entry) error
+	// Commit returns once each entry has been stored and applied, in order, or refused.
+	Commit func(entries ...*pb.Entry) []error
 	Term   uint64
 	// Heads returns the addresses of the heads, which may change during a term.
 	Heads   func() []string
@@ -60,8 +60,9 @@ type (
 	tick struct{}
 	// step makes an actor look at the ledger.
 	step struct{}
-	// relinked says that a node has a new link, on which it has had no orders.
-	relinked struct{ node string }
+	// changed tells an actor that the ledger has changed in a way that concerns it, or that
+	// a node has a new link, on which it must have the group's orders again.
+	changed struct{ relinked bool }
 )
 
 // StartLeader builds the tree from the ledger, which must hold all that was committed in earlier terms.
@@ -103,12 +104,17 @@ func (l *Leader) Stop() {
 
 // commit proposes an entry, and reports whether it took effect. An actor need
 // not retry: either the state has changed, and it will be told, or the term is over.
-func (l *Leader) commit(entry *pb.Entry) bool {
-	err := l.config.Commit(entry)
-	if err != nil && !errors.Is(err, ledger.ErrStale) && !errors.Is(err, ledger.ErrRemoved) && l.ctx.Err() == nil {
-		l.config.Log.Warn("an entry was not committed", zap.Error(err))
+func (l *Leader) commit(entry *pb.Entry) bool { return l.commitAll(entry)[0] }
+
+// commitAll is commit for each of some entries, at about the cost of one.
+func (l *Leader) commitAll(entries ...*pb.Entry) []bool {
+	done := make([]bool, len(entries))
+	for i, err := range l.config.Commit(entries...) {
+		if done[i] = err == nil; !done[i] && !errors.Is(err, ledger.ErrStale) && !errors.Is(err, ledger.ErrRemoved) && l.ctx.Err() == nil {
+			l.config.Log.Warn("an entry was not committed", zap.Error(err))
+		}
 	}
-	return err == nil
+	return done
 }
 
 func (l *Leader) fence(s *ledger.State) *pb.Fence {
@@ -122,113 +128,6 @@ func (l *Leader) linkTo(node string) *link.Link {
 	return to
 }
 
-// leaderActor is the root of the tree. It routes, and supervises.
-type leaderActor struct {
-	*Leader
-	roster, scheduler, leases, drains *actor.PID
-	groups, jobs                      map[string]*actor.PID
-}
-
-func (a *leaderActor) Receive(ctx actor.Context) {
-	if a.ctx.Err() != nil { // A child that was spawned now would keep this actor from ever stopping.
-		return
-	}
-	switch m := ctx.Message().(type) {
-	case *actor.Started:
-		a.start(ctx)
-	case ledger.Change:
-		a.route(ctx, m)
-	case *pb.BundleReport:
-		if group := a.groups[m.Id.GetGroup()]; group != nil {
-			ctx.Forward(group)
-		}
-	case *pb.Register, *pb.Leave:
-		ctx.Forward(a.roster)
-	case *pb.Locate:
-		ctx.Respond(a.locate(m))
-	case renewal:
-		ctx.Forward(a.leases)
-	case tick:
-		ctx.Forward(a.roster)
-		ctx.Forward(a.leases)
-		ctx.Forward(a.drains)
-	case *pb.Faults:
-		// Not left to a child: the crashes that the node reports next must find the fault in the ledger.
-		a.retireGPUs(m)
-	case relinked:
-		var change ledger.Change
-		a.config.Ledger.View(func(s *ledger.State) { change.Groups = s.GroupsOn(m.node) })
-		a.route(ctx, change)
-	}
-}
-
-func (a *leaderActor) start(ctx actor.Context) {
-	a.roster = spawn(ctx, "roster", func() actor.Actor { return newRoster(a.Leader) })
-	a.scheduler = spawn(ctx, "scheduler", func() actor.Actor { return newScheduler(a.Leader) })
-	a.leases = spawn(ctx, "leases", func() actor.Actor { return &leases{Leader: a.Leader} })
-	a.drains = spawn(ctx, "drains", func() actor.Actor { return &drains{Leader: a.Leader} })
-
-	a.config.Ledger.Subscribe(func(change ledger.Change) { a.system.Root.Send(a.root, change) })
-	var everything ledger.Change
-	a.config.Ledger.View(func(s *ledger.State) {
-		for id, group := range s.Groups {
-			if group.State != pb.Group_REMOVED {
-				everything.Groups = append(everything.Groups, id)
-			}
-		}
-	})
-	a.route(ctx, everything)
-}
-
-// route tells those whom a change concerns. A group has actors from the first
-// change that finds it live until the change that removes it.
-func (a *leaderActor) route(ctx actor.Context, change ledger.Change) {
-	if change.Room || len(change.Groups) > 0 {
-		ctx.Send(a.scheduler, change)
-	}
-	for _, freed := range change.Freed {
-		if group := a.groups[freed.ID.Group]; group != nil {
-			ctx.Send(group, freed) // Behind any order that it has sent for the bundle.
-		} else {
-			a.release(ctx, freed)
-		}
-	}
-	for _, id := range change.Removed {
-		for _, children := range []map[string]*actor.PID{a.groups, a.jobs} {
-			if child := children[id]; child != nil {
-				ctx.Poison(child)
-				delete(children, id)
-			}
-		}
-	}
-	for _, id := range change.Groups {
-		if a.groups[id] == nil {
-			a.adopt(ctx, id)
-		}
-		for _, child := range []*actor.PID{a.groups[id], a.jobs[id]} {
-			if child != nil {
-				ctx.Send(child, changed{})
-			}
-		}
-	}
-	if len(change.Groups) > 0 {
-		ctx.Send(a.leases, changed{})
-	}
-}
-
-func (a *leaderActor) adopt(ctx actor.Context, id string) {
-	var live, job bool
-	a.config.Ledger.View(func(s *ledger.State) {
-		live, job = s.Groups[id] != nil && s.Groups[id].State != pb.Group_REMOVED, s.Jobs[id] != nil
-	})
-	if live {
-		a.groups[id] = spawn(ctx, "group-"+id, func() actor.Actor { return newGroupActor(a.Leader, id) })
-	}
-	if live && job {
-		a.jobs[id] = spawn(ctx, "job-"+id, func() actor.Actor { return &jobActor{Leader: a.Leader, id: id} })
-	}
-}
-
 // release tells a node to give up a bundle. One that is not linked is told when it registers.
 func (l *Leader) release(ctx actor.Context, freed ledger.Freed) {
 	if to := l.linkTo(freed.Node); to != nil {
@@ -238,20 +137,9 @@ func (l *Leader) release(ctx actor.Context, freed ledger.Freed) {
 	}
 }
 
-var restartWithBackOff = actor.NewExponentialBackoffStrategy(time.Minute, 100*time.Millisecond)
-
-// HandleFailure restarts a child that has panicked, which then reads the ledger afresh.
-func (a *leaderActor) HandleFailure(system *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, stats *actor.RestartStatistics, reason, message any) {
-	a.config.Log.Error("an actor failed, and restarts", zap.String("actor", child.Id), zap.Any("reason", reason))
-	restartWithBackOff.HandleFailure(system, supervisor, child, stats, reason, message)
-}
-
 func spawn(ctx actor.Context, name string, produce actor.Producer) *actor.PID {
 	return ctx.SpawnPrefix(actor.PropsFromProducer(produce), name)
 }
-
-// changed tells an actor that the ledger has changed in a way that concerns it.
-type changed struct{}
 
 // stepper folds a burst of messages into one step, taken when they have all been read.
 type stepper struct{ due bool }

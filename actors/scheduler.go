@@ -19,6 +19,8 @@ const (
 	// Old reasons are renewed in batches, with pauses that leave most of the scheduler's time free.
 	refreshBatch = 16
 	refreshPause = 20 * time.Millisecond
+	// batchTime is how long a placement may wait for others, to share a write to the disk.
+	batchTime = 5 * time.Millisecond
 )
 
 // scheduler is the only actor that proposes reservations and preemptions. It keeps a placement.Queue in
@@ -70,8 +72,10 @@ func (a *scheduler) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		a.config.Ledger.View(func(s *ledger.State) {
-			for id := range s.Groups {
-				a.touched[id] = true
+			for id, group := range s.Groups {
+				if !ledger.AtRest(group) {
+					a.touched[id] = true
+				}
 			}
 		})
 	case ledger.Change:
@@ -109,21 +113,19 @@ func (a *scheduler) retry() bool {
 	return len(a.refused) > 0
 }
 
-// step looks at one group, so that news is read between any two. It reports whether there may be more to do.
-func (a *scheduler) step(ctx actor.Context) bool {
-	var capacity *placement.Ledger
-	a.config.Ledger.View(func(s *ledger.State) {
-		for id := range a.touched {
-			a.read(s, id)
+// step places groups for a short while, or looks at one that must wait, so that
+// news is read between any two of those. It reports whether there may be more to do.
+func (a *scheduler) step(ctx actor.Context) (more bool) {
+	var batch []placement.Step
+	start := time.Now()
+	for decided := range a.queue.Steps(a.catchUp()) {
+		if batch, more = append(batch, decided), true; decided.Slots == nil || time.Since(start) > batchTime {
+			break
 		}
-		capacity = s.Capacity.Clone()
-	})
-	a.touched = map[string]bool{}
-
-	decided, more := a.queue.Next(capacity)
+	}
 	a.earmarks.Store(new(a.queue.Earmarks())) // Before the reason that tells of them.
-	a.act(decided)
-	a.startSearches(ctx, capacity)
+	a.act(batch)
+	a.startSearches(ctx, a.catchUp())
 	if !more && a.alarm == nil && len(a.queued)+len(a.refused) > 0 {
 		pause, self := refreshPause, ctx.Self()
 		if !a.refreshing.IsZero() {
@@ -132,6 +134,20 @@ func (a *scheduler) step(ctx actor.Context) bool {
 		a.refreshing, a.alarm = time.Time{}, time.AfterFunc(pause, func() { a.system.Root.Send(self, refresh{}) })
 	}
 	return more
+}
+
+// catchUp reads the groups that have been touched, and returns a copy of the capacity.
+func (a *scheduler) catchUp() (capacity *placement.Ledger) {
+	a.config.Ledger.View(func(s *ledger.State) {
+		for id := range a.touched {
+			a.read(s, id)
+		}
+		capacity = s.Capacity.Clone()
+	})
+	if len(a.touched) > 0 {
+		a.touched = map[string]bool{}
+	}
+	return capacity
 }
 
 // read brings the queue up to date with one group.
@@ -151,29 +167,39 @@ func (a *scheduler) read(s *ledger.State, id string) {
 	}
 }
 
-func (a *scheduler) act(decided placement.Step) {
-	id := decided.ID
-	if decided.Slots != nil {
-		delete(a.queued, id)
-		order := &pb.Entry_PlaceGroup{Id: id, Bundles: ledger.Bundles(decided.Slots)}
-		a.propose(&pb.Entry{Decision: &pb.Entry_PlaceGroup_{PlaceGroup: order}}, "placed", id)
+// act commits what has been decided, and notes why the others wait.
+func (a *scheduler) act(batch []placement.Step) {
+	var entries []*pb.Entry
+	for _, decided := range batch {
+		if decided.Slots != nil {
+			delete(a.queued, decided.ID)
+			order := &pb.Entry_PlaceGroup{Id: decided.ID, Bundles: ledger.Bundles(decided.Slots)}
+			entries = append(entries, &pb.Entry{Decision: &pb.Entry_PlaceGroup_{PlaceGroup: order}})
+		}
+		if len(decided.Victims) > 0 {
+			order := &pb.Entry_PreemptGroups{Id: decided.ID, Victims: decided.Victims}
+			entries = append(entries, &pb.Entry{Decision: &pb.Entry_PreemptGroups_{PreemptGroups: order}})
+		}
 	}
-	if len(decided.Victims) > 0 {
-		order := &pb.Entry_PreemptGroups{Id: id, Victims: decided.Victims}
-		a.propose(&pb.Entry{Decision: &pb.Entry_PreemptGroups_{PreemptGroups: order}}, "preempted", decided.Victims...)
+	for i, done := range a.commitAll(entries...) {
+		if placed := entries[i].GetPlaceGroup(); placed != nil {
+			a.note(done, "placed", placed.Id)
+		} else {
+			a.note(done, "preempted", entries[i].GetPreemptGroups().Victims...)
+		}
 	}
-	if decided.Wait != nil {
-		a.config.Ledger.View(func(s *ledger.State) {
-			if s.IsWaiting(id) {
-				a.config.Ledger.ExplainPlacement(id, *decided.Wait)
+	a.config.Ledger.View(func(s *ledger.State) {
+		for _, decided := range batch {
+			if decided.Wait != nil && s.IsWaiting(decided.ID) {
+				a.config.Ledger.ExplainPlacement(decided.ID, *decided.Wait)
 			}
-		})
-	}
+		}
+	})
 }
 
-// propose commits what was done to some groups.
-func (a *scheduler) propose(entry *pb.Entry, done string, groups ...string) {
-	if !a.commit(entry) {
+// note takes the outcome of an entry about some groups.
+func (a *scheduler) note(done bool, what string, groups ...string) {
+	if !done {
 		for _, id := range groups {
 			a.refused[id] = true
 		}
@@ -187,7 +213,7 @@ func (a *scheduler) propose(entry *pb.Entry, done string, groups ...string) {
 			}
 		}
 	})
-	a.config.Log.Info(done, zap.Strings("groups", titles))
+	a.config.Log.Info(what, zap.Strings("groups", titles))
 }
 
 func (a *scheduler) startSearches(ctx actor.Context, capacity *placement.Ledger) {

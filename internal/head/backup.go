@@ -47,12 +47,12 @@ func (w chunkWriter) Write(data []byte) (int, error) {
 	return len(data), chunks.Send(bytes.NewReader(data), w.stream.Send)
 }
 
-func save(w io.Writer, l *ledger.Ledger, term uint64, blobs *blob.Store) (err error) {
+func save(w io.Writer, l *ledger.Ledger, term uint64, blobs *blob.Store) error {
 	manifest := backup.Manifest{Saved: time.Now().UTC(), Term: term}
-	var state []byte
+	var image ledger.Image
 	var hashes []string
 	l.View(func(s *ledger.State) {
-		state, err = s.Snapshot()
+		image = s.Image()
 		manifest.Cluster, manifest.Index, hashes = s.Cluster, s.Index, s.Shipped()
 		for _, group := range s.Groups {
 			if group.State != pb.Group_REMOVED {
@@ -60,10 +60,11 @@ func save(w io.Writer, l *ledger.Ledger, term uint64, blobs *blob.Store) (err er
 			}
 		}
 	})
-	if err != nil {
+	var state bytes.Buffer
+	if err := image.Encode(&state); err != nil {
 		return err
 	}
-	return backup.Write(w, manifest, state, hashes, blobs.Path)
+	return backup.Write(w, manifest, state.Bytes(), hashes, blobs.Path)
 }
 
 // Salvage writes a snapshot file from the folder of a head that does not run. It

@@ -43,10 +43,9 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.broken.Load() {
 		return nil, errBroken
 	}
-	var data []byte
-	var err error
-	m.ledger.View(func(s *ledger.State) { data, err = s.Snapshot() })
-	return snapshot(data), err
+	var s snapshot
+	m.ledger.View(func(state *ledger.State) { s.Image = state.Image() })
+	return s, nil
 }
 
 func (m *machine) Restore(source io.ReadCloser) error {
@@ -62,10 +61,11 @@ func (m *machine) Restore(source io.ReadCloser) error {
 	return err
 }
 
-type snapshot []byte
+// snapshot is encoded while the ledger goes on.
+type snapshot struct{ ledger.Image }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if _, err := sink.Write(s); err != nil {
+	if err := s.Encode(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -173,18 +174,34 @@ func (r *replica) await(call func() raft.Future) error {
 }
 
 // commit stores an entry on a majority of heads, and returns what applying it gave.
-func (r *replica) commit(entry *pb.Entry) error {
-	entry.UnixNano = time.Now().UnixNano()
-	data, err := proto.Marshal(entry)
-	if err != nil {
-		return err
+func (r *replica) commit(entry *pb.Entry) error { return r.commitAll(entry)[0] }
+
+// commitAll is commit for each of some entries, in order. They share their writes to the disk.
+func (r *replica) commitAll(entries ...*pb.Entry) []error {
+	r.calls.RLock()
+	defer r.calls.RUnlock()
+	if r.closed {
+		return slices.Repeat([]error{errNotLeader}, len(entries))
 	}
-	var future raft.ApplyFuture
-	if err := r.await(func() raft.Future { future = r.raft.Apply(data, 0); return future }); err != nil {
-		return err
+	errs, futures := make([]error, len(entries)), make([]raft.ApplyFuture, len(entries))
+	for i, entry := range entries {
+		entry.UnixNano = time.Now().UnixNano()
+		var data []byte
+		if data, errs[i] = proto.Marshal(entry); errs[i] == nil {
+			futures[i] = r.raft.Apply(data, 0)
+		}
 	}
-	err, _ = future.Response().(error)
-	return err
+	for i, future := range futures {
+		if future == nil {
+			continue
+		}
+		if err := future.Error(); err != nil {
+			errs[i] = fmt.Errorf("%w: %w", errNotLeader, err)
+		} else {
+			errs[i], _ = future.Response().(error)
+		}
+	}
+	return errs
 }
 
 // withReplica calls use, unless the ledger is not open.

@@ -47,7 +47,7 @@ func (h *head) lead(ctx context.Context, r *replica) error {
 		return err
 	}
 	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
-		Ledger: h.ledger, Commit: r.commit, Term: number, Heads: h.heads,
+		Ledger: h.ledger, Commit: r.commitAll, Term: number, Heads: h.heads,
 		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
 	})
 	if err != nil {

@@ -107,6 +107,7 @@ func CheckID(id string) error {
 }
 
 func (s *State) newGroup(id string, request *pb.Request, owner *pb.Owner, now int64) *pb.Group {
+	s.shareRequest(request)
 	group := &pb.Group{Id: id, Request: request, Owner: owner, State: pb.Group_PENDING, Age: s.Index, CreatedUnixNano: now}
 	s.Groups[id] = group
 	s.indexGroup(group)
@@ -132,6 +133,8 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	}
 	bundles := slices.Clone(group.Bundles)
 	needed, partial := Needed(group), s.Jobs[group.Id] != nil && (group.State == pb.Group_RESCHEDULING || Growing(group))
+	var at []int
+	var placed []*pb.Bundle
 	for i, planned := range order.Bundles {
 		if b := bundles[i]; b.Removed || b.Leaving != "" || awaited(b) && !needed[i] {
 			continue // Whatever the plan says of it, this is not its time.
@@ -146,10 +149,14 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 			if s.Drains[planned.Node] != nil || s.faultIn(group, i, planned) != nil {
 				return fmt.Errorf("the plan for bundle %d of %s is %w: node %s is draining, or the GPU has failed", i, s.Title(group), ErrStale, planned.Node)
 			}
-			bundles[i] = &pb.Bundle{Node: planned.Node, Gpus: planned.Gpus, Nics: planned.Nics, Generation: s.Index, Growth: bundles[i].Growth}
+			at, placed = append(at, i), append(placed, &pb.Bundle{Node: planned.Node, Gpus: planned.Gpus, Nics: planned.Nics, Generation: s.Index, Growth: bundles[i].Growth})
 		}
 	}
-	if slices.Equal(bundles, group.Bundles) {
+	s.shareBundles(placed)
+	for i, bundle := range placed {
+		bundles[at[i]] = bundle
+	}
+	if len(placed) == 0 {
 		return fmt.Errorf("the plan for %s places nothing, and is %w", s.Title(group), ErrStale)
 	}
 	if err := s.reserve(group, bundles); err != nil {

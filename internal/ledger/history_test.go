@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -33,6 +34,13 @@ func TestRandomHistories(t *testing.T) {
 			restart := r.IntN(10) == 0
 			if restart {
 				restarted.State = must(Restore(must(restarted.Snapshot())))
+				image, encoded := steady.Image(), must(steady.Snapshot())
+				defer func() {
+					var later bytes.Buffer
+					if err := image.Encode(&later); err != nil || !bytes.Equal(later.Bytes(), encoded) {
+						t.Fatalf("later entries changed an image: %v", err)
+					}
+				}()
 			}
 
 			var before []byte
@@ -203,7 +211,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 // propose returns an entry that mostly makes sense in s.
 func propose(r *rand.Rand, s *State) *pb.Entry {
 	live := []string{"unknown"}
-	for _, group := range byKey(s.Groups) {
+	for _, group := range sorted(slices.Collect(maps.Values(s.Groups)), (*pb.Group).GetId) {
 		if group.State != pb.Group_REMOVED {
 			live = append(live, group.Id)
 		}

@@ -114,9 +114,9 @@ func (l *Ledger) note(id string, edit func(*waits) bool) {
 	}
 }
 
-// Status returns a copy of all that is known of a group. Call it in a View.
+// Status returns all that is known of a group, which may be kept but not changed. Call it in a View.
 func (l *Ledger) Status(s *State, group *pb.Group) *pb.GroupStatus {
-	status := &pb.GroupStatus{Group: proto.CloneOf(group), Job: proto.CloneOf(s.Jobs[group.Id]), Index: s.Index}
+	status := &pb.GroupStatus{Group: frozen(group), Job: proto.CloneOf(s.Jobs[group.Id]), Index: s.Index}
 	l.notes.Lock()
 	w := l.waits[group.Id]
 	l.notes.Unlock()

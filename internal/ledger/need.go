@@ -119,3 +119,8 @@ func (s *State) QueueAge(group *pb.Group) uint64 {
 	}
 	return group.Age
 }
+
+// AtRest reports whether a group only holds its bundles: their nodes have confirmed them, and nothing runs in them.
+func AtRest(group *pb.Group) bool {
+	return group.State == pb.Group_CREATED && len(group.Roles) == 0 && !Growing(group)
+}

@@ -100,3 +100,28 @@ func (s *State) bury(node *pb.Node, cause string) {
 		s.setBundles(group, bundles)
 	}
 }
+
+// Reconcile compares the ledger with the bundles that a node says it has. It returns those that the node
+// must give up, and the groups whose orders it needs: all there, but those at rest of which it lacks nothing.
+func (s *State) Reconcile(node string, has []*pb.BundleId) (release []*pb.BundleId, groups []string) {
+	kept := map[string]int{}
+	for _, id := range has {
+		if s.Holds(node, id) {
+			kept[id.Group]++
+		} else {
+			release = append(release, id)
+		}
+	}
+	for id := range s.byNode[node] {
+		group := s.Groups[id]
+		for _, bundle := range group.Bundles {
+			if bundle.Node == node {
+				kept[id]--
+			}
+		}
+		if kept[id] != 0 || !AtRest(group) {
+			groups = append(groups, id)
+		}
+	}
+	return release, groups
+}

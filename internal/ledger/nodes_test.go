@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -68,4 +69,24 @@ func TestHalfAGroupIsGivenUp(t *testing.T) {
 	wantFreed(t, l.take(requeue("g")), "g/0 on a", "g/1 on b")
 	l.wantGroup("g", "PENDING - -")
 	l.settle("unconfirmed", "a:0", "a:1")
+}
+
+func TestANodeGetsOrdersOnlyForWhatMayHaveChanged(t *testing.T) {
+	l := logOf(t, join("a", 1, 8), join("b", 1, 8))
+	var has []*pb.BundleId
+	for i, id := range []string{"resting", "lacking", "running", "unconfirmed"} {
+		l.take(create(id, request("", 3), nil), place(id, fmt.Sprint("a:", 2*i), fmt.Sprint("a:", 2*i+1), fmt.Sprint("b:", i)))
+		if has = append(has, &pb.BundleId{Group: id, Generation: l.Index}); id != "lacking" {
+			has = append(has, &pb.BundleId{Group: id, Index: 1, Generation: l.Index})
+		}
+		if id != "unconfirmed" {
+			l.take(confirm(id, l.Index))
+		}
+	}
+	l.take(addRole("running", spec("r", "")))
+	moved := &pb.BundleId{Group: "lacking", Index: 1, Generation: 1}
+	release, groups := l.Reconcile("a", append(has, moved))
+	if slices.Sort(groups); !slices.Equal(release, []*pb.BundleId{moved}) || !slices.Equal(groups, []string{"lacking", "running", "unconfirmed"}) {
+		t.Errorf("it is to give up %v, and gets the orders of %q", release, groups)
+	}
 }

@@ -62,6 +62,7 @@ func (s *State) growGroup(order *pb.Entry_GrowGroup) error {
 		return fmt.Errorf("%s cannot grow so: %w", s.Title(group), err)
 	}
 	s.noteResize(group, order.Id)
+	s.shareRequest(request)
 	group.Request = request
 	s.setBundles(group, slices.Concat(group.Bundles, slices.Repeat([]*pb.Bundle{s.newBundle(group)}, len(order.More.Bundles))))
 	return nil

@@ -1,42 +1,117 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
 )
 
-// Snapshot encodes the state. Equal states give equal bytes.
-func (s *State) Snapshot() ([]byte, error) {
-	return proto.MarshalOptions{Deterministic: true}.Marshal(&pb.Snapshot{
-		Format: Format, Cluster: s.Cluster, Index: s.Index,
-		Nodes: byKey(s.Nodes), Groups: byKey(s.Groups), Jobs: byKey(s.Jobs), Drains: byKey(s.Drains),
-		DeadNodes: s.deadNodes, RemovedGroups: s.removedGroups, EndedJobs: s.endedJobs,
+// piece is how many records are encoded at once. Protobuf reads pieces that follow each other as one message.
+const piece = 256
+
+// An Image is a state as it was at one moment. Taking one is far quicker than encoding it.
+type Image struct{ all *pb.Snapshot }
+
+// Image returns a copy that later entries leave alone.
+func (s *State) Image() Image {
+	all := &pb.Snapshot{
+		Cluster: s.Cluster, Index: s.Index, Nodes: slices.Collect(maps.Values(s.Nodes)), Drains: slices.Collect(maps.Values(s.Drains)),
+		DeadNodes: slices.Clone(s.deadNodes), RemovedGroups: slices.Clone(s.removedGroups), EndedJobs: slices.Clone(s.endedJobs),
+	}
+	for _, group := range s.Groups {
+		all.Groups = append(all.Groups, frozen(group))
+	}
+	for _, job := range s.Jobs {
+		all.Jobs = append(all.Jobs, proto.CloneOf(job))
+	}
+	return Image{all}
+}
+
+// Encode writes a snapshot. Equal states give equal bytes.
+func (i Image) Encode(w io.Writer) error {
+	all := i.all
+	pieces := []*pb.Snapshot{{Format: Format, Cluster: all.Cluster, Index: all.Index}}
+	for nodes := range slices.Chunk(sorted(all.Nodes, (*pb.Node).GetName), piece) {
+		pieces = append(pieces, &pb.Snapshot{Nodes: nodes})
+	}
+	for groups := range slices.Chunk(sorted(all.Groups, (*pb.Group).GetId), piece) {
+		pieces = append(pieces, &pb.Snapshot{Groups: groups})
+	}
+	pieces = append(pieces, &pb.Snapshot{
+		Jobs: sorted(all.Jobs, (*pb.Job).GetId), Drains: sorted(all.Drains, (*pb.Drain).GetNode),
+		DeadNodes: all.DeadNodes, RemovedGroups: all.RemovedGroups, EndedJobs: all.EndedJobs,
 	})
+	var data []byte
+	for _, next := range pieces {
+		var err error
+		if data, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(data[:0], next); err != nil {
+			return err
+		}
+		if _, err := w.Write(data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Snapshot encodes the state's Image.
+func (s *State) Snapshot() ([]byte, error) {
+	var data bytes.Buffer
+	err := s.Image().Encode(&data)
+	return data.Bytes(), err
+}
+
+// decode reads one record at a time, and has each share what it can before the next takes more memory.
+func (s *State) decode(data []byte) (*pb.Snapshot, error) {
+	snapshot := &pb.Snapshot{}
+	for len(data) > 0 {
+		_, _, size := protowire.ConsumeField(data)
+		if size < 0 {
+			return nil, protowire.ParseError(size)
+		}
+		nodes, groups := len(snapshot.Nodes), len(snapshot.Groups)
+		if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(data[:size], snapshot); err != nil {
+			return nil, err
+		}
+		for _, node := range snapshot.Nodes[nodes:] {
+			s.Nodes[node.Name] = node
+		}
+		for _, group := range snapshot.Groups[groups:] {
+			s.shareRequest(group.Request)
+			s.shareBundles(group.Bundles)
+			for i, name := range group.LogNodes {
+				group.LogNodes[i] = s.nodeName(name)
+			}
+		}
+		data = data[size:]
+	}
+	return snapshot, nil
 }
 
 // Restore decodes a snapshot, and checks its reservations against its nodes.
 func Restore(data []byte) (*State, error) {
-	var snapshot pb.Snapshot
-	if err := proto.Unmarshal(data, &snapshot); err != nil {
+	s := NewState()
+	snapshot, err := s.decode(data)
+	if err != nil {
 		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
 	}
 	if snapshot.Format != Format {
 		return nil, fmt.Errorf("the snapshot has format %d, and this release reads format %d", snapshot.Format, Format)
 	}
-	s := NewState()
 	s.Cluster, s.Index = snapshot.Cluster, snapshot.Index
 	s.deadNodes, s.removedGroups, s.endedJobs = snapshot.DeadNodes, snapshot.RemovedGroups, snapshot.EndedJobs
 	for _, drain := range snapshot.Drains {
 		s.Drains[drain.Node] = drain
 	}
 	for _, node := range snapshot.Nodes {
-		s.Nodes[node.Name] = node
 		if node.State != pb.Node_ALIVE {
 			continue
 		}
@@ -85,10 +160,6 @@ func (s *State) Rebase(index uint64) {
 	}
 }
 
-func byKey[V any](m map[string]V) []V {
-	values := make([]V, 0, len(m))
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[key])
-	}
-	return values
+func sorted[R any](records []R, key func(R) string) []R {
+	return slices.SortedFunc(slices.Values(records), func(a, b R) int { return cmp.Compare(key(a), key(b)) })
 }

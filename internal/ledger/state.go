@@ -66,6 +66,8 @@ type State struct {
 	waiting    map[string]struct{}
 	byNode     index
 	bySession  index
+	// shapes holds some bundles of recent requests, by their encoding.
+	shapes map[string]*pb.Request_Bundle
 
 	change Change
 }
@@ -94,7 +96,7 @@ func NewState() *State {
 		Nodes: map[string]*pb.Node{}, Groups: map[string]*pb.Group{}, Jobs: map[string]*pb.Job{}, Drains: map[string]*pb.Drain{},
 		Capacity:   placement.NewLedger(),
 		groupNames: map[scoped]string{}, jobNames: map[scoped]string{}, roleNames: map[scoped]*pb.Entry_RoleRef{},
-		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{},
+		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{}, shapes: map[string]*pb.Request_Bundle{},
 	}
 }
 
@@ -173,9 +175,6 @@ func (s *State) IsWaiting(id string) bool {
 	_, waiting := s.waiting[id]
 	return waiting
 }
-
-// GroupsOn returns the groups that have, or have lost, a bundle on a node.
-func (s *State) GroupsOn(node string) []string { return s.byNode.get(node) }
 
 // Owners returns the clients that groups and jobs end with.
 func (s *State) Owners() []*pb.Owner {
