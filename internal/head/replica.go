@@ -129,6 +129,9 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 	r.streams = newRaftStreams(server(r.id, h.address).Address, h.dialer)
 	r.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: r.streams, Logger: config.Logger, MaxPool: 3, Timeout: h.Timing.Link,
+		// No pipeline: in raft 1.7, one whose answer fails while two more requests are on their way waits
+		// for ever. That follower then gets no more entries, and this head cannot shut down.
+		MaxRPCsInFlight: 1,
 	})
 	h.ledger.Replace(ledger.NewState())
 	logs, err := raft.NewLogCache(512, store)
