@@ -14,12 +14,10 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/judge"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
-
-// Clients names, in [Cluster.Partition], the clients that are not in a worker.
-const Clients = "clients"
 
 // patience bounds each wait for the cluster, so that a test fails rather than hangs.
 const patience = time.Minute
@@ -73,6 +71,9 @@ type Cluster struct {
 	members  map[string]*member
 	heads    []*member
 	observer *client.Client
+	// judge sees through witness, which is nil until the first check.
+	judge   judge.Judge
+	witness *client.Client
 }
 
 // Start runs a cluster until the test ends, and returns when all of its nodes
@@ -82,7 +83,8 @@ func Start(t testing.TB, config Config) *Cluster {
 	c := &Cluster{
 		t: t, config: config, token: auth.NewToken(), dir: t.TempDir(), log: logOnFailure(t), fabric: newFabric(), members: map[string]*member{},
 		timing: timing.Timing{
-			Probe: 100 * time.Millisecond, Election: 500 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
+			// A probe that is late falls back on a TLS handshake. At a faster pace, those swamp a busy machine under the race detector.
+			Probe: 300 * time.Millisecond, Election: 500 * time.Millisecond, Link: 5 * time.Second, Silence: 1500 * time.Millisecond, Grace: 6 * time.Second, MassGrace: 30 * time.Second,
 			Repair: cmp.Or(config.Repair, 30*time.Second), Lease: cmp.Or(config.Lease, 6*time.Second), Redial: time.Second, Stop: 2 * time.Second,
 		},
 	}
@@ -128,7 +130,7 @@ func (c *Cluster) Client(opts ...client.Option) *client.Client {
 	return c.dial(Clients, opts...)
 }
 
-// Observer returns a client that no partition affects.
+// Observer returns a client that no partition, cut or delay affects.
 func (c *Cluster) Observer() *client.Client { return c.observer }
 
 // Env returns the variables by which another process finds this cluster, as NAME=VALUE.

@@ -17,9 +17,11 @@
 // context holds up its node's end. Set [Config.Processes] to run them as on a
 // real cluster. A job's commands are always processes, and need Linux.
 //
-// [Cluster.StartHead] and [Cluster.Wipe] let a test change the heads, or lose their disks.
+// A test can kill, stop, pause and restart heads and nodes, part and delay them, fail GPUs, change
+// the heads and lose their disks. [Cluster.Shake] draws such faults from a seed while the test's
+// own work runs, and checks Muster's invariants after each.
 //
-// Faults act on the connections that heads, nodes, clients and goroutine actors
-// make for control and calls. Transfers between endpoints, and the connections
-// to and from worker processes, end with a killed node but cross a partition.
+// The network's faults act on the connections of heads, nodes, clients and goroutine actors: for
+// control, calls, transfers and collectives. Those to and from worker processes, and to rendezvous
+// stores, end with a killed node, but cross a partition.
 package clustertest

@@ -24,6 +24,7 @@ func (c *Cluster) Kill(name string) {
 // Stop ends a head or node as SIGTERM does. A node stops its workers, and leaves the cluster.
 func (c *Cluster) Stop(name string) {
 	c.t.Helper()
+	c.Resume(name)
 	c.halt(c.member(name), nil)
 }
 
@@ -56,21 +57,6 @@ func (c *Cluster) FailGPU(node string, index int, cause string) {
 	}
 }
 
-// Partition puts the named heads and nodes, and perhaps [Clients], on an island
-// of their own. Between islands nothing gets through, and nothing is refused.
-func (c *Cluster) Partition(names ...string) {
-	c.t.Helper()
-	for _, name := range names {
-		if name != Clients {
-			c.member(name)
-		}
-	}
-	c.fabric.isolate(names)
-}
-
-// Heal ends all partitions. What they held up on connections that still stand is delivered.
-func (c *Cluster) Heal() { c.fabric.heal() }
-
 // WaitFor waits until the leader says that a node has a state.
 func (c *Cluster) WaitFor(node string, state client.NodeState) {
 	c.t.Helper()
@@ -81,11 +67,11 @@ func (c *Cluster) WaitFor(node string, state client.NodeState) {
 	})
 }
 
-// Leader waits until exactly one head leads, and returns its name.
+// Leader waits until exactly one head leads, of those that are not paused, and returns its name.
 func (c *Cluster) Leader() (name string) {
 	c.t.Helper()
 	c.await("a leader", func(ctx context.Context) bool {
-		leaders := slices.DeleteFunc(slices.Clone(c.heads), func(head *member) bool { return !c.leads(ctx, head) })
+		leaders := c.leaders(ctx)
 		if len(leaders) == 1 {
 			name = leaders[0].name
 		}
@@ -94,9 +80,13 @@ func (c *Cluster) Leader() (name string) {
 	return name
 }
 
+func (c *Cluster) leaders(ctx context.Context) []*member {
+	return slices.DeleteFunc(slices.Clone(c.heads), func(head *member) bool { return !c.leads(ctx, head) })
+}
+
 func (c *Cluster) leads(ctx context.Context, head *member) bool {
 	keys, err := auth.NewKeys([]byte(c.token))
-	if err != nil {
+	if _, open := c.fabric.look(everywhere, head.address); err != nil || !open {
 		return false
 	}
 	channel, err := mux.Dialer{Network: c.fabric.from(everywhere), Keys: keys}.Channel(head.address)

@@ -40,6 +40,17 @@ type member struct {
 	// gpus counts a node's GPUs, and faults takes their faults while it runs.
 	gpus   int
 	faults chan gpuFault
+	// processes are those of a node's workers.
+	processes processes
+}
+
+func (m *member) isUp() bool {
+	select {
+	case <-m.up:
+		return true
+	default:
+		return false
+	}
 }
 
 type gpuFault struct {
@@ -61,7 +72,7 @@ func (m *member) watch(ctx context.Context, fail func(index int, cause string)) 
 
 func (c *Cluster) newMember(name string, run func(context.Context, *member, func()) error) *member {
 	c.t.Helper()
-	if c.members[name] != nil || name == Clients {
+	if c.members[name] != nil || name == Clients || name == Others {
 		c.t.Fatalf("clustertest: the name %q is taken", name)
 	}
 	port, err := ports.Keep(loopback, ports.Range{})
@@ -95,6 +106,7 @@ func (c *Cluster) start(m *member) {
 func (c *Cluster) kill(m *member) {
 	c.fabric.setDown(m.name, true)
 	c.halt(m, node.ErrKilled)
+	c.setPaused(m, false)
 }
 
 func (c *Cluster) halt(m *member, cause error) {
@@ -140,6 +152,7 @@ func (n Node) config() (config node.Config, err error) {
 func (c *Cluster) runNode(ctx context.Context, m *member, config node.Config, up func()) error {
 	config.Join, config.Listen, config.DataDir, config.Token, config.Timing = m.join, m.address, m.dir, c.token, c.timing
 	config.Network, config.Log, config.Joined, config.Watch = c.fabric.from(m.name), c.log.Named(m.name), up, m.watch
+	config.Started = m.processes.add
 	config.HostActor = func(ctx context.Context, socket, ticket string) error {
 		setting := c.surroundings(m.name)
 		setting.Socket, setting.Ticket = socket, ticket

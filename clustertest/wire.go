@@ -5,9 +5,17 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
+)
+
+// Each direction of a wire holds at most a megabyte, beside what its sockets do.
+const (
+	chunkSize   = 16 << 10
+	chunksAhead = 64
 )
 
 // wire relays one connection, and holds its bytes back while its ends are parted.
@@ -33,8 +41,8 @@ func (f *fabric) splice(r route, far net.Conn) (net.Conn, error) {
 	f.wires[w] = struct{}{}
 	f.relays.Go(func() {
 		var back sync.WaitGroup
-		back.Go(func() { w.relay(f, near, far) })
-		w.relay(f, far, near)
+		back.Go(func() { w.relay(f, r.back(), near, far) })
+		w.relay(f, r, far, near)
 		back.Wait()
 		w.close()
 		f.mu.Lock()
@@ -44,16 +52,31 @@ func (f *fabric) splice(r route, far net.Conn) (net.Conn, error) {
 	return dialler, nil
 }
 
-// relay copies one direction. A source that has stopped listening may still have sent its last words, so only the end of a read closes the other side.
-func (w *wire) relay(f *fabric, to, from net.Conn) {
-	buffer := make([]byte, 16<<10)
-	for {
-		n, err := from.Read(buffer)
-		if !f.cross(w.ctx, w.route) || err != nil || w.severed.Load() {
-			to.Close()
-			return
+// A chunk is bytes on their way, or with none the end of the stream.
+type chunk struct {
+	data []byte
+	due  time.Time
+}
+
+// relay copies one direction. It reads ahead, so that a delay costs time and not bandwidth.
+// A source that has stopped listening may still have sent its last words, so only the end of a read closes the other side.
+func (w *wire) relay(f *fabric, r route, to, from net.Conn) {
+	chunks := make(chan chunk, chunksAhead)
+	f.relays.Go(func() {
+		defer close(chunks)
+		buffer := make([]byte, chunkSize)
+		for err := error(nil); err == nil; {
+			var n int
+			n, err = from.Read(buffer)
+			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(f.delay(r))}
 		}
-		_, _ = to.Write(buffer[:n]) // If this fails, so does the other direction's read.
+	})
+	for c := range chunks {
+		if !f.cross(w.ctx, r, time.Until(c.due)) || len(c.data) == 0 || w.severed.Load() {
+			to.Close()
+			continue // Until the other direction has closed the source.
+		}
+		_, _ = to.Write(c.data) // If this fails, so does the other direction's read.
 	}
 }
 

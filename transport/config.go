@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"net"
 	"time"
 
@@ -16,6 +17,8 @@ type Config struct {
 	Listen string
 	// Advertise is the host:port that peers dial. The default is the listener's.
 	Advertise string
+	// Dial, if set, makes the connections to peers in place of the machine's own TCP. It is not told of [Address.Via].
+	Dial func(ctx context.Context, hostPort string) (net.Conn, error)
 	// Name stands for the endpoint in errors, such as "decode rank 1 on node b".
 	Name string
 	// Key is the secret that peers must share, of at least 32 bytes.

@@ -69,12 +69,17 @@ func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open an endpoint: %w", err)
 	}
-	return auto.Open(transport.Config{
+	config := transport.Config{
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
 		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
 		// Half of the cluster's link time-out, but never less than an endpoint's default.
 		Timeout: max(time.Duration(w.identity.LinkMs)*time.Millisecond/2, 5*time.Second),
-	}, o.Options)
+	}
+	if w.setting.Listening != nil { // A test cluster's faults then act on the endpoint's links.
+		w.setting.Listening(config.Advertise)
+		config.Dial = w.setting.Network.Dial
+	}
+	return auto.Open(config, o.Options)
 }
 
 func (w *Worker) completeRDMA(o rdma.Options) rdma.Options {

@@ -36,7 +36,7 @@ type Setting struct {
 	Heads, Token string
 	Network      mux.Network
 	LinkTimeout  time.Duration
-	// Listening, if set, is told where a worker takes calls.
+	// Listening, if set, is told where a worker takes calls, and where its endpoints listen.
 	Listening func(address string)
 	// InProcess means that the nodes run actors in this process, so that no binary need be shipped.
 	InProcess bool

@@ -118,6 +118,9 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	}
 	l.Log.Info("worker started", zap.String("group", order.Id.Group), zap.String("role", order.Role),
 		zap.Uint32("rank", order.Rank), zap.Int("pid", process.Pid()))
+	if l.Started != nil {
+		defer l.Started(process.Pid())()
+	}
 	confession := sync.OnceValue(func() time.Time { return writtenAt(errorFile) })
 	defer context.AfterFunc(ctx, func() {
 		confession() // What it records from here on is the stop's doing.

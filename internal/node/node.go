@@ -68,6 +68,8 @@ type Config struct {
 	Log       *zap.Logger
 	// Joined, if set, is called each time that a leader admits the node.
 	Joined func()
+	// Started, if set, is told of each worker's process, which leads a process group. What it returns is called once that is gone.
+	Started func(pid int) (gone func())
 	// HostActor, if set, runs in this process the actors that come with no binary.
 	HostActor func(ctx context.Context, socket, ticket string) error
 }

@@ -33,7 +33,8 @@ type endpoint struct {
 	log        *zap.Logger
 	regions    *registry
 	choice     Choice
-	slots      chan *slot // The idle ones.
+	dialPeer   func(context.Context, string) (net.Conn, error) // It may be nil.
+	slots      chan *slot                                      // The idle ones.
 
 	life      context.Context // Ends when Close begins.
 	end       context.CancelFunc
@@ -92,6 +93,7 @@ func newEndpoint(config *transport.Config, choice Choice) (*endpoint, error) {
 		log:        config.Logger,
 		regions:    newRegistry(choice.Backends),
 		choice:     choice,
+		dialPeer:   config.Dial,
 		slots:      make(chan *slot, maxIdleSlots),
 		links:      map[*link]struct{}{},
 		services:   map[string]func(transport.Link){},

@@ -78,7 +78,11 @@ func (e *endpoint) connect(ctx context.Context, peer transport.Address) (net.Con
 	connecting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	conn, err := dialler.DialContext(connecting, "tcp", peer.HostPort)
+	dial := e.dialPeer
+	if dial == nil {
+		dial = func(ctx context.Context, to string) (net.Conn, error) { return dialler.DialContext(ctx, "tcp", to) }
+	}
+	conn, err := dial(connecting, peer.HostPort)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", transport.ErrPeerLost, err)
 	}
