@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/raft"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,6 +16,23 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
+
+// reads are the calls that answer from the ledger without adding to it. A leader that was paused or
+// cut off may have a successor and not know it, and would then deny what that one has acknowledged.
+var reads = []string{
+	pb.Head_ListNodes_FullMethodName, pb.Head_ListGroups_FullMethodName, pb.Head_ListJobs_FullMethodName,
+	pb.Head_WatchGroup_FullMethodName, pb.Head_WatchJob_FullMethodName, pb.Head_FindRole_FullMethodName,
+	pb.Head_GetDrain_FullMethodName, pb.Head_GetDemand_FullMethodName, pb.Head_Plan_FullMethodName, pb.Head_SaveSnapshot_FullMethodName,
+}
+
+// confirmLead fails unless a majority still follows this head. It writes a barrier, since raft's
+// VerifyLeader also counts answers that were sent before it was called, such as those that a pause has held up.
+func (r *replica) confirmLead() error {
+	if r.alone() {
+		return nil
+	}
+	return r.await(func() raft.Future { return r.raft.Barrier(0) })
+}
 
 // serve runs a call of the Head service only under a term, and ends it with that term.
 func (h *head) serve(ctx context.Context, method string, handle func(context.Context) error) error {
@@ -28,6 +46,11 @@ func (h *head) serve(ctx context.Context, method string, handle func(context.Con
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(t.ctx, func() { cancel(errNotLeader) })()
+	if slices.Contains(reads, method) {
+		if err := h.withReplica((*replica).confirmLead); err != nil {
+			return h.status(err)
+		}
+	}
 	return h.status(handle(ctx))
 }
 
