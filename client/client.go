@@ -171,22 +171,6 @@ func (c *Client) Close() error {
 	return err
 }
 
-// tidy undoes something that its caller's context may have cut short.
-func (c *Client) tidy(undo func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(c.life, farewell)
-	defer cancel()
-	return undo(ctx)
-}
-
-// withdraw undoes a request that has failed with cause. If the head cannot be told,
-// what ends with the client still does, but anything else needs the user's command.
-func (c *Client) withdraw(cause error, undo func(context.Context) error, endsWithClient bool, command string) error {
-	if err := c.tidy(undo); err != nil && !endsWithClient && !errors.Is(err, ErrNotFound) {
-		return fmt.Errorf("%w; the request could not be withdrawn, and may take effect: run `%s` once a head is back", cause, command)
-	}
-	return cause
-}
-
 // pause waits for a while, and reports false if ctx ended first.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {

@@ -169,15 +169,19 @@ func (g *Group) Wait(ctx context.Context) error {
 // Release removes the group, and stops its workers. Its devices go to others
 // only once those are gone. Releasing a removed group does nothing.
 func (g *Group) Release(ctx context.Context) error {
-	_, err := ask(ctx, g.client, pb.HeadClient.RemoveGroup, &pb.Ref{Key: g.id})
-	if errors.Is(err, ErrNotFound) {
-		return nil
+	if err := g.remove(ctx); !errors.Is(err, ErrNotFound) {
+		return err
 	}
+	return nil
+}
+
+func (g *Group) remove(ctx context.Context) error {
+	_, err := ask(ctx, g.client, pb.HeadClient.RemoveGroup, &pb.Ref{Key: g.id})
 	return err
 }
 
 func (g *Group) withdraw(cause error) error {
-	return g.client.withdraw(cause, g.Release, g.owned, "muster group remove "+g.id)
+	return g.client.withdraw(cause, g.id, g.remove, g.owned, "muster group remove")
 }
 
 func (g *Group) describe(status *pb.GroupStatus) GroupInfo {

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +30,8 @@ type heads struct {
 	addresses []string
 	channels  map[string]*mux.Channel
 	leader    *leader
+	// doubted is the last leader, while a search finds out whether it still is. Its calls go on meanwhile.
+	doubted *leader
 	// complaint is why the last search failed.
 	complaint error
 }
@@ -50,11 +54,56 @@ func newHeads(life context.Context, dialer mux.Dialer, addresses []string, notic
 
 // ask makes one call to the leader.
 func ask[In, Out any](ctx context.Context, c *Client, method func(pb.HeadClient, context.Context, In, ...grpc.CallOption) (Out, error), in In) (out Out, err error) {
-	err = c.heads.do(ctx, func(ctx context.Context, to *leader) (err error) {
+	err = c.heads.request(ctx, func(ctx context.Context, to *leader) (err error) {
 		out, err = method(pb.NewHeadClient(to), ctx, in)
 		return err
 	})
 	return out, err
+}
+
+// request is do for a call that a leader answers at once. One that does not may hang, or be
+// cut off, and have a successor long before its connection fails. So the client then asks around.
+func (h *heads) request(ctx context.Context, call func(context.Context, *leader) error) error {
+	return h.do(ctx, func(ctx context.Context, to *leader) error {
+		waiting, answered := context.WithCancel(ctx)
+		var asking sync.WaitGroup
+		defer asking.Wait()
+		defer answered()
+		asking.Go(func() {
+			for pause(waiting, cmp.Or(to.linkTimeout/10, time.Second)) && h.doubt(to) {
+				_, _ = h.await(waiting, true) // A successor ends this call.
+			}
+		})
+		err := call(ctx, to)
+		if ended(ctx, err) && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			h.doubt(to) // Or else a caller with short deadlines would never find out.
+		}
+		return err
+	})
+}
+
+// doubt makes the next call search for the leader, and reports whether any other head could be that.
+func (h *heads) doubt(silent *leader) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.addresses) > 1 && h.leader == silent {
+		h.leader, h.doubted = nil, silent
+	}
+	return len(h.addresses) > 1
+}
+
+// crown takes the head on a channel for the leader. The heads are locked.
+func (h *heads) crown(channel *mux.Channel, linkTimeout time.Duration) {
+	former := h.doubted
+	if h.doubted, h.complaint = nil, nil; former != nil {
+		if former.Channel == channel && former.reign.Err() == nil {
+			h.leader = former
+			return
+		}
+		former.end()
+	}
+	h.leader = &leader{Channel: channel, linkTimeout: linkTimeout}
+	h.leader.reign, h.leader.end = context.WithCancel(h.life)
 }
 
 // do repeats call with each leader in turn, until one of them answers.

@@ -73,7 +73,7 @@ func (c *Client) Submit(ctx context.Context, spec job.Spec, opts ...JobOption) (
 	}
 	if _, err := ask(ctx, c, pb.HeadClient.SubmitJob, order); err != nil {
 		if ctx.Err() != nil {
-			err = c.withdraw(err, j.requestStop, o.attached, "muster job stop "+j.id) // The request may have got through.
+			err = c.withdraw(err, j.id, j.requestStop, o.attached, "muster job stop") // The request may have got through.
 		}
 		return nil, err
 	}

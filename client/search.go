@@ -156,8 +156,7 @@ func (h *heads) try(ctx context.Context, address string) error {
 	defer h.mu.Unlock()
 	if err == nil {
 		if h.leader == nil {
-			h.leader, h.complaint = &leader{Channel: channel, linkTimeout: time.Duration(cluster.LinkMs) * time.Millisecond}, nil
-			h.leader.reign, h.leader.end = context.WithCancel(h.life)
+			h.crown(channel, time.Duration(cluster.LinkMs)*time.Millisecond)
 		}
 		if len(cluster.Heads) > 1 {
 			h.learn(cluster.Heads...)

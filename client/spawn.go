@@ -106,19 +106,28 @@ func (g *Group) Spawn(ctx context.Context, kind string, opts ...SpawnOption) (Ac
 	}
 
 	ref := &pb.Entry_RoleRef{Group: g.id, Role: spec.Id}
-	_, err = ask(ctx, c, pb.HeadClient.AddRole, &pb.Entry_AddRole{Group: g.id, Spec: spec})
-	if err != nil && ctx.Err() == nil {
+	add := func(ctx context.Context) error {
+		_, err := ask(ctx, c, pb.HeadClient.AddRole, &pb.Entry_AddRole{Group: g.id, Spec: spec})
+		return err
+	}
+	if err = add(ctx); err != nil && ctx.Err() == nil {
 		return nil, err
 	}
 	var actors Actors
-	if err == nil {
+	added := err == nil
+	if added {
 		actors, err = c.handles(ctx, ref)
 	}
 	if err == nil {
 		err = actors.awaitReady(ctx)
 	}
 	if err != nil {
-		_ = c.tidy(func(ctx context.Context) error { return c.stopRole(ctx, ref) }) // They end with the group in any case.
+		_ = c.tidy(func(ctx context.Context) error { // They end with the group in any case.
+			if !added { // The request may still be on its way, and the stop must not overtake it.
+				_ = add(ctx)
+			}
+			return c.stopRole(ctx, ref)
+		})
 		return nil, err
 	}
 	return actors, nil

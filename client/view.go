@@ -31,7 +31,7 @@ type watchMethod func(pb.HeadClient, context.Context, *pb.Ref, ...grpc.CallOptio
 
 // lookUp returns the present status of the group or job with an id or name.
 func (c *Client) lookUp(ctx context.Context, watch watchMethod, key string) (status *pb.GroupStatus, err error) {
-	err = c.heads.do(ctx, func(ctx context.Context, to *leader) error {
+	err = c.heads.request(ctx, func(ctx context.Context, to *leader) error {
 		stream, err := watch(pb.NewHeadClient(to), ctx, &pb.Ref{Key: key, Namespace: c.namespace})
 		if err == nil {
 			status, err = stream.Recv()
