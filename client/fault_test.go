@@ -104,12 +104,21 @@ func TestJobRunsOnWithItsMinimumOfInstances(t *testing.T) {
 	config.Repair = time.Millisecond
 	s := start(t, config)
 	j := s.submit(job.Role{Name: "serve", Workers: 2, InstanceSize: 1, MinInstances: 1, Resources: placement.Resources{"GPU": 1}, Command: []string{"sleep", "600"}})
-	s.jobWhen(j, ready(2))
+	equal(t, s.jobWhen(j, ready(2)).Degraded, "false")
 	s.Kill("node-1")
-	equal(t, s.jobWhen(j, ready(1)).State, "RUNNING")
+	short := s.jobWhen(j, ready(1))
+	equal(t, fmt.Sprint(short.State, " ", short.Degraded, strings.Contains(short.Reason, "GPU")), "RUNNING true true")
 	s.Restart("node-1")
-	workers := s.jobWhen(j, ready(2)).Workers
+	workers := s.jobWhen(j, func(info client.JobInfo) bool { return ready(2)(info) && !info.Degraded }).Workers
 	equal(t, fmt.Sprint(workers[0].Generation, workers[1].Generation), "1 2")
+}
+
+func TestJobIsDegradedByAnInstanceThatHasFailedForGood(t *testing.T) {
+	s := start(t, nodes(1, 0))
+	j := s.submit(job.Role{Name: "serve", Workers: 2, InstanceSize: 1, MinInstances: 1, Command: shell(`[ $MUSTER_INSTANCE = 0 ] && exec sleep 600`)})
+	equal(t, s.jobWhen(j, func(info client.JobInfo) bool { return info.Degraded }).State, "RUNNING")
+	check(t, j.Stop(s.ctx))
+	equal(t, must(j.Info(s.ctx))(t).Degraded, "false")
 }
 
 func TestKilledHeadLosesNothingAndStopsNothing(t *testing.T) {

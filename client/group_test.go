@@ -130,6 +130,7 @@ func TestLeaseKeepsAGroupOnlyWhileItsClientIsHeard(t *testing.T) {
 	config.Lease = 2 * time.Second
 	s := start(t, config)
 	group := must(s.client.Reserve(s.ctx, placement.Request{Bundles: gpus(2, 1)}))(t)
+	detached := must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}, client.Detached()))(t)
 	ctx, cancel := context.WithTimeout(s.ctx, 3*time.Second)
 	defer cancel()
 	for info, err := range group.Watch(ctx) {
@@ -143,6 +144,7 @@ func TestLeaseKeepsAGroupOnlyWhileItsClientIsHeard(t *testing.T) {
 	info := s.groupWhen(must(observer.Group(s.ctx, group.ID()))(t), inState(client.GroupRemoved))
 	equal(t, info.Reason, "the client that created it is gone")
 	s.Heal()
+	equal(t, must(detached.Info(s.ctx))(t).State, "CREATED")
 }
 
 func TestDialExplainsItsFailures(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,8 @@ type JobInfo struct {
 	Namespace   string   `json:"namespace"`
 	Priority    int      `json:"priority"`
 	Preemptible bool     `json:"preemptible"`
+	// Degraded means that the job runs without some of its instances: they have lost their place, or have failed for good.
+	Degraded bool `json:"degraded,omitempty"`
 	// Growing means that instances which were added to the running job do not have their place yet.
 	Growing bool `json:"growing,omitempty"`
 	// Reason says why the job waits, failed or was stopped. Its wording may change.
@@ -154,6 +157,7 @@ func describeJob(status *pb.GroupStatus) JobInfo {
 	case group.State == pb.Group_PENDING:
 		info.State = JobPending
 	}
+	info.Degraded = info.State == JobRunning && (group.State == pb.Group_RESCHEDULING || slices.ContainsFunc(group.Roles, hasFailed))
 	if job.Failure != nil {
 		info.Failure = describeFailure(job.Failure)
 		info.Reason = info.Failure.Error()
@@ -166,6 +170,10 @@ func describeJob(status *pb.GroupStatus) JobInfo {
 		}
 	}
 	return info
+}
+
+func hasFailed(role *pb.Role) bool {
+	return slices.ContainsFunc(ledger.Kept(role), func(instance *pb.Instance) bool { return instance.State == pb.Instance_FAILED })
 }
 
 func describeWorker(status *pb.GroupStatus, role *pb.Role, index, rank int) WorkerInfo {

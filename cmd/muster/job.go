@@ -59,10 +59,12 @@ func (a *app) listJobs(ctx context.Context, c *client.Client, _ []string) error 
 	return a.print(jobs, func(t *table) {
 		a.listRow(t, "NAMESPACE", "NAME", "ID", "STATE", "READY", "AGE", "REASON")
 		for _, j := range jobs {
-			a.listRow(t, j.Namespace, j.Name, j.ID, j.State, fmt.Sprintf("%d/%d", len(j.Endpoints()), len(j.Workers)), age(j.Submitted), reason(j.Reason, j.Infeasible))
+			a.listRow(t, j.Namespace, j.Name, j.ID, jobState(j), fmt.Sprintf("%d/%d", len(j.Endpoints()), len(j.Workers)), age(j.Submitted), reason(j.Reason, j.Infeasible))
 		}
 	})
 }
+
+func jobState(j client.JobInfo) string { return string(j.State) + when(j.Degraded, " (degraded)") }
 
 func (a *app) showJob(ctx context.Context, job *client.Job) error {
 	j, err := job.Info(ctx)
@@ -73,7 +75,7 @@ func (a *app) showJob(ctx context.Context, job *client.Job) error {
 		t.field("Name", j.Name)
 		t.field("ID", j.ID)
 		t.field("Namespace", when(j.Namespace != client.DefaultNamespace, j.Namespace))
-		t.field("State", j.State)
+		t.field("State", jobState(j))
 		t.standing(j.Priority, j.Preemptible, j.Preempted)
 		t.field("Reason", reason(j.Reason, j.Infeasible))
 		t.field("Submitted", j.Submitted.Local().Format(time.DateTime))
