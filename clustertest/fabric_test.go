@@ -3,9 +3,11 @@ package clustertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -13,7 +15,10 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	os.Setenv("GORACE", "atexit_sleep_ms=0") // Else each reaper lingers for a second.
+	goleak.VerifyTestMain(m)
+}
 
 // brief is how long the tests wait for what must not come.
 const brief = 50 * time.Millisecond
@@ -107,5 +112,70 @@ func TestKilledMemberSaysNoMoreAndIsMissedOnlyOnceReachable(t *testing.T) {
 	}
 	if _, err := e.from("a").Dial(t.Context(), e.address); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("a dial to a dead member gave %v", err)
+	}
+}
+
+func TestRulesCoverOnlyTheirRoutes(t *testing.T) {
+	routes := []route{{"a", "b"}, {"b", "a"}, {"a", "c"}, {"c", "a"}, {"b", "c"}, {"a", "a"}, {everywhere, "a"}}
+	for want, r := range map[string]rule{
+		"[{a b}]":                   {from: []string{"a"}, to: []string{"b"}},
+		"[{a b} {b a}]":             {from: []string{"a"}, to: []string{"b"}, bothWays: true},
+		"[{b a} {c a}]":             {from: []string{Others}, to: []string{"a"}},
+		"[{a c} {c a} {b c}]":       {from: []string{"a", "b"}, to: []string{Others}, bothWays: true},
+		"[{a b} {b a} {a c} {c a}]": {from: []string{"a"}, to: []string{Others}, bothWays: true},
+	} {
+		if got := fmt.Sprint(slices.DeleteFunc(slices.Clone(routes), func(way route) bool { return !r.covers(way) })); got != want {
+			t.Errorf("%+v covers %s, want %s", r, got, want)
+		}
+	}
+}
+
+func TestOneWayCutHoldsBackOneDirectionAndEveryDial(t *testing.T) {
+	e := connect(t)
+	lift := e.impose(rule{from: []string{"b"}, to: []string{"a"}})
+	_, _ = io.WriteString(e.a, "ping")
+	_, _ = io.WriteString(e.b, "pong")
+	if text, err := read(e.b, time.Minute); text != "ping" {
+		t.Errorf("the open direction gave %q (%v)", text, err)
+	}
+	if text, err := read(e.a, brief); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("%q crossed the cut (%v)", text, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), brief)
+	defer cancel()
+	if _, err := e.from("a").Dial(ctx, e.address); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a dial that can get no answer gave %v", err)
+	}
+	lift()
+	if text, err := read(e.a, time.Minute); text != "pong" {
+		t.Errorf("after the cut came %q (%v)", text, err)
+	}
+}
+
+func TestDelayHoldsBackBytesAndPacketsAndKeepsTheStreamInOrder(t *testing.T) {
+	e := connect(t)
+	listener, sender, err := e.from("a").Listen("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	defer sender.Close()
+	lift := e.impose(rule{from: []string{"a"}, to: []string{Others}, delay: brief})
+	sent := time.Now()
+	_, _ = sender.WriteTo([]byte("late"), e.packets.LocalAddr())
+	if _, _, err := e.packets.ReadFrom(make([]byte, 4)); err != nil || time.Since(sent) < brief {
+		t.Errorf("a packet came after %v (%v)", time.Since(sent), err)
+	}
+	sent = time.Now()
+	_, _ = io.WriteString(e.a, "1")
+	if text, err := read(e.b, time.Minute); text != "1" || time.Since(sent) < brief {
+		t.Errorf("%q came after %v (%v)", text, time.Since(sent), err)
+	}
+	_, _ = io.WriteString(e.a, "2")
+	lift()
+	_, _ = io.WriteString(e.a, "3")
+	e.a.Close()
+	if rest, err := io.ReadAll(e.b); string(rest) != "23" {
+		t.Errorf("got %q (%v)", rest, err)
 	}
 }

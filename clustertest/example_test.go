@@ -1,0 +1,63 @@
+package clustertest_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/clustertest"
+	"github.com/muster/muster/placement"
+	"github.com/muster/muster/worker"
+)
+
+// t stands for the argument of a test.
+var t *testing.T
+
+// An actor that may restart moves off a node that hangs.
+func Example() {
+	worker.Register("locator", func(_ context.Context, w *worker.Worker) error {
+		worker.Handle(w, func(context.Context, struct{}) (string, error) { return w.Node(), nil })
+		return nil
+	})
+	cluster := clustertest.Start(t, clustertest.Config{Nodes: clustertest.Nodes(2, 8)})
+	ctx := cluster.Context()
+	group, err := cluster.Client().Reserve(ctx, placement.Request{Bundles: []placement.Resources{{"GPU": 8}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	actors, err := group.Spawn(ctx, "locator", client.WithMaxRestarts(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	hung := actors[0].Node()
+	cluster.Pause(hung)
+	cluster.WaitFor(hung, client.NodeDead)
+	for {
+		// A call that meets the fault fails, and is never sent again.
+		if node, err := client.Call[string](ctx, actors[0], struct{}{}); err == nil && node != hung {
+			break
+		}
+	}
+}
+
+// Groups come and go while heads and nodes are killed, paused and parted.
+func ExampleCluster_Shake() {
+	cluster := clustertest.Start(t, clustertest.Config{Heads: 3, Nodes: clustertest.Nodes(4, 8)})
+	c, placed := cluster.Client(), 0
+	cluster.Shake(clustertest.Chaos{Steps: 20}, func(ctx context.Context, random *rand.Rand) {
+		for ctx.Err() == nil {
+			brief, cancel := context.WithTimeout(ctx, time.Second)
+			request := placement.Request{Bundles: placement.Repeat(1+random.IntN(4), placement.Resources{"GPU": 2})}
+			if group, err := c.Reserve(brief, request); err == nil && group.Release(ctx) == nil {
+				placed++
+			}
+			cancel()
+		}
+	})
+	if placed == 0 {
+		t.Error("nothing was placed")
+	}
+}
