@@ -122,22 +122,49 @@ func checkManifest(m *datapb.Manifest) error {
 		return fmt.Errorf("its manifest is malformed: %d ranks, and chunks of %d bytes", len(m.Ranks), m.ChunkSize)
 	}
 	for i, t := range m.Tensors {
-		s := specOf(t)
-		if _, err := s.dtype.Size(s.shape...); err != nil {
-			return fmt.Errorf("tensor %q: %w", t.Name, err)
-		}
-		malformed := func(p *datapb.ManifestPart) bool {
-			grid, ok := box.Parse(p.Grid, s.whole())
-			if ok {
-				_, ok = box.Parse(p.Box, grid)
-			}
-			return !ok || len(p.Holders) == 0 || slices.ContainsFunc(p.Holders, func(h *datapb.ManifestHolder) bool {
-				return int(h.Rank) >= len(m.Ranks) || len(h.Place.GetStrides()) != len(grid.Size)
-			})
-		}
-		if i > 0 && t.Name <= m.Tensors[i-1].Name || slices.ContainsFunc(t.Parts, malformed) {
-			return fmt.Errorf("its manifest is malformed at tensor %q", t.Name)
+		if i > 0 && t.Name <= m.Tensors[i-1].Name {
+			return malformedAt(t)
+		} else if err := checkListed(t, len(m.Ranks)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// checkShare makes sure that a rank's manifest is as manifestOf writes it, which is what a merger counts on.
+func checkShare(m *datapb.Manifest) error {
+	if len(m.GetRanks()) != 1 {
+		return fmt.Errorf("its manifest is malformed: %d ranks in one rank's share", len(m.GetRanks()))
+	}
+	for _, t := range m.Tensors {
+		if len(t.Parts) != 1 || len(t.Parts[0].Holders) != 1 {
+			return malformedAt(t)
+		} else if err := checkListed(t, 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkListed(t *datapb.ManifestTensor, ranks int) error {
+	s := specOf(t)
+	if _, err := s.dtype.Size(s.shape...); err != nil {
+		return fmt.Errorf("tensor %q: %w", t.Name, err)
+	}
+	for _, p := range t.Parts {
+		grid, ok := box.Parse(p.Grid, s.whole())
+		if ok {
+			_, ok = box.Parse(p.Box, grid)
+		}
+		if !ok || len(p.Holders) == 0 || slices.ContainsFunc(p.Holders, func(h *datapb.ManifestHolder) bool {
+			return int(h.Rank) >= ranks || len(h.Place.GetStrides()) != len(grid.Size)
+		}) {
+			return malformedAt(t)
+		}
+	}
+	return nil
+}
+
+func malformedAt(t *datapb.ManifestTensor) error {
+	return fmt.Errorf("its manifest is malformed at tensor %q", t.Name)
 }

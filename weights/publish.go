@@ -118,10 +118,10 @@ func (p *Publication) lead(ctx context.Context, group transport.Group, own *data
 				return nil, fmt.Errorf("wait for the shards of rank %d: %w", rank, err)
 			}
 		}
-		switch {
+		switch flaw := cmp.Or(errorOf(share.Failure), checkShare(share.Manifest)); {
 		case refusal != nil:
-		case share.Failure != nil:
-			refusal = &transport.RankError{Rank: rank, Err: errorOf(share.Failure)}
+		case flaw != nil:
+			refusal = &transport.RankError{Rank: rank, Err: flaw}
 		case share.Manifest.Ranks[0].HostPort == "" && ranks > 1:
 			refusal = &transport.RankError{Rank: rank, Err: errors.New("its endpoint does not listen, so no receiver could reach it")}
 		default:

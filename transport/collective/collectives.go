@@ -29,11 +29,17 @@ func (g *group) Broadcast(ctx context.Context, root int, tensors ...transport.Te
 		if f.size > maxSmall {
 			return g.circle(ctx, t, g.broadcastRoute(root, f))
 		}
+		bytes := func(first, end int) int64 {
+			if first <= root && root < end {
+				return f.size
+			}
+			return 0
+		}
 		if g.rank == root {
-			_, err := g.gather(ctx, t, f)
+			_, err := g.gather(ctx, t, f, bytes)
 			return err
 		}
-		data, err := g.gather(ctx, t, flat{})
+		data, err := g.gather(ctx, t, flat{}, bytes)
 		if err != nil {
 			return err
 		}
@@ -49,7 +55,7 @@ func (g *group) AllGather(ctx context.Context, tensors ...transport.Partition) e
 		if part.size*int64(g.size) > maxSmall {
 			return g.circle(ctx, t, g.allGatherRoute(whole, part))
 		}
-		data, err := g.gather(ctx, t, part)
+		data, err := g.gather(ctx, t, part, func(first, end int) int64 { return int64(end-first) * part.size })
 		for rank := 0; rank < g.size && err == nil; rank++ {
 			err = whole.of(rank).unpack(data[int64(rank)*part.size:][:part.size], 0)
 		}
@@ -92,12 +98,12 @@ func (g *group) ReduceScatter(ctx context.Context, reduction transport.Reduction
 }
 
 // gather is a small call that returns the ranks' data end to end, in staging memory.
-func (g *group) gather(ctx context.Context, t *datapb.GroupCall, mine flat) ([]byte, error) {
+func (g *group) gather(ctx context.Context, t *datapb.GroupCall, mine flat, bytes func(first, end int) int64) ([]byte, error) {
 	scratch := g.staging.scratch(0)
 	if err := mine.pack(scratch[:mine.size], 0); err != nil {
 		return nil, err
 	}
-	data, err := g.meet(ctx, t, load{data: scratch[:mine.size], merge: func(data, child []byte) []byte { return append(data, child...) }})
+	data, err := g.meet(ctx, t, load{data: scratch[:mine.size], bytes: bytes, merge: func(data, child []byte) []byte { return append(data, child...) }})
 	return append(scratch[:0], data...), err
 }
 
@@ -110,7 +116,8 @@ func (g *group) combine(ctx context.Context, t *datapb.GroupCall, mine, result f
 			return err
 		}
 	}
-	data, err := g.meet(ctx, t, load{data: scratch[:mine.shares*mine.size], only: t.Root, merge: func(data, child []byte) []byte {
+	bytes := func(int, int) int64 { return mine.shares * mine.size }
+	data, err := g.meet(ctx, t, load{data: scratch[:mine.shares*mine.size], bytes: bytes, only: t.Root, merge: func(data, child []byte) []byte {
 		for i := range mine.shares {
 			mine.fold(share(data, i), share(child, i), 0, reduction)
 		}

@@ -103,6 +103,9 @@ func (g *group) receiveMessage(ctx context.Context, p *peer, f flat) error {
 			transport.ErrDisagree, g.rank, contrastTensors(expected, sent), p.rank, contrastTensors(sent, expected)))
 	}
 	if f.size <= maxSmall {
+		if err := g.checkData(p.rank, theirs, f.size); err != nil {
+			return err
+		}
 		err := g.withLane(ctx, g.staging.forReceives, p, func(l *lane) error {
 			return f.unpack(append(g.staging.scratch(l.index)[:0], theirs.Data...), 0)
 		})

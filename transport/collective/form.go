@@ -193,6 +193,8 @@ func (g *group) enrolOver(ctx context.Context, link transport.Link, roster Roste
 			return err
 		case news.Failure != nil:
 			return decodeFailure(news.Failure)
+		case news.Backend != "" && g.addresses == nil, len(members)+len(news.Members) > g.size:
+			return g.blame(0, breach("a list of %d ranks", len(members)+len(news.Members)))
 		case news.Backend != "":
 			g.backend = news.Backend
 			return nil
@@ -200,7 +202,7 @@ func (g *group) enrolOver(ctx context.Context, link transport.Link, roster Roste
 			missing = news.Missing
 			continue
 		}
-		if members = append(members, news.Members...); len(members) < g.size {
+		if members = append(members, news.Members...); len(members) < g.size || g.addresses != nil {
 			continue
 		}
 		g.learn(members)

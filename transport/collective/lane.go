@@ -138,6 +138,9 @@ func (l *lane) take(ctx context.Context, into place) error {
 		// A link's Read would cost a round trip, and leave the bytes outside the cache.
 		var slots []byte
 		if slots, err = l.staging.attach(l.from.rank, offer.File); err == nil {
+			if offer.Offset < 0 || offer.Offset > int64(len(slots)-len(into.bytes)) {
+				return l.blame(l.from.rank, breach("a chunk outside its slots"))
+			}
 			copy(into.bytes, slots[offer.Offset:])
 		}
 	} else {

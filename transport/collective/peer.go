@@ -176,6 +176,8 @@ func (g *group) sort(p *peer, link transport.Link) error {
 		notice := new(datapb.GroupNotice)
 		if err := receive(g.life, link, notice); err != nil {
 			return err
+		} else if err := g.checkNotice(notice); err != nil {
+			return err
 		}
 		switch {
 		case notice.Failure != nil:
@@ -184,13 +186,11 @@ func (g *group) sort(p *peer, link transport.Link) error {
 			g.noteLeave(notice.Leave)
 		case notice.Probe != nil:
 			g.queueProbe(probe{p, notice.Probe})
-		case topic(notice.Topic) >= topics:
-			return fmt.Errorf("%w: it broke the protocol with topic %d", transport.ErrPeerLost, notice.Topic)
 		default:
 			select {
 			case p.queues[notice.Topic] <- notice:
 			default:
-				return fmt.Errorf("%w: it broke the protocol with too many notices of topic %d", transport.ErrPeerLost, notice.Topic)
+				return breach("too many notices of topic %d", notice.Topic)
 			}
 		}
 		if notice.Last {

@@ -44,8 +44,15 @@ type load struct {
 	data []byte
 	// merge adds the data of a child's subtree to that of the ranks before it.
 	merge func(data, child []byte) []byte
+	// bytes says how much the data of the ranks from first to before end comes to, once merged.
+	bytes func(first, end int) int64
 	// only, if set, is the one rank that wants the result.
 	only *int32
+}
+
+// reaches reports whether the result goes down to a subtree, which must not be rank 0's.
+func (l load) reaches(rank int) bool {
+	return l.merge != nil && (l.only == nil || rank <= int(*l.only) && int(*l.only) < rank+span(rank))
 }
 
 // hearInTree does not point at a neighbour that may have called long ago, and itself waits for others.
@@ -67,6 +74,9 @@ func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]by
 			return nil, err
 		}
 		if votes = tally(votes, up.Votes); len(votes) == 1 && l.merge != nil {
+			if err := g.checkData(child, up, l.bytes(child, min(g.size, child+span(child)))); err != nil {
+				return nil, err
+			}
 			data = l.merge(data, up.Data)
 		}
 	}
@@ -77,6 +87,9 @@ func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]by
 			return nil, err
 		}
 		down, err := g.hearInTree(ctx, parent)
+		if err == nil && l.reaches(g.rank) {
+			err = g.checkData(parent, down, l.bytes(0, g.size))
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +100,7 @@ func (g *group) meet(ctx context.Context, terms *datapb.GroupCall, l load) ([]by
 
 	for i := len(children) - 1; i >= 0; i-- { // The deepest subtrees first.
 		child, down := children[i], new(datapb.GroupNotice)
-		if l.only == nil || child <= int(*l.only) && int(*l.only) < child+span(child) {
+		if l.reaches(child) {
 			down.Data = data
 		}
 		if err := g.tell(ctx, g.neighbour(child), topicTree, down); err != nil {

@@ -20,7 +20,7 @@ func link(name, target string) tar.Header {
 }
 
 // archive gives each file the content "new".
-func archive(t *testing.T, headers ...tar.Header) *bytes.Buffer {
+func archive(t testing.TB, headers ...tar.Header) *bytes.Buffer {
 	t.Helper()
 	var b bytes.Buffer
 	w := tar.NewWriter(&b)
