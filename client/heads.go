@@ -25,6 +25,7 @@ type heads struct {
 	notice func(string)
 	// searching is held by the one goroutine that asks around.
 	searching chan struct{}
+	windows   windows
 
 	mu        sync.Mutex
 	addresses []string
@@ -47,7 +48,7 @@ type leader struct {
 
 func newHeads(life context.Context, dialer mux.Dialer, addresses []string, notice func(string)) *heads {
 	return &heads{
-		life: life, dialer: dialer, notice: notice, searching: make(chan struct{}, 1),
+		life: life, dialer: dialer, notice: notice, searching: make(chan struct{}, 1), windows: newWindows(),
 		addresses: addresses, channels: map[string]*mux.Channel{},
 	}
 }
@@ -55,6 +56,11 @@ func newHeads(life context.Context, dialer mux.Dialer, addresses []string, notic
 // ask makes one call to the leader.
 func ask[In, Out any](ctx context.Context, c *Client, method func(pb.HeadClient, context.Context, In, ...grpc.CallOption) (Out, error), in In) (out Out, err error) {
 	err = c.heads.request(ctx, func(ctx context.Context, to *leader) (err error) {
+		leave, err := c.heads.windows.enter(ctx, out)
+		if err != nil {
+			return status.Error(codes.Canceled, err.Error()) // As the call itself would end.
+		}
+		defer leave()
 		out, err = method(pb.NewHeadClient(to), ctx, in)
 		return err
 	})

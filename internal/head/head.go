@@ -57,13 +57,14 @@ type Config struct {
 
 type head struct {
 	Config
-	address string
-	dialer  mux.Dialer
-	dir     *datadir.Dir
-	ledger  *ledger.Ledger
-	blobs   *blob.Store
-	gossip  *cluster.Gossip
-	system  *link.System
+	address   string
+	dialer    mux.Dialer
+	dir       *datadir.Dir
+	ledger    *ledger.Ledger
+	blobs     *blob.Store
+	gossip    *cluster.Gossip
+	system    *link.System
+	admission admission
 	// replica is nil while the ledger is not open, and full says so if that is for want of room.
 	replica atomic.Pointer[replica]
 	full    atomic.Pointer[disk.FullError]
@@ -77,7 +78,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("bad token: %w", err)
 	}
-	h := &head{Config: config, dialer: mux.Dialer{Network: config.Network, Keys: keys}, ledger: ledger.New()}
+	h := &head{Config: config, dialer: mux.Dialer{Network: config.Network, Keys: keys}, ledger: ledger.New(), admission: newAdmission()}
 	if h.dir, err = datadir.Open(h.DataDir, "head", ledger.Format); err != nil {
 		return err
 	}

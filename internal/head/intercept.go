@@ -51,7 +51,7 @@ func (h *head) serve(ctx context.Context, method string, handle func(context.Con
 			return h.status(err)
 		}
 	}
-	return h.status(handle(ctx))
+	return h.status(h.admission.run(ctx, method, handle))
 }
 
 func (h *head) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
