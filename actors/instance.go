@@ -93,6 +93,7 @@ func (g gang) advance() *pb.Instance {
 		return next
 	}
 	g.observe(next)
+	g.dropTails(next)
 	evicted := next.State == pb.Instance_STOPPING && next.Eviction != ""
 	if cause := g.eviction(); cause != "" && !evicted && !g.role.Stopping && !slices.ContainsFunc(next.Workers, lost) {
 		next.State, next.Failure, next.Eviction = pb.Instance_STOPPING, nil, cause
@@ -151,6 +152,18 @@ func (g gang) observe(next *pb.Instance) {
 			worker.State, worker.Reach = pb.Worker_LOST, nil
 		case report.GetReach() != nil:
 			worker.State, worker.Reach = pb.Worker_READY, report.Reach
+		}
+	}
+}
+
+// dropTails leaves their last lines only to the worker that is blamed. Each step of an instance stores all
+// of it again, so those of a large gang in a crash loop would fill the heads' disks. The job's log has them.
+func (g gang) dropTails(next *pb.Instance) {
+	blamed := g.firstFailure(next).GetExit()
+	for _, worker := range next.Workers {
+		if worker.Exit.GetTail() != "" && worker.Exit != blamed {
+			worker.Exit = proto.CloneOf(worker.Exit) // It may be a report's.
+			worker.Exit.Tail = ""
 		}
 	}
 }

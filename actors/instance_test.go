@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/muster/muster/internal/pb"
@@ -142,5 +143,16 @@ func TestBlameGoesToTheEarliestWorkerThatFailedByItself(t *testing.T) {
 	s.hear(role, 2, &pb.WorkerReport{Exit: &pb.Exit{Code: 143, UnixNano: 10, Stopped: true}}) // Its node's clock is behind.
 	if failure := role.Instances[0].Failure; failure.Exit.Code != 7 {
 		t.Errorf("blamed %v", failure)
+	}
+}
+
+func TestOnlyTheWorkerThatIsBlamedKeepsItsLastLines(t *testing.T) {
+	s := newScene(t, "a", "b", "c")
+	role := s.add(&pb.RoleSpec{})
+	for bundle, at := range []int64{30, 20, 40} {
+		s.hear(role, uint32(bundle), &pb.WorkerReport{Exit: &pb.Exit{Code: 1, UnixNano: at, Tail: fmt.Sprint("lines of ", bundle)}})
+	}
+	if i := role.Instances[0]; i.Failure.Exit.Tail != "lines of 1" || i.Workers[0].Exit.Tail+i.Workers[2].Exit.Tail != "" {
+		t.Errorf("the instance is %v", i)
 	}
 }
