@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,6 +43,17 @@ func TestWorkerGetsItsArgumentsEnvironmentAndFolder(t *testing.T) {
 		if want := fmt.Sprintf("a \xff b|2||%d\n", p.Pid()); stdout.String() != want || stderr.String() != "here\n" {
 			t.Errorf("%s wrote %q and %q, want %q and \"here\"", program, &stdout, &stderr, want)
 		}
+	}
+}
+
+func TestOOMKillerPrefersTheWorkerToItsReaperAndCaller(t *testing.T) {
+	p, out := startScript(t, "cat /proc/self/oom_score_adj; exec sleep 600")
+	out.await(t, "\n")
+	score := func(text string) int { n, _ := strconv.Atoi(strings.TrimSpace(text)); return n }
+	own, _ := procFile(os.Getpid(), "oom_score_adj")
+	reapers, _ := procFile(p.reaper.Process.Pid, "oom_score_adj")
+	if worker := score(out.String()); worker < min(score(string(own))+500, 1000) || !bytes.Equal(own, reapers) {
+		t.Errorf("the worker has %d, its reaper %q, and the caller %q", worker, reapers, own)
 	}
 }
 

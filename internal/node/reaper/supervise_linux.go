@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -69,6 +71,7 @@ func startWorker(order launch) launched {
 		return launched{Error: fmt.Sprintf("clear the signal mask: %v", err)}
 	}
 	order.Mark.wear()
+	defer courtOOMKiller()()
 	for deadline := time.Now().Add(busyPatience); ; time.Sleep(10 * time.Millisecond) {
 		worker := &exec.Cmd{
 			Path: order.Path, Args: order.Args, Env: order.Env, Dir: order.Dir,
@@ -84,6 +87,16 @@ func startWorker(order launch) launched {
 			return launched{Errno: errno, Error: err.Error()}
 		}
 	}
+}
+
+// courtOOMKiller has the kernel, when memory runs out, take what this process starts before it takes the
+// caller or a reaper, whose death would end other workers too. Where that is not allowed, size alone decides.
+func courtOOMKiller() (undo func()) {
+	const file, raise, most = "/proc/self/oom_score_adj", 500, 1000
+	before, _ := os.ReadFile(file)
+	score, _ := strconv.Atoi(strings.TrimSpace(string(before)))
+	_ = os.WriteFile(file, []byte(strconv.Itoa(min(max(score, 0)+raise, most))), 0)
+	return func() { _ = os.WriteFile(file, before, 0) }
 }
 
 // gracePeriods delivers the caller's Stop calls, and closes when the caller dies.

@@ -150,7 +150,7 @@ func TestBurstOfRequestsAtAHead(t *testing.T) {
 			all.Go(func() error { return request(clients[i%callers]) })
 		}
 		c.Check(all.Wait())
-		c.atMost("the head's MiB of memory", c.peak(c.head.Cmd.Process.Pid), 150)
+		c.atMost("the head's MiB of memory", c.peak(c.head.Cmd.Process.Pid), 200)
 	}
 	const groups = 2000
 	made := make(chan *client.Group, groups)

@@ -54,6 +54,8 @@ func TestRealOOMKillIsNamed(t *testing.T) {
 	c.ends("exec "+hog, "killed by SIGKILL, probably out of memory: .* in the node's cgroup$")
 	c.ends(hog+"; exit 3", "exit code 3, soon after a process in the node's cgroup ran out of memory")
 	c.ends("kill -9 $$", "killed by SIGKILL$")
+	// Each of these is smaller than the node, which must not be the kernel's choice.
+	c.ends("for i in $(seq 40); do (dd if=/dev/zero of=/dev/null bs=6M count=300 || kill $$) & done; wait", "ran out of memory")
 
 	tree := c.plant()
 	c.ends(fmt.Sprintf("sh %s & until [ -s %[1]s.hops ]; do sleep 0.01; done; exec %s", tree.path, hog), "probably out of memory")
