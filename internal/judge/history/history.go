@@ -2,7 +2,7 @@
 // porcupine check that one copy of the ledger could have told them so. It is for tests alone.
 //
 // A request whose outcome is unknown, as after a time-out, stays open for ever: it may take
-// effect at any later time, or never. Each one makes the search longer, so use many names.
+// effect at any later time, or never.
 //
 // The names that are recorded must be used through one [History] only, in one namespace,
 // and its jobs must run until they are stopped.
@@ -59,7 +59,6 @@ func (h *History) end(op operation, err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	op.number = len(h.operations) + 1
 	h.operations = append(h.operations, op)
 }
 

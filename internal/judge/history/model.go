@@ -25,15 +25,11 @@ const (
 	remove  kind = "remove"
 	find    kind = "find"
 	inspect kind = "inspect"
-	// withdraw is the removal that a client sends by itself, when it gives up on a creation.
-	withdraw kind = "withdraw"
 )
 
 type operation struct {
 	kind kind
 	name string
-	// number is unique, but that a withdrawal has its creation's.
-	number int
 	// id is empty for a creation that was not acknowledged, and a find that found nothing.
 	id string
 	// refused means that the name was taken, or that what was read is unknown or has ended.
@@ -53,39 +49,62 @@ func (op operation) String() string {
 }
 
 // state is that of one name: the latest group or job to have had it.
+//
+// Left open for porcupine, each request with an unknown outcome would double the search. So it only
+// leaves a permission in the state, from the time it was made, and the first answer that needs it uses it.
 type state struct {
 	live bool
-	// id is empty until a find reveals what the creation with this number has made.
-	id      string
-	creator int
-	// revealed lists the ids that finds have revealed, so that none is made twice.
+	id   string
+	// mayEnd means that a removal of it may yet arrive. So it does after a creation
+	// that the client has given up on, since the client then withdraws that.
+	mayEnd bool
+	// unheard counts the creations that may yet arrive.
+	unheard int
+	// revealed lists the ids that only finds have told of, so that none is made twice.
 	revealed string
 }
 
+// anonymous is the id of what has a name, as a refusal has shown, but has not been seen.
+const anonymous = "?"
+
 // step takes the ids that creations have acknowledged, since no other creation can have made those.
 func (s state) step(op operation, acknowledged map[string]bool) (bool, state) {
-	switch op.kind {
-	case create:
-		if s.live || op.refused {
-			return op.done == never || s.live == op.refused, s
-		}
-		s.live, s.id, s.creator = true, op.id, op.number
-	case withdraw:
-		s.live = s.live && s.creator != op.number
-	case remove:
+	vacant := !s.live || s.mayEnd
+	switch {
+	case op.kind == create && op.done == never:
+		s.unheard++
+	case op.kind == create && !op.refused:
+		s.live, s.id, s.mayEnd = true, op.id, false
+		return vacant, s
+	case op.kind == create && !s.live:
+		return s.unheard > 0, s.arrive()
+	case op.kind == remove && op.done == never:
+		s.mayEnd = s.mayEnd || s.id == op.id
+	case op.kind == remove:
 		s.live = s.live && s.id != op.id
-	case inspect:
-		return op.refused != (s.live && s.id == op.id), s
-	case find:
-		if op.refused { // What has ended is forgotten in time.
-			return !s.live, s
+	case op.kind == inspect && !op.refused:
+		return s.live && s.id == op.id, s
+	case op.kind == inspect && s.id == op.id:
+		s.live = false
+		return vacant, s
+	case op.kind == find && op.refused: // What has ended is forgotten in time.
+		s.live, s.id = false, ""
+		return vacant, s
+	case op.kind == find && s.id != op.id:
+		ok := !acknowledged[op.id] && !strings.Contains(s.revealed, op.id+" ")
+		if s.id != anonymous {
+			ok, s = ok && vacant && s.unheard > 0, s.arrive()
 		}
-		if s.id == "" && s.creator != 0 && !acknowledged[op.id] && !strings.Contains(s.revealed, op.id+" ") {
-			s.id, s.revealed = op.id, s.revealed+op.id+" "
-		}
-		return s.id == op.id, s
+		s.id, s.revealed = op.id, s.revealed+op.id+" "
+		return ok, s
 	}
 	return true, s
+}
+
+// arrive lets one of the unheard creations take effect.
+func (s state) arrive() state {
+	s.live, s.id, s.mayEnd, s.unheard = true, anonymous, true, s.unheard-1
+	return s
 }
 
 // Check reports each name whose history is not linearizable, with that history. Call it once all operations have returned.
@@ -110,13 +129,13 @@ func check(name string, operations []operation) error {
 	acknowledged := map[string]bool{}
 	for _, op := range operations {
 		fmt.Fprintf(&text, "\n\t%v", op)
-		events = append(events, porcupine.Operation{Input: op, Call: int64(op.call), Return: int64(op.done)})
-		if op.kind == create && op.done == never {
-			op.kind = withdraw
-			events = append(events, porcupine.Operation{Input: op, Call: int64(op.call), Return: never})
+		event := porcupine.Operation{Input: op, Call: int64(op.call), Return: int64(op.done)}
+		if op.done == never {
+			event.Return = event.Call
 		} else if op.kind == create {
 			acknowledged[op.id] = true
 		}
+		events = append(events, event)
 	}
 	model := porcupine.Model{
 		Init: func() any { return state{} },
@@ -126,7 +145,7 @@ func check(name string, operations []operation) error {
 	case porcupine.Illegal:
 		return fmt.Errorf("%w for %s:%s", ErrNotLinearizable, name, &text)
 	case porcupine.Unknown:
-		return fmt.Errorf("no order was found for the history of %s in %v; use more names, so that each has fewer unknown outcomes:%s", name, searchTime, &text)
+		return fmt.Errorf("no order was found for the history of %s in %v:%s", name, searchTime, &text)
 	default:
 		return nil
 	}
