@@ -24,6 +24,8 @@ type effort struct {
 	allowance int
 	// doubts counts the times that a bound ended a search. A failure during which it did not grow is a proof.
 	doubts int
+	// thorough rules out shortlists, for the tests that check them.
+	thorough bool
 	// cuttings remembers the hard ones. Many nodes have the same shares free.
 	cuttings map[string][]piece
 

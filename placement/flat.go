@@ -55,6 +55,11 @@ func (p *problem) flat(units []*part, nodes *scope) *solution {
 			return p.solution(lots, small.inFull())
 		}
 	}
+	if len(units) > exactBundles {
+		if shares, sure := p.onShortlist(lots, nodes); sure {
+			return p.solution(lots, shares)
+		}
+	}
 	k := p.newPacking(lots, nodes)
 	switch {
 	case k == nil:
@@ -153,9 +158,18 @@ func (p *problem) used(nodes *scope) (used []*account) {
 	if len(p.loads) == 0 || p.strategy == StrictSpread {
 		return nil
 	}
-	for a := range nodes.all() {
-		if p.loads[a.machine] > 0 {
-			used = append(used, a)
+	if nodes == p.cluster.open {
+		for m := range p.loads {
+			if a := p.cluster.byName.get(m.name); a != nil && !a.draining {
+				used = append(used, a)
+			}
+		}
+		slices.SortFunc(used, (*account).compare)
+	} else {
+		for a := range nodes.all() {
+			if p.loads[a.machine] > 0 {
+				used = append(used, a)
+			}
 		}
 	}
 	if p.strategy.spreads() {

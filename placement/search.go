@@ -56,10 +56,15 @@ func (s *search) idealOpened() int {
 		}
 		return min(usable, s.count)
 	}
-	fewest := 0
+	fewest := s.fewestForPiles()
 	for _, n := range s.total.needs {
 		fewest = max(fewest, s.fewestFor(n.amount, func(b *bin) amount { return b.has(n.resource) }))
 	}
+	return fewest
+}
+
+// fewestForPiles returns how many bins must be opened for the most demanding pile alone.
+func (s *search) fewestForPiles() (fewest int) {
 	for _, pile := range s.hardestFirst()[:min(len(s.piles), exactBundles)] {
 		fewest = max(fewest, s.fewestFor(amount(len(pile.units)), func(b *bin) amount { return amount(s.room(b, pile)) }))
 	}

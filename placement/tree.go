@@ -14,7 +14,8 @@ import (
 type tree[T item[T, S], S summary[S]] struct {
 	item        T
 	left, right *tree[T, S]
-	height      int
+	height      int32
+	size        int32
 	sum         S
 }
 
@@ -41,7 +42,8 @@ func treeOf[T item[T, S], S summary[S]](items []T) *tree[T, S] {
 }
 
 func branch[T item[T, S], S summary[S]](left *tree[T, S], it T, right *tree[T, S]) *tree[T, S] {
-	t := &tree[T, S]{item: it, left: left, right: right, height: 1 + max(left.depth(), right.depth()), sum: it.summary()}
+	t := &tree[T, S]{item: it, left: left, right: right, sum: it.summary()}
+	t.height, t.size = int32(1+max(left.depth(), right.depth())), int32(1+left.len()+right.len())
 	if left != nil {
 		t.sum = t.sum.merge(left.sum)
 	}
@@ -70,7 +72,14 @@ func (t *tree[T, S]) depth() int {
 	if t == nil {
 		return 0
 	}
-	return t.height
+	return int(t.height)
+}
+
+func (t *tree[T, S]) len() int {
+	if t == nil {
+		return 0
+	}
+	return int(t.size)
 }
 
 // with adds an item, in place of any that compares equal.
