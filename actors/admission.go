@@ -87,6 +87,7 @@ func (r *roster) welcome(ctx actor.Context, a applicant) {
 	// The link is published before the ledger is read, so a bundle that is freed
 	// meanwhile is released either here or by its group.
 	name := a.Node.Name
+	r.nodes = nil
 	if former, _ := r.links.Swap(name, a.link); former != nil && former != a.link {
 		former.(*link.Link).Close()
 	}

@@ -1,7 +1,7 @@
 package actors
 
 import (
-	"slices"
+	"math/rand/v2"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -20,6 +20,8 @@ type roster struct {
 	*Leader
 	stepper
 	vigil vigil
+	// nodes is what living last returned, or nil if one has come or gone since.
+	nodes []linked
 	// lastReturn is when a node last came over from an earlier leader.
 	lastReturn time.Time
 	applicants map[string]applicant
@@ -30,6 +32,12 @@ type roster struct {
 	refusing []*pb.Node
 	// heads is the list that every linked node has been given.
 	heads []string
+}
+
+// linked is a node and the link on which it last registered, if any.
+type linked struct {
+	*pb.Node
+	link *link.Link
 }
 
 // redialled is the result of trying the port of a node that has no link.
@@ -87,37 +95,46 @@ func (r *roster) step(ctx actor.Context) {
 func (r *roster) inspect(ctx actor.Context) {
 	now, limits := time.Now(), r.config.Timing
 	watched := now.Sub(r.vigil.tick(now, limits.Silence))
-	var nodes []*pb.Node
-	r.config.Ledger.View(func(s *ledger.State) {
-		nodes = slices.Grow(nodes, len(s.Nodes))
-		for _, node := range s.Nodes {
-			if node.State == pb.Node_ALIVE {
-				nodes = append(nodes, node)
-			}
-		}
-	})
-	evidence, calls := make([]evidence, len(nodes)), 0
-	for i, node := range nodes {
-		to := r.linkTo(node.Name)
+	nodes := r.living()
+	evidence := make([]evidence, len(nodes))
+	var absent []*pb.Node
+	for i := range nodes {
+		node, to := nodes[i].Node, nodes[i].link
 		// While thousands come over to a new leader, the last of them wait through no fault of their own.
 		if evidence[i].silence = min(watched, now.Sub(r.lastReturn)); to != nil {
 			evidence[i].silence = min(watched, to.Silence())
 		}
 		evidence[i].gone = evidence[i].silence >= limits.Silence && r.config.Members.Gone(node.Name, node.Generation)
 		if to == nil {
-			calls++
-		}
-		if !alive(to) && (to != nil || calls <= maxCalls) {
+			absent = append(absent, node)
+		} else if !alive(to) {
 			r.redial(ctx, node)
 		}
+	}
+	for _, i := range rand.Perm(len(absent))[:min(len(absent), maxCalls)] {
+		r.redial(ctx, absent[i])
 	}
 	var burials []*pb.Entry
 	for i, cause := range verdicts(evidence, limits) {
 		if cause != "" {
-			burials = append(burials, burial(nodes[i], cause))
+			burials = append(burials, burial(nodes[i].Node, cause))
 		}
 	}
 	r.bury(burials...)
+}
+
+// living returns the live nodes. Only the roster changes who those are, so it need not look them up at each tick.
+func (r *roster) living() []linked {
+	if r.nodes == nil {
+		r.config.Ledger.View(func(s *ledger.State) {
+			for _, node := range s.Nodes {
+				if node.State == pb.Node_ALIVE {
+					r.nodes = append(r.nodes, linked{node, r.linkTo(node.Name)})
+				}
+			}
+		})
+	}
+	return r.nodes
 }
 
 func (r *roster) redial(ctx actor.Context, node *pb.Node) {
@@ -133,6 +150,7 @@ func burial(node *pb.Node, cause string) *pb.Entry {
 
 func (r *roster) bury(burials ...*pb.Entry) {
 	for i, done := range r.commitAll(burials...) {
+		r.nodes = nil
 		if order := burials[i].GetBuryNode(); done {
 			r.config.Log.Warn("node is dead", zap.String("node", order.Name), zap.String("cause", order.Cause))
 			if former, _ := r.links.LoadAndDelete(order.Name); former != nil {
