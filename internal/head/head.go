@@ -49,7 +49,7 @@ type Config struct {
 	Timing  timing.Timing
 	Network mux.Network
 	Log     *zap.Logger
-	// SnapshotEvery is how many entries bring a snapshot. Zero leaves raft's default.
+	// SnapshotEvery is how many entries bring a snapshot. Zero has that follow the ledger's size.
 	SnapshotEvery uint64
 	// Listening, if set, is called once the head accepts connections.
 	Listening func()

@@ -84,6 +84,7 @@ func (h *head) runReplica(ctx context.Context, founders []raft.Server, serve fun
 	var running sync.WaitGroup
 	running.Go(func() { h.followElections(ctx, r) })
 	running.Go(func() { h.awaitLedger(ctx, r) })
+	running.Go(func() { h.paceSnapshots(ctx, r) })
 
 	<-ctx.Done()
 	if full, ok := errors.AsType[*disk.FullError](context.Cause(ctx)); ok {
@@ -110,7 +111,7 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 	config.Logger = raftLogger(h.Log)
 	config.BatchApplyCh = true
 	config.ShutdownOnRemove = false
-	config.SnapshotInterval = 30 * time.Second
+	config.SnapshotThreshold, config.SnapshotInterval = minSnapshotGap, snapshotCheck
 	if h.SnapshotEvery > 0 {
 		config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = h.SnapshotEvery, h.SnapshotEvery, h.Timing.Probe
 	}

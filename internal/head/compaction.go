@@ -1,0 +1,24 @@
+package head
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/internal/ledger"
+)
+
+const (
+	// minSnapshotGap is the fewest entries that bring a snapshot, and snapshotCheck how often they are counted.
+	minSnapshotGap = 8192
+	snapshotCheck  = 2 * time.Second
+)
+
+// paceSnapshots has raft take a snapshot once the log has as many new entries as the ledger has
+// groups. So the cost of snapshots for each entry is the same at any size, and a restart has no more to replay than to load.
+func (h *head) paceSnapshots(ctx context.Context, r *replica) {
+	for h.SnapshotEvery == 0 && pause(ctx, snapshotCheck) {
+		settings := r.raft.ReloadableConfig()
+		h.ledger.View(func(s *ledger.State) { settings.SnapshotThreshold = uint64(max(minSnapshotGap, len(s.Groups))) })
+		_ = r.raft.ReloadConfig(settings) // Any threshold is valid.
+	}
+}
