@@ -25,7 +25,7 @@ const restoreHelp = `Make the data folder of a lone head from FILE. A folder tha
 Stop every old head first. Then start a head on the folder, with the cluster's token. Workers that
 the snapshot knows run on. Those of groups and jobs that were made after it are STOPPED.
 
-To rehearse beside a cluster that runs, start that head with ANOTHER token, or it will take over the nodes.`
+To rehearse beside a cluster that runs, start that head with ANOTHER token.`
 
 func (a *app) snapshotCommand() *cobra.Command {
 	var dir string

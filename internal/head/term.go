@@ -2,9 +2,7 @@ package head
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -46,6 +44,10 @@ func (h *head) lead(ctx context.Context, r *replica) error {
 	if err := r.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID()}}}); err != nil {
 		return err
 	}
+	if err := h.checkForRival(ctx, r); err != nil {
+		r.end(err)
+		return err
+	}
 	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
 		Ledger: h.ledger, Commit: r.commitAll, Term: number, Heads: h.heads,
 		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
@@ -68,30 +70,5 @@ func (h *head) stepDown() {
 		t.Stop()
 		t.running.Wait()
 		h.Log.Info("no longer leading")
-	}
-}
-
-// seekNodes joins the gossip of the ledger's nodes, for as long as they may yet report. That
-// is how they find a head at an address that they never knew, such as a restored one.
-func (h *head) seekNodes(ctx context.Context) {
-	const perRound = 8 // Gossip spreads the word from there.
-	for start := time.Now(); time.Since(start) < h.Timing.MassGrace && pause(ctx, 2*h.Timing.Probe); {
-		var addresses []string
-		h.ledger.View(func(s *ledger.State) {
-			for _, node := range s.Nodes {
-				if node.State == pb.Node_ALIVE {
-					addresses = append(addresses, node.Address)
-				}
-			}
-		})
-		if addresses = h.strangers(addresses); len(addresses) == 0 {
-			return
-		}
-		rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
-		var round sync.WaitGroup
-		for _, address := range addresses[:min(perRound, len(addresses))] {
-			round.Go(func() { _ = h.gossip.Join(ctx, address) }) // The roster judges those that stay silent.
-		}
-		round.Wait()
 	}
 }

@@ -79,3 +79,18 @@ func TestRestoreUnderRunningNodes(t *testing.T) {
 	node.Kill()
 	r.Started("keep", 2)
 }
+
+func TestRestoredHeadRefusesToRivalALiveOne(t *testing.T) {
+	r, at := newRig(t), lab.Address()
+	r.Start("head --data-dir live --listen %s", at)
+	r.StartNode("a", at)
+	c := r.Dial(at)
+	r.Sleeper(c, "keep", 2, 0)
+	r.Start("muster snapshot save file --address %s", at).Exits(0, "")
+	r.Sleeper(c, "later", 2, 0)
+	r.Start("muster snapshot restore file --data-dir copy").Exits(0, "")
+	r.Start("head --data-dir copy --listen %s", lab.Address()).Exits(1, "a cluster that the head at "+at+" still leads")
+	if r.hasGroups(c, "keep", "later"); !r.Started("later", 1).Runs() {
+		t.Error("a worker that the snapshot does not know was stopped")
+	}
+}
