@@ -9,6 +9,15 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
+// Leads returns nil if the head at the other end of a link leads, and ErrNotLeader if it does not.
+func Leads(ctx context.Context, head *link.Link) error {
+	_, err := head.Ask(ctx, leaderID, &pb.Ping{})
+	if errors.Is(err, link.ErrNoActor) {
+		return ErrNotLeader
+	}
+	return err
+}
+
 // Locate asks the head at the other end of a link where a worker's peer runs.
 func Locate(ctx context.Context, head *link.Link, query *pb.Locate) (*pb.Sighting, error) {
 	reply, err := head.Ask(ctx, leaderID, query)

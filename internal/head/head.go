@@ -99,7 +99,7 @@ func (h *head) run(ctx context.Context) error {
 		return err
 	}
 	defer packets.Close()
-	port := mux.Serve(socket, h.dialer.Keys, h.Log, mux.Gossip, mux.Raft, mux.RPC, mux.Link)
+	port := mux.Serve(socket, h.dialer.Keys, h.Log, mux.Gossip, mux.Raft, mux.RPC, mux.Link, mux.Relay)
 	defer port.Close()
 	if h.address, err = h.ownAddress(ctx, socket.Addr()); err != nil {
 		return err
@@ -132,6 +132,7 @@ func (h *head) run(ctx context.Context) error {
 		h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", h.dir.Path()))
 		running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
 		running.Go(func() { h.admitRaft(ctx, port.Listener(mux.Raft)) })
+		running.Go(func() { h.dialer.ServeRelay(ctx, port.Listener(mux.Relay), func() string { return h.redirect().Leader }) })
 		running.Go(func() { h.meetHeads(ctx) })
 		running.Go(func() { h.copyBlobs(ctx) })
 		if h.Listening != nil {

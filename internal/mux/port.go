@@ -21,6 +21,8 @@ const (
 	Raft   = "muster/raft"
 	RPC    = "muster/rpc"
 	Link   = "muster/link"
+	// Relay is a link to the leader, by way of another head.
+	Relay = "muster/relay"
 )
 
 const handshakeTimeout = 5 * time.Second

@@ -5,84 +5,85 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/link"
 )
 
 // followLeaders keeps the node registered with whichever head leads, until ctx
 // ends or the cluster turns the node away. The link that stands then lasts until linger ends.
 func (n *node) followLeaders(ctx, linger context.Context) error {
-	patience := newPatience(n.Log, "not connected to a leading head; trying again")
+	patience := newPatience(n.Log, notConnected)
+	var to *lead
 	for {
 		before := n.heads.Load()
-		err := n.followAny(ctx, linger)
-		admitted := n.heads.Load()
-		// Once the node may have workers, a head with another token is no reason to kill them.
-		if errors.Is(err, actors.ErrTurnedAway) || errors.Is(err, auth.ErrWrongToken) && admitted == nil {
+		var err error
+		if to == nil {
+			if to, err = n.seek(ctx, func() bool { return true }); to == nil {
+				return err
+			}
+		}
+		if to, err = n.follow(ctx, linger, to); errors.Is(err, actors.ErrTurnedAway) {
+			to.close()
 			return err
 		}
-		if admitted != before {
+		if n.heads.Load() != before {
 			patience.reset()
 		}
 		if !patience.wait(ctx, err) {
+			to.close()
 			return nil
 		}
 	}
 }
 
-// followAny tries each known head once. It returns why the one that admitted the node was lost, or else the most telling failure.
-func (n *node) followAny(ctx, linger context.Context) (why error) {
-	before := n.heads.Load()
-	if len(n.gossipHeads()) == 0 {
-		why = n.joinGossip(ctx)
-	}
-	for _, head := range n.knownHeads() {
-		err := n.follow(ctx, linger, head)
-		if n.heads.Load() != before || errors.Is(err, actors.ErrTurnedAway) {
-			return err
-		}
-		if why == nil || !errors.Is(err, actors.ErrNotLeader) {
-			why = err
-		}
-	}
-	if why == nil {
-		return errors.New("the members in --join know of no head; start one")
-	}
-	return why
-}
-
-func (n *node) joinGossip(ctx context.Context) (err error) {
-	for _, member := range n.Join {
-		if err = n.gossip.Join(ctx, member); errors.Is(err, auth.ErrWrongToken) || len(n.gossipHeads()) > 0 {
-			return err
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%w; start the head, or check --join", err)
-	}
-	return nil
-}
-
-func (n *node) follow(ctx, linger context.Context, head string) error {
-	// A head that has restarted, or was cut off, has forgotten this member.
-	if err := n.gossip.Join(ctx, head); err != nil {
-		return fmt.Errorf("head %s: %w", head, err)
-	}
-	conn, err := n.dialer.Dial(ctx, head, mux.Link)
-	if err != nil {
-		return fmt.Errorf("head %s: %w", head, err)
-	}
-	link := n.system.Open(conn)
-	defer link.Close()
-	n.leader.Store(link)
+// follow takes a leader's orders, and returns why that has ended. If it has ended for a better link, that is next.
+func (n *node) follow(ctx, linger context.Context, to *lead) (next *lead, why error) {
+	defer to.close()
+	n.leader.Store(to.link)
 	defer n.leader.Store(nil)
-	defer context.AfterFunc(linger, link.Close)()
-	return fmt.Errorf("head %s: %w", head, n.tree.Follow(link))
+	defer context.AfterFunc(linger, to.close)()
+	if to.via != "" {
+		n.Log.Warn("the leader is out of reach, so another head relays its link", zap.String("leader", to.head), zap.String("relay", to.via))
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		if next = n.outlast(ctx, to.link); next != nil {
+			to.close()
+		}
+	})
+	why = n.tree.Follow(to.link)
+	stop()
+	if watching.Wait(); next != nil && errors.Is(why, link.ErrBroken) {
+		why = fmt.Errorf("it was silent for %v", n.doubt())
+	}
+	return next, fmt.Errorf("%v: %w", to.way, why)
+}
+
+// doubt is how long a link may be silent before the node looks for another. It spans at least two
+// keepalives, and leaves time to be heard again before the leader would believe gossip.
+func (n *node) doubt() time.Duration { return n.Timing.Silence / 2 }
+
+// outlast looks for another link whenever this one is silent, and returns the first that it finds. A link takes long
+// to break, while a leader that hangs is soon replaced, and TCP's back-off can leave a mended path unused for seconds.
+func (n *node) outlast(ctx context.Context, present *link.Link) *lead {
+	for {
+		select {
+		case <-time.After(n.doubt() - present.Silence()):
+		case <-ctx.Done():
+			return nil
+		}
+		// Only a node that has never been admitted gets an error, and the next search will find that again.
+		if next, err := n.seek(ctx, func() bool { return present.Silence() >= n.doubt() }); next != nil || err != nil {
+			return next
+		}
+	}
 }
 
 func (n *node) welcomed(heads []string) {
@@ -115,6 +116,8 @@ func (n *node) knownHeads() []string {
 	return heads
 }
 
+const longestPause = 500 * time.Millisecond
+
 // patience spaces out the attempts at something that keeps failing, and says why without flooding the log.
 type patience struct {
 	log     *zap.Logger
@@ -132,15 +135,21 @@ func (p *patience) reset() { p.pause, p.said = 0, "" }
 
 // wait pauses after a failure, and reports false if ctx ended first.
 func (p *patience) wait(ctx context.Context, why error) bool {
-	if ctx.Err() == nil && (why.Error() != p.said || time.Since(p.saidAt) > 30*time.Second) {
-		p.log.Warn(p.message, zap.Error(why))
-		p.said, p.saidAt = why.Error(), time.Now()
+	if ctx.Err() == nil {
+		p.say(why)
 	}
-	p.pause = min(max(2*p.pause, 10*time.Millisecond), 500*time.Millisecond)
+	p.pause = min(max(2*p.pause, 10*time.Millisecond), longestPause)
 	select {
 	case <-time.After(p.pause):
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
+	}
+}
+
+func (p *patience) say(why error) {
+	if why.Error() != p.said || time.Since(p.saidAt) > 30*time.Second {
+		p.log.Warn(p.message, zap.Error(why))
+		p.said, p.saidAt = why.Error(), time.Now()
 	}
 }

@@ -1,0 +1,205 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/mux"
+)
+
+const notConnected = "not connected to a leading head; trying again"
+
+// A way leads to a head: straight, or through another that relays. The zero way asks the members in --join for heads.
+type way struct{ head, via string }
+
+func (w way) String() string {
+	if w.via != "" {
+		return fmt.Sprintf("head %s, through head %s", w.head, w.via)
+	}
+	return "head " + w.head
+}
+
+// A lead is a link to a head that has said that it leads.
+type lead struct {
+	way
+	link *link.Link
+}
+
+func (l *lead) close() {
+	if l != nil && l.link != nil {
+		l.link.Close()
+	}
+}
+
+// A seeker tries all ways to the leader side by side, so that a silent head holds up nothing.
+type seeker struct {
+	*node
+	attempts sync.WaitGroup
+	outcomes chan outcome
+	// trying holds the ways with an attempt under way, and latest what last came of each.
+	trying map[way]bool
+	latest map[way]outcome
+	// unanswered holds since when each head has been tried in vain.
+	unanswered map[string]time.Time
+}
+
+// An outcome has a link if the head has answered. One to a follower is kept, so that asking again costs no handshake.
+type outcome struct {
+	lead
+	err error
+}
+
+// seek finds the leader. It returns nil if ctx ends or that is no longer needed, and an error if it is hopeless.
+func (n *node) seek(ctx context.Context, needed func() bool) (*lead, error) {
+	s := &seeker{node: n, outcomes: make(chan outcome), trying: map[way]bool{}, latest: map[way]outcome{}, unanswered: map[string]time.Time{}}
+	defer s.close()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	start, patience := time.Now(), newPatience(n.Log, notConnected)
+	for again := time.After(0); needed(); {
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case o := <-s.outcomes:
+			if o.link != nil && o.err == nil {
+				return &o.lead, nil
+			}
+			if s.note(o); o.err == nil { // Gossip has brought heads.
+				again = time.After(0)
+			}
+		case <-again:
+			ways := s.ways()
+			// A follower answers sooner than the leader does, and that is not worth a word.
+			if why := s.why(ways); why != nil && (len(s.trying) == 0 || time.Since(start) > time.Second) {
+				// Once the node may have workers, a head with another token is no reason to kill them.
+				if errors.Is(why, auth.ErrWrongToken) && n.heads.Load() == nil {
+					return nil, why
+				}
+				patience.say(why)
+			}
+			for _, w := range ways {
+				s.try(ctx, w)
+			}
+			again = time.After(min(10*time.Millisecond+time.Since(start)/10, longestPause))
+		}
+	}
+	return nil, nil
+}
+
+func (s *seeker) close() {
+	s.attempts.Wait()
+	for _, o := range s.latest {
+		o.close()
+	}
+}
+
+// ways returns those that are worth trying now. A head is sought through the others only while it does not answer.
+func (s *seeker) ways() (ways []way) {
+	if len(s.gossipHeads()) == 0 {
+		ways = append(ways, way{})
+	}
+	heads := s.knownHeads()
+	for _, head := range heads {
+		ways = append(ways, way{head: head})
+		if since, silent := s.unanswered[head]; !silent {
+			s.unanswered[head] = time.Now()
+		} else if time.Since(since) > s.Timing.Silence/3 {
+			for _, via := range heads {
+				if via != head {
+					ways = append(ways, way{head, via})
+				}
+			}
+		}
+	}
+	return ways
+}
+
+func (s *seeker) try(ctx context.Context, w way) {
+	if s.trying[w] {
+		return
+	}
+	kept := s.latest[w].link
+	s.trying[w], s.latest[w] = true, outcome{err: s.latest[w].err}
+	s.attempts.Go(func() {
+		o := outcome{lead: lead{way: w}}
+		if w == (way{}) {
+			o.err = s.joinGossip(ctx)
+		} else if o.link, o.err = s.reach(ctx, w, kept); o.err != nil {
+			o.err = fmt.Errorf("%v: %w", w, o.err)
+		}
+		select {
+		case s.outcomes <- o:
+		case <-ctx.Done():
+			o.close()
+		}
+	})
+}
+
+func (s *seeker) note(o outcome) {
+	delete(s.trying, o.way)
+	s.latest[o.way] = o
+	if o.via == "" && (errors.Is(o.err, actors.ErrNotLeader) || errors.Is(o.err, syscall.ECONNREFUSED)) {
+		delete(s.unanswered, o.head)
+	}
+}
+
+// why returns the most telling failure of the straight ways.
+func (s *seeker) why(ways []way) (why error) {
+	for _, w := range slices.DeleteFunc(slices.Clone(ways), func(w way) bool { return w.via != "" }) {
+		if err := s.latest[w].err; err != nil && (why == nil || !errors.Is(err, actors.ErrNotLeader)) {
+			why = err
+		}
+	}
+	return why
+}
+
+func (n *node) joinGossip(ctx context.Context) (err error) {
+	for _, member := range n.Join {
+		if err = n.gossip.Join(ctx, member); errors.Is(err, auth.ErrWrongToken) || len(n.gossipHeads()) > 0 {
+			return err
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w; start the head, or check --join", err)
+	}
+	return errors.New("the members in --join know of no head; start one")
+}
+
+// reach asks the head at the end of a way whether it leads, on a link that it opens unless it is given one.
+func (n *node) reach(ctx context.Context, w way, to *link.Link) (_ *link.Link, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, n.Timing.Link, errors.New("it does not answer"))
+	defer cancel()
+	if to == nil {
+		conn, err := n.dial(ctx, w)
+		if err != nil {
+			return nil, err
+		}
+		to = n.system.Open(conn)
+	}
+	if err = actors.Leads(ctx, to); err == nil {
+		// A head that has restarted, or was cut off, has forgotten this member.
+		err = n.gossip.Join(ctx, cmp.Or(w.via, w.head))
+	}
+	if err != nil && !errors.Is(err, actors.ErrNotLeader) {
+		to.Close()
+		return nil, err
+	}
+	return to, err
+}
+
+func (n *node) dial(ctx context.Context, w way) (net.Conn, error) {
+	if w.via != "" {
+		return n.dialer.DialThrough(ctx, w.via, w.head)
+	}
+	return n.dialer.Dial(ctx, w.head, mux.Link)
+}
