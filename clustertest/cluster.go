@@ -3,6 +3,7 @@ package clustertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -143,7 +144,11 @@ func (c *Cluster) dial(from string, opts ...client.Option) *client.Client {
 	ctx, cancel := context.WithTimeout(attach.With(context.Background(), c.setting(from)), patience)
 	defer cancel()
 	notices := client.WithNotices(func(text string) { c.log.Named(from).Info(text) })
-	dialled, err := client.Dial(ctx, append([]client.Option{notices}, opts...)...)
+	opts = append([]client.Option{notices}, opts...)
+	dialled, err := client.Dial(ctx, opts...)
+	for errors.Is(err, client.ErrUnreachable) && ctx.Err() == nil { // On a busy machine, heads take longer to start than Dial waits.
+		dialled, err = client.Dial(ctx, opts...)
+	}
 	if err != nil {
 		c.t.Fatalf("clustertest: %v", err)
 	}
