@@ -252,3 +252,23 @@ func TestWaitingOnASilentActorOrAnUnreadyWorkerSaysSo(t *testing.T) {
 		heard()
 	}
 }
+
+func TestReturningNodeDoesNotSplitWhatMustStayTogether(t *testing.T) {
+	for name, spec := range map[string]job.Spec{
+		"strategy": {Strategy: placement.StrictPack},
+		"topology": {Topology: []placement.Domain{{Level: placement.NodeLevel}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, nodes(1, 2))
+			spec.Roles = []job.Role{{Name: "serve", Workers: 2, InstanceSize: 1, MinInstances: 1, Resources: placement.Resources{"GPU": 1}, Command: []string{"sleep", "600"}}}
+			j := must(s.client.Submit(s.ctx, spec))(t)
+			s.jobWhen(j, ready(2))
+			s.AddNodes(clustertest.Node{Name: "small", Resources: placement.Resources{"GPU": 1}})
+			s.Partition("node-0")
+			s.jobWhen(j, func(info client.JobInfo) bool { return info.Workers[0].Node == "small" })
+			s.Heal()
+			s.WaitFor("node-0", client.NodeAlive)
+			equal(t, must(s.client.Groups(s.ctx))(t)[0].Bundles[1], "bundle 1: not placed")
+		})
+	}
+}

@@ -159,6 +159,7 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	if len(placed) == 0 {
 		return fmt.Errorf("the plan for %s places nothing, and is %w", s.Title(group), ErrStale)
 	}
+	abandonTied(group, bundles, at)
 	if err := s.reserve(group, bundles); err != nil {
 		return fmt.Errorf("the plan for %s is %w: %w", s.Title(group), ErrStale, err)
 	}

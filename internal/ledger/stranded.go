@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
 )
 
 // Stranded returns the bundles, ascending, that tie a lost one to a domain while nothing runs in their run. A job that
@@ -40,6 +41,30 @@ func Stranded(group *pb.Group) (stranded []int) {
 	}
 	slices.Sort(stranded)
 	return slices.Compact(stranded)
+}
+
+// abandonTied gives up the lost bundles that must stay together with one of those that have
+// just moved, which are ascending. Else a node that returns would bring them back in another domain.
+func abandonTied(group *pb.Group, bundles []*pb.Bundle, moved []int) {
+	if !slices.ContainsFunc(bundles, (*pb.Bundle).GetLost) {
+		return
+	}
+	domains := placementDomains(group.Request.Topology)
+	if group.Request.Strategy == string(placement.StrictPack) {
+		domains = append(domains, placement.Domain{Level: placement.NodeLevel})
+	}
+	for _, d := range domains {
+		for from, to := range d.Runs(len(bundles)) {
+			if first, _ := slices.BinarySearch(moved, from); d.Preferred || first == len(moved) || moved[first] >= to {
+				continue
+			}
+			for i := from; i < to; i++ {
+				if bundles[i].Lost && bundles[i].Leaving == "" {
+					bundles[i] = unplaced(bundles[i])
+				}
+			}
+		}
+	}
 }
 
 func (s *State) releaseStranded(id string) error {
