@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"testing"
@@ -185,4 +186,15 @@ func (c *Cluster) close() {
 	}
 	all.Wait()
 	c.fabric.close()
+	// Gossip can neither end nor await a probe, and one that gets no answer would look like a leak to the test's own checks.
+	for end := time.Now().Add(3 * c.timing.Probe); time.Now().Before(end) && probing(); {
+		time.Sleep(c.timing.Probe / 3)
+	}
+}
+
+// probing reports whether any member in this process is in the middle of a probe.
+func probing() bool {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // A Builder takes every write.
+	return strings.Contains(stacks.String(), "memberlist.(*Memberlist).probeNode")
 }

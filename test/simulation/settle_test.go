@@ -126,7 +126,8 @@ func checkQueue(live, queue []client.GroupInfo, nodes []client.NodeInfo) error {
 		switch {
 		case !g.Detached && g.Job == "":
 			return fmt.Errorf("a group has outlived its client: %+v", g)
-		case (g.State != client.GroupCreated || g.Growing) && !queued, g.State == client.GroupRescheduling && g.Job == "",
+		case (g.State != client.GroupCreated || g.Growing) && !queued,
+			g.State == client.GroupRescheduling && g.Job == "" && len(lacking(g)) < len(g.Bundles), // It must give up the rest in time.
 			slices.ContainsFunc(g.Bundles, func(b client.BundleInfo) bool { return b.Leaving != "" }):
 			return fmt.Errorf("a group has not settled: %+v", g)
 		}
