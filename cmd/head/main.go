@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -34,6 +36,10 @@ type flags struct {
 }
 
 func main() {
+	// Most of a large head's heap is the ledger, which Go's default would double.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	var f flags
 	command := &cobra.Command{
 		Use: "head --data-dir DIR [--listen IP:PORT] [--peers ADDR,ADDR,ADDR | --standby]", Long: help, Args: cli.Args(), DisableFlagsInUseLine: true,

@@ -16,6 +16,8 @@ const (
 	elementSize = 16 // In a branch, position:4 key:4 page:8. In a leaf, flags:4 position:4 key:4 value:4.
 	metaSize    = 64 // magic:4 version:4 pageSize:4 flags:4 root:8 sequence:8 freelist:8 pages:8 writes:8 sum:8
 	boltMagic   = 0xED0CDAED
+	// noFreelist means that the free pages are those that no tree reaches.
+	noFreelist = 1<<64 - 1
 
 	branchPage, leafPage, freelistPage = 0x01, 0x02, 0x10
 	bucketElement                      = 0x01
@@ -169,6 +171,9 @@ func (p *pages) value(id, flags uint64, value []byte) (err error) {
 }
 
 func (p *pages) freelist(id uint64) error {
+	if id == noFreelist {
+		return nil
+	}
 	page, err := p.read(id)
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 )
 
 const (
@@ -67,7 +68,9 @@ func Open(dir string, log hclog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile)}); err != nil {
+	// Compaction leaves many pages free, and by default each commit would sort and write their list.
+	options := &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
+	if s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: options}); err != nil {
 		return nil, writeError(dir, 0, err)
 	}
 	s.Members, s.writes = found.members, found.writes+1 // Opening it is a write.
