@@ -24,6 +24,8 @@ type groupActor struct {
 	// repairBy is when the group gives up its other bundles; zero unless it waits for lost ones.
 	repairBy time.Time
 	alarm    *time.Timer
+	// relinked means that some node may lack a bundle that it had confirmed.
+	relinked bool
 	// rested means that it has left the group to its successor.
 	rested bool
 }
@@ -34,8 +36,8 @@ type sentOrder struct {
 	order *pb.BundleOrder
 }
 
-func newGroupActor(l *Leader, id string) *groupActor {
-	return &groupActor{Leader: l, id: id, reports: reports{}, sent: map[uint32]sentOrder{}}
+func newGroupActor(l *Leader, id string, news changed) *groupActor {
+	return &groupActor{Leader: l, id: id, relinked: news.relinked, reports: reports{}, sent: map[uint32]sentOrder{}}
 }
 
 func (a *groupActor) Receive(ctx actor.Context) {
@@ -43,7 +45,7 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	case *actor.Started:
 		a.stepSoon(ctx)
 	case changed:
-		if a.rested {
+		if a.relinked = a.relinked || m.relinked; a.rested {
 			ctx.Send(ctx.Parent(), wake{[]string{a.id}, m})
 		}
 		a.stepSoon(ctx)
@@ -72,7 +74,9 @@ func (a *groupActor) step(ctx actor.Context) {
 	var title string
 	a.config.Ledger.View(func(s *ledger.State) {
 		if group := s.Groups[a.id]; group != nil && group.State != pb.Group_REMOVED {
-			next, orders, fence, title = a.next(ctx, group), ordersFor(group, s.Nodes), a.fence(s), s.Title(group)
+			settled := a.settled(s, group)
+			orders = slices.DeleteFunc(ordersFor(group, s.Nodes), func(o nodeOrder) bool { return o.Id.Generation <= settled })
+			next, fence, title = a.next(ctx, group, settled), a.fence(s), s.Title(group)
 			a.rested = ledger.AtRest(group)
 		}
 	})
@@ -92,7 +96,15 @@ func (a *groupActor) step(ctx actor.Context) {
 	}
 }
 
-func (a *groupActor) next(ctx actor.Context, group *pb.Group) *pb.Entry {
+// settled returns the generation up to which bundles need no order, and no report. So to repair a group that runs nothing costs only what it has lost.
+func (a *groupActor) settled(s *ledger.State, group *pb.Group) uint64 {
+	if a.relinked || len(group.Roles) > 0 {
+		return 0
+	}
+	return s.Confirmed(a.id)
+}
+
+func (a *groupActor) next(ctx actor.Context, group *pb.Group, settled uint64) *pb.Entry {
 	overdue := lateRepair(group)
 	a.setDeadline(ctx, overdue != nil)
 
@@ -105,7 +117,7 @@ func (a *groupActor) next(ctx actor.Context, group *pb.Group) *pb.Entry {
 	if !ledger.Unconfirmed(group) || !ledger.Whole(group) {
 		return nil
 	}
-	if reason := a.reports.unconfirmed(group); reason != "" {
+	if reason := a.reports.unconfirmed(group, settled); reason != "" {
 		a.config.Ledger.ExplainConfirmation(a.id, reason)
 		return nil
 	}
@@ -149,9 +161,9 @@ func (r reports) of(group *pb.Group, bundle uint32) *pb.BundleReport {
 }
 
 // unconfirmed says what the first bundle that is not yet held waits for.
-func (r reports) unconfirmed(group *pb.Group) string {
+func (r reports) unconfirmed(group *pb.Group, settled uint64) string {
 	for i, bundle := range group.Bundles {
-		if !ledger.Held(bundle) || bundle.Removed { // It is not needed now.
+		if !ledger.Held(bundle) || bundle.Removed || bundle.Generation <= settled { // It is not needed now, or was confirmed before.
 			continue
 		}
 		if report := r.of(group, uint32(i)); report == nil {

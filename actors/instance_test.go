@@ -129,7 +129,7 @@ func TestGroupSaysWhichBundleIsUnconfirmed(t *testing.T) {
 		"": {Id: &pb.BundleId{Index: 1, Generation: 1}, Held: true},
 	} {
 		s.heard[1] = report
-		if got := s.heard.unconfirmed(s.group); got != want {
+		if got := s.heard.unconfirmed(s.group, 0); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -107,24 +107,24 @@ func (a *leaderActor) route(ctx actor.Context, change ledger.Change) {
 	}
 }
 
+// wake passes news to a group's actors, or starts them if there is anything to do.
 func (a *leaderActor) wake(ctx actor.Context, id string, news changed) {
-	if a.groups[id] == nil {
-		var busy, job bool
-		a.config.Ledger.View(func(s *ledger.State) {
-			group := s.Groups[id]
-			busy, job = group != nil && group.State != pb.Group_REMOVED && (news.relinked || !ledger.AtRest(group)), s.Jobs[id] != nil
-		})
-		if busy {
-			a.groups[id] = spawn(ctx, "group-"+id, func() actor.Actor { return newGroupActor(a.Leader, id) })
+	if group := a.groups[id]; group != nil {
+		if ctx.Send(group, news); a.jobs[id] != nil {
+			ctx.Send(a.jobs[id], news)
 		}
-		if busy && job {
-			a.jobs[id] = spawn(ctx, "job-"+id, func() actor.Actor { return &jobActor{Leader: a.Leader, id: id} })
-		}
+		return
 	}
-	for _, child := range []*actor.PID{a.groups[id], a.jobs[id]} {
-		if child != nil {
-			ctx.Send(child, news)
-		}
+	var busy, job bool
+	a.config.Ledger.View(func(s *ledger.State) {
+		group := s.Groups[id]
+		busy, job = group != nil && group.State != pb.Group_REMOVED && (news.relinked || !ledger.AtRest(group)), s.Jobs[id] != nil
+	})
+	if busy {
+		a.groups[id] = spawn(ctx, "group-"+id, func() actor.Actor { return newGroupActor(a.Leader, id, news) })
+	}
+	if busy && job {
+		a.jobs[id] = spawn(ctx, "job-"+id, func() actor.Actor { return &jobActor{Leader: a.Leader, id: id} })
 	}
 }
 

@@ -185,7 +185,7 @@ func (s *State) confirmGroup(order *pb.Entry_ConfirmGroup) error {
 	if !Whole(group) || Generation(group) != order.Generation {
 		return fmt.Errorf("the confirmation of %s is %w", s.Title(group), ErrStale)
 	}
-	group.State = pb.Group_CREATED
+	group.State, s.confirmed[group.Id] = pb.Group_CREATED, order.Generation
 	if !Growing(group) {
 		s.touch(group.Id)
 		return nil
@@ -228,6 +228,7 @@ func (s *State) remove(group *pb.Group, cause string) {
 	s.change.Removed = append(s.change.Removed, group.Id)
 	s.vacate(group)
 	delete(s.groupNames, groupName(group.Request))
+	delete(s.confirmed, group.Id)
 	s.bySession.remove(group.Owner.GetSession(), group.Id)
 	for _, role := range group.Roles {
 		for i, instance := range role.Instances {

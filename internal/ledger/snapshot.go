@@ -134,6 +134,9 @@ func Restore(data []byte) (*State, error) {
 		}
 		s.change = Change{}
 		s.indexGroup(group)
+		if AtRest(group) {
+			s.confirmed[group.Id] = Generation(group)
+		}
 		if job := s.Jobs[group.Id]; job != nil {
 			s.jobNames[s.jobName(job)] = job.Id
 		}

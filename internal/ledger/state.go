@@ -66,6 +66,8 @@ type State struct {
 	waiting    map[string]struct{}
 	byNode     index
 	bySession  index
+	// confirmed is for Confirmed. No entry depends on it, and a snapshot keeps only part of it.
+	confirmed map[string]uint64
 	// shapes holds some bundles of recent requests, by their encoding.
 	shapes map[string]*pb.Request_Bundle
 
@@ -96,7 +98,7 @@ func NewState() *State {
 		Nodes: map[string]*pb.Node{}, Groups: map[string]*pb.Group{}, Jobs: map[string]*pb.Job{}, Drains: map[string]*pb.Drain{},
 		Capacity:   placement.NewLedger(),
 		groupNames: map[scoped]string{}, jobNames: map[scoped]string{}, roleNames: map[scoped]*pb.Entry_RoleRef{},
-		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{}, shapes: map[string]*pb.Request_Bundle{},
+		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{}, confirmed: map[string]uint64{}, shapes: map[string]*pb.Request_Bundle{},
 	}
 }
 
@@ -175,6 +177,9 @@ func (s *State) IsWaiting(id string) bool {
 	_, waiting := s.waiting[id]
 	return waiting
 }
+
+// Confirmed returns a generation up to which all of a group's bundles are known to have been confirmed by their nodes.
+func (s *State) Confirmed(id string) uint64 { return s.confirmed[id] }
 
 // Owners returns the clients that groups and jobs end with.
 func (s *State) Owners() []*pb.Owner {
