@@ -50,9 +50,10 @@ func (b busySite) undisturbed() {
 	group, err := b.client.Reserve(b.Ctx, everywhere, client.Detached())
 	b.Check(err)
 	b.Check(group.Release(b.Ctx))
-	if lines := said("node is dead|released what a client held", b.heads...); len(lines) > 0 {
+	if lines := said("node is dead", b.heads...); len(lines) > 0 {
 		b.Errorf("a head has given up on the healthy:\n%s", strings.Join(lines, "\n"))
 	}
+	b.stillHeld()
 	running := 0
 	for _, node := range b.nodes {
 		running += node.gpusInUse()

@@ -102,8 +102,8 @@ func (n *nemesis) theLeader() *member {
 	return n.pick(n.heads, leader)
 }
 
-func (n *nemesis) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(n.random.Int64N(int64(most-least)))
+func (n *nemesis) waitUpTo(most time.Duration) {
+	time.Sleep(time.Duration(n.random.Int64N(int64(most))))
 }
 
 func (n *nemesis) note(what string) {
@@ -121,9 +121,9 @@ func (n *nemesis) step() {
 		what, end := n.deck[0](n)
 		n.note(what)
 		n.deck, cures = n.deck[1:], append(cures, together(end, func() { n.note("end of: " + what) }))
-		time.Sleep(n.between(0, time.Second))
+		n.waitUpTo(time.Second)
 	}
-	if time.Sleep(n.between(0, 6*time.Second)); n.random.IntN(10) == 0 {
+	if n.waitUpTo(6 * time.Second); n.random.IntN(10) == 0 {
 		time.Sleep(beyondGrace)
 	}
 	if n.random.IntN(2) == 0 {
@@ -131,10 +131,10 @@ func (n *nemesis) step() {
 	}
 	for _, end := range cures {
 		end()
-		time.Sleep(n.between(0, time.Second))
+		n.waitUpTo(time.Second)
 	}
 	n.struck = nil
-	time.Sleep(n.between(0, 3*time.Second))
+	n.waitUpTo(3 * time.Second)
 }
 
 func (n *nemesis) headsStruck() (count int) {

@@ -18,7 +18,6 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/judge"
 	"github.com/muster/muster/internal/judge/history"
-	"github.com/muster/muster/placement"
 	"github.com/muster/muster/test/faults/internal/lab"
 )
 
@@ -72,9 +71,10 @@ func TestRandomFaults(t *testing.T) {
 			t.Errorf("only %d %s have succeeded", count, work)
 		}
 	}
-	if lines := said("node is dead.*"+n.spared.name+"|released what a client held", r.heads...); len(lines) > 0 {
+	if lines := said("node is dead.*"+n.spared.name, r.heads...); len(lines) > 0 {
 		t.Fatalf("a head has given up on the healthy:\n%s", strings.Join(lines, "\n"))
 	}
+	r.service.stillHeld()
 	if starts := len(r.starts("spared")); starts != 1 {
 		t.Fatalf("the worker on the healthy node has started %d times", starts)
 	}
@@ -225,6 +225,5 @@ func (r *trial) empties() {
 		}
 		return err
 	})
-	_, err = r.client.Reserve(r.Ctx, placement.Request{Bundles: placement.Repeat(len(r.nodes), placement.Resources{"GPU": gpusPerNode})})
-	r.Check(err)
+	r.Start("muster run --address %s --workers %d --gpus %d -- true", strings.Join(r.addresses, ","), len(r.nodes), gpusPerNode).Exits(0, "")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,14 +38,22 @@ type service struct {
 	turn uint64
 }
 
-func (s *site) startService(opts ...client.GroupOption) *service {
+func (s *site) startService() *service {
 	s.Helper()
 	request := placement.Request{Name: "service", Strategy: placement.StrictSpread, Bundles: placement.Repeat(3, placement.Resources{"GPU": 1})}
-	group, err := s.client.Reserve(s.Ctx, request, opts...)
+	group, err := s.client.Reserve(s.Ctx, request)
 	s.Check(err)
 	replicas, err := group.Spawn(s.Ctx, "replica", client.WithBinary(s.program), client.WithMaxRestarts(math.MaxInt16))
 	s.Check(err)
 	return &service{site: s, group: group, replicas: replicas}
+}
+
+// stillHeld checks that the lease on the group has not run out.
+func (v *service) stillHeld() {
+	v.Helper()
+	if info, err := v.group.Info(v.Ctx); err != nil || info.State == client.GroupRemoved {
+		v.Fatalf("a live client has lost its group: %s, %v", info.Reason, err)
+	}
 }
 
 // chores are the kinds of work that a service does, one at a time.
@@ -105,7 +114,8 @@ func (v *service) update(ctx context.Context) error {
 		return errors.Join(failure, err)
 	}
 	// A rank that has restarted, or cannot know what the other holds, has no version.
-	if held[0] != 0 && held[1] != 0 && held[0] != held[1] || failure == nil && (held[0] != 0 && held[0] != v.turn) {
+	versions := slices.Compact(slices.DeleteFunc(slices.Clone(held), func(version uint64) bool { return version == 0 }))
+	if len(versions) > 1 || failure == nil && len(versions) == 1 && versions[0] != v.turn {
 		v.Errorf("the ranks hold the versions %v, after an update to %d that ended with %v", held, v.turn, failure)
 	}
 	return failure

@@ -84,12 +84,15 @@ func (m *member) process() *lab.Process { return m.runs[len(m.runs)-1] }
 
 // kill is kill -9 of the head or node alone, and not of what it has started.
 func (m *member) kill() cure {
+	if m.process().HasEnded() {
+		m.Errorf("%s has ended by itself", m)
+	}
 	m.process().Kill()
 	return m.restart
 }
 
 func (m *member) terminate() cure {
-	m.Check(m.process().Cmd.Process.Signal(syscall.SIGTERM))
+	m.Check(m.process().Prints("is listening").Cmd.Process.Signal(syscall.SIGTERM))
 	return func() {
 		m.process().Exits(0, "")
 		m.restart()
