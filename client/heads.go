@@ -55,12 +55,12 @@ func newHeads(life context.Context, dialer mux.Dialer, addresses []string, notic
 
 // ask makes one call to the leader.
 func ask[In, Out any](ctx context.Context, c *Client, method func(pb.HeadClient, context.Context, In, ...grpc.CallOption) (Out, error), in In) (out Out, err error) {
+	leave, err := c.heads.enter(ctx, out)
+	if err != nil {
+		return out, err
+	}
+	defer leave()
 	err = c.heads.request(ctx, func(ctx context.Context, to *leader) (err error) {
-		leave, err := c.heads.windows.enter(ctx, out)
-		if err != nil {
-			return status.Error(codes.Canceled, err.Error()) // As the call itself would end.
-		}
-		defer leave()
 		out, err = method(pb.NewHeadClient(to), ctx, in)
 		return err
 	})

@@ -13,16 +13,19 @@ type windows struct{ calls, lists chan struct{} }
 func newWindows() windows { return windows{make(chan struct{}, 1024), make(chan struct{}, 2)} }
 
 // enter waits for room for a call that has a reply of this type.
-func (w windows) enter(ctx context.Context, reply any) (leave func(), err error) {
-	window := w.calls
+func (h *heads) enter(ctx context.Context, reply any) (leave func(), err error) {
+	window := h.windows.calls
 	switch reply.(type) {
 	case *pb.GroupList, *pb.NodeList, *pb.Demand:
-		window = w.lists
+		window = h.windows.lists
 	}
 	select {
 	case window <- struct{}{}:
 		return func() { <-window }, nil
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
 	}
+	if _, complaint := h.known(); complaint != nil {
+		return nil, h.givenUp(ctx)
+	}
+	return nil, &waitError{"the head has yet to answer this client's earlier requests", context.Cause(ctx)}
 }

@@ -7,8 +7,6 @@ import (
 	"net"
 	"slices"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
@@ -18,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Whatever one peer sends, its link ends when it hangs up, what waits on it ends once, and the system's actors still answer another.
+// Whatever one peer sends, its link ends when it hangs up, as does what waits on it, and the system's actors still answer another.
 func FuzzFrames(f *testing.F) {
 	value := must(proto.Marshal(&pb.Value{Type: "text", Data: []byte("hello")}))
 	for _, frames := range [][]*pb.Frame{
@@ -33,28 +31,36 @@ func FuzzFrames(f *testing.F) {
 		f.Add(append(encode(hello), encode(frames...)...))
 	}
 	f.Add(append(encode(hello), 0xff, 0xff, 0xff, 0x7f))
+	nearEnd, farEnd := net.Pipe()
+	p := newPair(f, nearEnd, farEnd) // A system takes too long to make for each input.
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		synctest.Test(t, func(t *testing.T) {
-			p := overPipe(t)
-			ours, theirs := net.Pipe()
-			l := p.far.Open(ours)
-			// A call and a watch give replies and notices of an end something to reach.
-			_, ended := begin(t, l, "anyone", &pb.Ping{})
-			gone := collect[*actor.Terminated](p.far, "watcher", func(ctx actor.Context) { ctx.Watch(l.PID("anyone")) })
-			synctest.Wait()
-			_, _ = theirs.Write(stream) // The link may break before the end.
-			synctest.Wait()
-			theirs.Close()
-			<-l.Context().Done()
-			if err := context.Cause(l.Context()); !errors.Is(err, ErrBroken) {
-				t.Errorf("the link ended with %v", err)
-			}
-			if synctest.Wait(); len(ended) != 1 || len(gone) != 1 {
-				t.Errorf("the call ended %d times, and the watch %d times", len(ended), len(gone))
-			}
-			wantEcho(t, p.Link)
+		l, peer := stranger(t, p.far)
+		// A call and a watch give replies and notices of an end something to reach.
+		_, ended := begin(t, l, "anyone", &pb.Ping{})
+		watching := make(chan struct{})
+		gone := collect[*actor.Terminated](p.far, "watcher", func(ctx actor.Context) {
+			ctx.Watch(l.PID("anyone"))
+			close(watching)
 		})
+		defer p.far.StopActor(p.far.NewLocalPID("watcher"))
+		<-watching
+		_, _ = peer.Write(stream) // The link may break before the end.
+		peer.Close()
+		<-l.Context().Done()
+		if err := context.Cause(l.Context()); !errors.Is(err, ErrBroken) {
+			t.Errorf("the link ended with %v", err)
+		}
+		_, _ = next(t, ended), next(t, gone)
+		wantEcho(t, p.Link)
 	})
+}
+
+// stranger opens a link of a system, and returns the other end, from which all is read and dropped.
+func stranger(t *testing.T, s *System) (*Link, net.Conn) {
+	ours, theirs := net.Pipe()
+	t.Cleanup(func() { theirs.Close() })
+	go func() { _, _ = io.Copy(io.Discard, theirs) }()
+	return s.Open(ours), theirs
 }
 
 // A change to a stream mostly spoils a length or a type's name, so this one changes only what is within a sound frame. A
@@ -79,42 +85,39 @@ func FuzzMessage(f *testing.F) {
 			f.Add(uint8(slices.Index(types, string(proto.MessageName(message)))), toCall, must(proto.Marshal(message)))
 		}
 	}
+	system, arrived := newSystem(f), make(chan proto.Message, 2)
+	spawn(system, "inbox", func(ctx actor.Context) {
+		if ctx.Sender() != nil {
+			arrived <- ctx.Message().(proto.Message)
+		}
+	})
 	f.Fuzz(func(t *testing.T, kind uint8, toCall bool, payload []byte) {
-		synctest.Test(t, func(t *testing.T) {
-			l, peer := rawPeer(t)
-			defer time.Sleep(time.Second) // For protoactor's dead-letter timer.
-			go func() { _, _ = io.Copy(io.Discard, peer) }()
-			arrived := make(chan proto.Message, 2)
-			spawn(l.system, "inbox", func(ctx actor.Context) {
-				if ctx.Sender() != nil {
-					arrived <- ctx.Message().(proto.Message)
-				}
-			})
-			call := must(l.Start(t.Context(), "anyone", &pb.Ping{}, func(reply proto.Message, err error) {
-				if err == nil {
-					arrived <- reply
-				}
-			}))
-			frame := &pb.Frame{Kind: pb.Frame_MESSAGE, Target: "inbox", Sender: "a", Type: types[int(kind)%len(types)], Payload: payload}
-			if toCall {
-				frame.TargetCall = call.number
+		l, peer := stranger(t, system)
+		call := must(l.Start(t.Context(), "anyone", &pb.Ping{}, func(reply proto.Message, err error) {
+			if err == nil {
+				arrived <- reply
 			}
-			must(peer.Write(encode(hello, frame)))
-			synctest.Wait()
+		}))
+		frame := &pb.Frame{Kind: pb.Frame_MESSAGE, Target: "inbox", Sender: "a", Type: types[int(kind)%len(types)], Payload: payload}
+		if toCall {
+			frame.TargetCall = call.number
+		}
+		must(peer.Write(encode(hello, frame, &pb.Frame{Kind: pb.Frame_MESSAGE, Target: "inbox", Sender: "a", Type: "muster.v1.Ping"})))
 
-			var want, got proto.Message
-			if known, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(frame.Type)); err == nil {
-				want = known.New().Interface()
+		wanted := []proto.Message{&pb.Ping{}}
+		known, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(frame.Type))
+		if err == nil && frame.Type != "actor.PoisonPill" && (!toCall || frame.Type != "actor.DeadLetterResponse") {
+			if message := known.New().Interface(); proto.Unmarshal(payload, message) == nil {
+				wanted = slices.Insert(wanted, 0, message)
 			}
-			if want == nil || proto.Unmarshal(payload, want) != nil || frame.Type == "actor.PoisonPill" || toCall && frame.Type == "actor.DeadLetterResponse" {
-				want = nil
+		}
+		for _, want := range wanted {
+			if got := next(t, arrived); !proto.Equal(got, want) {
+				t.Fatalf("%T %v has arrived, want %T %v", got, got, want, want)
 			}
-			if len(arrived) > 0 {
-				got = <-arrived
-			}
-			if !proto.Equal(got, want) || l.Context().Err() != nil || toCall == (l.take(call.number) != nil) {
-				t.Errorf("%v has arrived, want %v; or the link has broken (%v); or the call is in the wrong state", got, want, context.Cause(l.Context()))
-			}
-		})
+		}
+		if open := l.take(call.number) != nil; open == toCall {
+			t.Errorf("the call is still open: %t", open)
+		}
 	})
 }

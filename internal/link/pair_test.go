@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newSystem(t *testing.T) *System {
+func newSystem(t testing.TB) *System {
 	s := NewSystem(zap.NewNop(), DefaultTimeout)
 	t.Cleanup(s.Close)
 	return s
@@ -34,7 +34,7 @@ type pair struct {
 	near, far *System
 }
 
-func newPair(t *testing.T, nearEnd, farEnd net.Conn) pair {
+func newPair(t testing.TB, nearEnd, farEnd net.Conn) pair {
 	p := pair{near: newSystem(t), far: newSystem(t)}
 	spawn(p.far, "mute", func(actor.Context) {})
 	spawn(p.far, "echo", func(ctx actor.Context) {
