@@ -36,6 +36,7 @@ type engine struct {
 	*kvcache.Cache
 	endpoint     *trap
 	peer         []kvcache.Peer
+	reused       byte // Each end has its own, or a late write could bring the same bytes.
 	falseSuccess bool
 }
 
@@ -47,14 +48,14 @@ func newEngine(ctx context.Context, w *worker.Worker) error {
 	if err != nil {
 		return err
 	}
-	e := &engine{endpoint: &trap{Endpoint: opened}, peer: w.CachePeers(worker.Peer{Role: "engine", Rank: 1 - w.Rank()})}
+	e := &engine{reused: reused + byte(w.Rank()), endpoint: &trap{Endpoint: opened}, peer: w.CachePeers(worker.Peer{Role: "engine", Rank: 1 - w.Rank()})}
 	started, err := w.StartCache(ctx, kvcache.Config{Role: kvcache.Mixed, Endpoint: e.endpoint})
 	if err != nil {
 		return err
 	}
 	tellPID(w)
 	worker.Handle(w, func(ctx context.Context, m move) (string, error) {
-		defer e.fill(m.Block, reused)
+		defer e.fill(m.Block, e.reused)
 		result, err := []func(context.Context, move) (transport.Result, error){e.send, e.receive}[w.Rank()](ctx, m)
 		if err != nil {
 			return err.Error(), nil
@@ -62,7 +63,7 @@ func newEngine(ctx context.Context, w *worker.Worker) error {
 		return result.Backend, nil
 	})
 	worker.Handle(w, func(context.Context, inspect) (cacheReport, error) {
-		return cacheReport{e.Held(), !e.holdsOnly(0, reused), e.falseSuccess}, nil
+		return cacheReport{e.Held(), !e.holdsOnly(0, e.reused), e.falseSuccess}, nil
 	})
 	e.Cache, err = started.Allocate(kvcache.FastDeploy(geometry, 2))
 	return err

@@ -30,15 +30,15 @@ const treeScript = `
 case $1 in
 "")
 	[ $MUSTER_GENERATION = 1 ] || exec sleep 600
-	for part in idle stopped breed hop; do (setsid env -i PATH="$PATH" sh $0 $part 0 &); done
+	for part in idle stopped breed hop; do (setsid env -i PATH="$PATH" sh $0 $part &); done
 	echo $$ >$0.worker
 	exec sleep 600;;
-*) trap "" TERM HUP; [ $2 != 0 ] || echo $1 >>$0.parts;;
+*) trap "" TERM HUP; echo $1 >>$0.parts;;
 esac
 case $1 in
 stopped) kill -s STOP $$;;
 breed) for i in $(seq 200); do (sleep 600; :) & sleep 0.05; done;;
-hop) echo >>$0.hops; [ $2 = 50000 ] || setsid sh $0 hop $(($2 + 1)) & exit;;
+hop) exec perl -MPOSIX -e 'for (1..200000) { fork and POSIX::_exit(0); setsid; syswrite STDOUT, "." }' $0 >$0.hops;;
 esac
 sleep 600; :
 `
