@@ -99,11 +99,18 @@ func TestKilledWorkerLeavesNothingAndItsSignalIsNamed(t *testing.T) {
 
 func TestKilledReaperLeavesNothing(t *testing.T) {
 	tree := startCluster(lab.New(t), "default").plant()
+	// On a busy machine, a list of processes is out of date before it has been read.
+	const crowd, bystander = 500, "sleep\x00599"
+	tree.cluster.submit(job.Role{Command: []string{"sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 599 & done; wait", crowd)}})
+	tree.Eventually("another job's processes", func() bool { return len(running(bystander)) == crowd })
 	j := tree.submit()
 	tree.Check(syscall.Kill(tree.reaper, syscall.SIGKILL))
 	err := j.Wait(tree.Ctx)
 	tree.wantGone()
 	tree.says("the job's end", err, "its reaper died: killed by SIGKILL")
+	if left := len(running(bystander)); left != crowd {
+		t.Errorf("%d of the other job's %d processes are left", left, crowd)
+	}
 }
 
 func TestKilledNodeLeavesNothing(t *testing.T) {
@@ -140,12 +147,10 @@ func TestNodeThatWasKilledWithItsReaperOffersNoGPUThatIsInUse(t *testing.T) {
 	if tree.causeOfDeath(); len(running(tree.path)) < 3 {
 		t.Fatal("the tree has ended by itself, so this proves nothing")
 	}
-	tree.node.Again().Prints("joined the cluster").Prints("killed a process that the earlier node's workers left")
-	tree.Eventually("the second attempt", func() bool {
-		w := tree.info(j).Workers[0]
-		return w.Generation == 2 && w.State == client.WorkerReady && len(running(tree.path+"\x00")) == len(running(tree.path))
-	})
+	tree.Check(j.Stop(tree.Ctx))
+	successor := tree.node.Again().Prints("joined the cluster")
 	tree.wantGone()
+	tree.says("the log", successor.Output(), "(?s)killed a process that the earlier node's workers left.*joined the cluster")
 }
 
 func TestKilledMusterRunLeavesNothing(t *testing.T) {
