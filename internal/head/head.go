@@ -132,7 +132,9 @@ func (h *head) run(ctx context.Context) error {
 		h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", h.dir.Path()))
 		running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.
 		running.Go(func() { h.admitRaft(ctx, port.Listener(mux.Raft)) })
-		running.Go(func() { h.dialer.ServeRelay(ctx, port.Listener(mux.Relay), func() string { return h.redirect().Leader }) })
+		running.Go(func() {
+			h.dialer.ServeRelay(ctx, port.Listener(mux.Relay), func() string { return h.redirect().Leader })
+		})
 		running.Go(func() { h.meetHeads(ctx) })
 		running.Go(func() { h.copyBlobs(ctx) })
 		if h.Listening != nil {

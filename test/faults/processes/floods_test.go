@@ -55,13 +55,9 @@ func TestCrashLoopsBackOffAndLeaveNoPile(t *testing.T) {
 	c := startCluster(lab.New(t), "default")
 	crash := c.script("crash", `date +%s%3N >>$0.$MUSTER_INSTANCE; echo failed >$TORCHELASTIC_ERROR_FILE; echo failed >&2; exit 1`)
 	j := c.submit(job.Role{Command: []string{"sh", crash}, Workers: 16, InstanceSize: 1, MaxRestarts: 1 << 30})
-	unread, stop := context.WithCancel(c.Ctx)
-	defer stop()
-	go func() {
-		for range j.Watch(unread) {
-			<-unread.Done()
-		}
-	}()
+	// It watches the job and follows its log, and holds up neither while it is stopped.
+	follower := c.Start("muster job logs --address %s --follow %s", c.address, j.ID()).Prints("failed")
+	c.Check(follower.Cmd.Process.Signal(syscall.SIGSTOP))
 	ledgerAfter := func(restarts int) int {
 		c.Eventually(fmt.Sprint(restarts, " restarts"), func() bool {
 			return !slices.ContainsFunc(c.info(j).Workers, func(w client.WorkerInfo) bool { return w.Restarts < restarts })
@@ -73,7 +69,8 @@ func TestCrashLoopsBackOffAndLeaveNoPile(t *testing.T) {
 	}
 	early := ledgerAfter(1)
 	c.atMost("the ledger's bytes", ledgerAfter(7), 2*early)
-	c.Check(j.Stop(c.Ctx))
+	c.Check(j.Stop(c.Ctx), follower.Cmd.Process.Signal(syscall.SIGCONT))
+	follower.Exits(0, `(?s)(\[main/0 0\] failed.*){7}`)
 	text, err := os.ReadFile(crash + ".0")
 	c.Check(err)
 	for i, starts := 1, strings.Fields(string(text)); i < 7; i++ {

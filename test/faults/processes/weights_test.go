@@ -59,7 +59,7 @@ func newModel(ctx context.Context, w *worker.Worker) error {
 		endpoint.set(3, func() { _ = r.Blow.strike() }) // The other rank may have struck first.
 		result, err := receiver.Load(ctx, r.Offer, weights.Among(instance))
 		if err != nil {
-			return err.Error(), nil
+			return fmt.Sprint("failed: ", err), nil
 		}
 		return result.Backend, nil
 	})
