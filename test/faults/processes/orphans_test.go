@@ -114,7 +114,7 @@ func TestKilledReaperLeavesNothing(t *testing.T) {
 }
 
 func TestKilledNodeLeavesNothing(t *testing.T) {
-	c := startCluster(lab.New(t), "default")
+	c := startCluster(lab.New(t), "default", "perl", "-e", `$SIG{HUP} = "DEFAULT"; exec @ARGV`) // The suite may run under nohup.
 	for signal, cause := range map[syscall.Signal]string{syscall.SIGKILL: "port refuses", syscall.SIGHUP: "port refuses", syscall.SIGTERM: "left the cluster"} {
 		c.Dir = t.TempDir()
 		tree := c.plant()

@@ -63,8 +63,8 @@ func (c cluster) goroutines(p *lab.Process) int {
 	before := len(p.Output())
 	c.Check(p.Cmd.Process.Signal(syscall.SIGQUIT))
 	c.Eventually("a stack trace", p.HasEnded)
-	defer func() { c.Check(os.Truncate(p.Log, int64(before))) }() // The lab takes a trace for a crash.
-	return strings.Count(p.Output(), "\ngoroutine ")
+	defer func() { c.Check(os.Truncate(p.Log, int64(before))) }()                              // The lab takes a trace for a crash.
+	return strings.Count(p.Output(), "\ngoroutine ") - strings.Count(p.Output(), "[GC worker") // Each CPU has one of those.
 }
 
 // bytesIn returns the size of the files below a path in the rig's folder.
