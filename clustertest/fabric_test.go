@@ -50,6 +50,16 @@ func connect(t *testing.T) ends {
 	return e
 }
 
+// sender returns a's socket for packets.
+func (e ends) sender(t *testing.T) net.PacketConn {
+	listener, packets, err := e.from("a").Listen("127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = errors.Join(listener.Close(), packets.Close()) })
+	return packets
+}
+
 func read(conn net.Conn, within time.Duration) (string, error) {
 	buffer := make([]byte, 16)
 	_ = conn.SetReadDeadline(time.Now().Add(within))
@@ -82,12 +92,7 @@ func TestPartitionHoldsBytesBackUntilItHeals(t *testing.T) {
 
 func TestPartitionDropsPackets(t *testing.T) {
 	e := connect(t)
-	listener, sender, err := e.from("a").Listen("127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	defer sender.Close()
+	sender := e.sender(t)
 	e.isolate([]string{"a"})
 	_, _ = sender.WriteTo([]byte("lost"), e.packets.LocalAddr())
 	e.isolate([]string{"a", "b"})
@@ -154,12 +159,7 @@ func TestOneWayCutHoldsBackOneDirectionAndEveryDial(t *testing.T) {
 
 func TestDelayHoldsBackBytesAndPacketsAndKeepsTheStreamInOrder(t *testing.T) {
 	e := connect(t)
-	listener, sender, err := e.from("a").Listen("127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	defer sender.Close()
+	sender := e.sender(t)
 	lift := e.impose(rule{from: []string{"a"}, to: []string{Others}, delay: brief})
 	sent := time.Now()
 	_, _ = sender.WriteTo([]byte("late"), e.packets.LocalAddr())
