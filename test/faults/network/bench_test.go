@@ -10,14 +10,13 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/placement"
-	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 var oneGPU = placement.Request{Bundles: []placement.Resources{{"GPU": 1}}}
 
 // measure reports the median and the worst of the times that trial returns.
 func measure(b *testing.B, heads int, trial func(*site) time.Duration) {
-	s := newSite(lab.Within(b, time.Hour), plan{heads: heads, nodes: 5})
+	s := newSite(b, time.Hour, plan{heads: heads, nodes: 5})
 	s.reserve()
 	var times []time.Duration
 	for b.Loop() {

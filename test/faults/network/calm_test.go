@@ -15,7 +15,6 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
-	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 var strain = flag.Duration("strain", 45*time.Second, "how long packet loss goes on")
@@ -31,7 +30,7 @@ type busySite struct {
 
 func newBusySite(t *testing.T, p plan, period time.Duration) busySite {
 	t.Parallel()
-	s := newSite(lab.Within(t, period+3*time.Minute), p)
+	s := newSite(t, period+3*time.Minute, p)
 	for _, node := range s.nodes {
 		s.run(s.pinned("on-"+node.name, node))
 	}
@@ -61,8 +60,8 @@ func (b busySite) undisturbed() {
 	if starts := strings.Count(b.testimony("starts"), "\n"); starts != b.workers || running != b.workers {
 		b.Errorf("of %d workers, %d run, after %d starts", b.workers, running, starts)
 	}
+	b.recovers()
 	b.noViolations()
-	b.serve(0)
 }
 
 func TestBusyCPUsKillNoNode(t *testing.T) {
@@ -88,7 +87,10 @@ func TestBusyCPUsKillNoNode(t *testing.T) {
 func TestPacketLossKillsNoNode(t *testing.T) {
 	b := newBusySite(t, plan{heads: 3, nodes: 5}, *strain)
 	b.lose(5)
-	b.serve(*strain)
+	// Now and then, a new link between workers loses so many packets that it is given up.
+	for end := time.Now().Add(*strain); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		b.recovers()
+	}
 	b.undisturbed()
 	t.Logf("%d terms in %v", len(said("leading the cluster", b.heads...)), *strain)
 }
@@ -112,7 +114,6 @@ func TestCutBetweenTwoNodesKillsNeither(t *testing.T) {
 	heal := cut(only(b.nodes[0].machine), only(b.nodes[1].machine))
 	time.Sleep(beyondGrace)
 	heal()
-	b.recovers()
 	b.undisturbed()
 }
 
@@ -132,7 +133,7 @@ func TestSlowPresetBearsLossDelayAndStalls(t *testing.T) {
 	leader := b.leader()
 	b.lose(10)
 	b.delay(50*time.Millisecond, b.allBut(b.desk)...)
-	b.serve(0)
+	b.recovers()
 	for _, stall := range []func() cure{
 		b.nodes[0].hang,
 		leader.hang,
@@ -143,6 +144,5 @@ func TestSlowPresetBearsLossDelayAndStalls(t *testing.T) {
 		end()
 		time.Sleep(timing.Slow().Silence - 4*time.Second) // Any verdict on this stall has been given.
 	}
-	b.recovers()
 	b.undisturbed()
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 func TestLostNodeKeepsNothingThatHasMovedAndIsUsedAgain(t *testing.T) {
@@ -28,7 +27,7 @@ func TestLostNodeKeepsNothingThatHasMovedAndIsUsedAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(lab.Within(t, 3*time.Minute), plan{heads: 1, nodes: 3})
+			s := newSite(t, 3*time.Minute, plan{heads: 1, nodes: 3})
 			s.run(s.tenants("mover", 1))
 			victim := s.starts("mover")[0]
 			s.run(s.pinned("stayer", victim))

@@ -18,7 +18,6 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/judge"
 	"github.com/muster/muster/internal/judge/history"
-	"github.com/muster/muster/test/faults/internal/lab"
 )
 
 var (
@@ -51,7 +50,7 @@ func TestRandomFaults(t *testing.T) {
 			t.Logf("the same faults: make soak-faults SEED=%d SOAK=%v%s", seed, *soak, &n.steps)
 		}
 	})
-	r := &trial{site: newSite(lab.Within(t, *soak+4*time.Minute), plan{heads: 3, nodes: 6})}
+	r := &trial{site: newSite(t, *soak+4*time.Minute, plan{heads: 3, nodes: 6})}
 	n.site, n.random, n.spared = r.site, rand.New(rand.NewPCG(seed, 0)), r.nodes[0]
 	r.run(r.pinned("spared", n.spared))
 	r.run(r.tenants("steady", len(r.nodes)))

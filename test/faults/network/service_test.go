@@ -86,7 +86,7 @@ func (v *service) serve(period time.Duration) {
 	}
 }
 
-// recovers waits for a round without failures, since links between workers that were cut have broken.
+// recovers waits for a round without failures. The first after a fault may find links broken.
 func (v *service) recovers() {
 	v.Helper()
 	v.await(func() error { return v.round(time.Minute, func(string) {}) })

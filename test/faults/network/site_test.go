@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/muster/muster/client"
@@ -47,9 +48,13 @@ type plan struct {
 // building has sites start in turn, since a hundred processes that start at once are a fault of their own.
 var building sync.Mutex
 
-func newSite(r lab.Rig, p plan) *site {
-	building.Lock()
-	defer building.Unlock()
+// newSite starts a cluster. The test has until limit from then on.
+func newSite(t testing.TB, limit time.Duration, p plan) *site {
+	if p.heads > 1 { // The longest test has one head, and must not be last in line.
+		building.Lock()
+		defer building.Unlock()
+	}
+	r := lab.Within(t, limit)
 	s := &site{lan: newLAN(r), program: r.Path("program")}
 	self, err := os.Executable()
 	r.Check(err, os.WriteFile(s.program, fmt.Appendf(nil, "#!/bin/sh\n%s=%q exec %q\n", folderVariable, r.Dir, self), 0o700))
