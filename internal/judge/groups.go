@@ -13,14 +13,14 @@ import (
 // noReasonYet is what a client shows until the leader has given a reason.
 const noReasonYet = "about to look"
 
-func (f *findings) checkGroups(v View) {
+func (f *findings) checkGroups(v View, pasts map[string]*past) {
 	jobs := map[string]client.JobInfo{}
 	for _, job := range v.Jobs {
 		jobs[job.ID] = job
 	}
 	names := map[[2]string]client.GroupInfo{}
 	for _, g := range v.Groups {
-		f.checkWhole(g, jobs[g.ID])
+		f.checkWhole(g, jobs[g.ID], pasts[g.ID].grown)
 		if g.State == client.GroupRemoved {
 			continue
 		}
@@ -37,7 +37,7 @@ func (f *findings) checkGroups(v View) {
 }
 
 // checkWhole holds a group to all or nothing. A PENDING one may have all, while its nodes confirm that.
-func (f *findings) checkWhole(g client.GroupInfo, job client.JobInfo) {
+func (f *findings) checkWhole(g client.GroupInfo, job client.JobInfo, grown int) {
 	var held, lacking []int
 	for _, b := range g.Bundles {
 		if b.Node != "" {
@@ -47,7 +47,7 @@ func (f *findings) checkWhole(g client.GroupInfo, job client.JobInfo) {
 		}
 	}
 	// Growth follows the bundles that a group had, but a job's may be anywhere.
-	whole := len(lacking) == 0 || g.Growing && (g.Job == g.ID || len(held) == 0 || lacking[0] > held[len(held)-1])
+	whole := len(lacking) == 0 || g.Growing && (g.Job == g.ID || lacking[0] >= max(grown, 1))
 	switch {
 	case g.State == client.GroupRemoved && len(held) > 0:
 		f.breakf("%s is REMOVED, but holds bundles %v", title(g), held)
@@ -55,7 +55,7 @@ func (f *findings) checkWhole(g client.GroupInfo, job client.JobInfo) {
 	case g.Job == g.ID: // What it wants is from the other list.
 		f.doubtf("the job of "+title(g), "is %s with bundles %v, but without %v", g.State, held, lacking)
 	default:
-		f.breakf("%s is %s with bundles %v, but without %v", title(g), g.State, held, lacking)
+		f.breakf("%s is %s with bundles %v, but without %v (growing: %v)", title(g), g.State, held, lacking, g.Growing)
 	}
 }
 

@@ -97,9 +97,9 @@ func (j *Judge) Check(ctx context.Context, c *client.Client) (View, error) {
 func (j *Judge) weigh(v View, now time.Time) error {
 	f := &findings{doubts: map[string]error{}}
 	f.checkBookings(v)
-	f.checkGroups(v)
-	f.checkJobs(v.Jobs)
 	j.compareWithPast(f, v.Groups)
+	f.checkGroups(v, j.groups)
+	f.checkJobs(v.Jobs)
 
 	standing := map[string]doubt{}
 	for _, subject := range slices.Sorted(maps.Keys(f.doubts)) {

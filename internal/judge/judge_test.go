@@ -2,6 +2,7 @@ package judge
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,7 +57,7 @@ func TestEachInvariantRefusesABadView(t *testing.T) {
 		{"GPU 1 of node a has 1 available", true, func(v *View) { v.Nodes[0].GPUs[1].Available = 1 }},
 		{"node b is not alive", true, func(v *View) { v.Nodes[1].State = client.NodeDead }},
 		{"is CREATED with bundles [0], but without [2]", false, func(v *View) { unplace(&v.Groups[0].Bundles[1]) }},
-		{"is CREATED with bundles [2], but without [0]", false, func(v *View) { v.Groups[0].Growing = true; unplace(&v.Groups[0].Bundles[0]) }},
+		{"CREATED with bundles [0], but without", false, func(v *View) { v.Groups[0].Growing = true; unplace(&v.Groups[0].Bundles[1]) }},
 		{"is PENDING with bundles [0], but without [2]", false, func(v *View) { v.Groups[0].State = client.GroupPending; unplace(&v.Groups[0].Bundles[1]) }},
 		{"the job of group", true, func(v *View) {
 			v.Groups[2].Job, v.Groups[2].State = "3", client.GroupCreated
@@ -89,6 +90,17 @@ func TestEachInvariantRefusesABadView(t *testing.T) {
 				t.Errorf("after %d looks: %v", looks, err)
 			}
 		})
+	}
+}
+
+// A group that queues again takes later growth into its first placement, ahead of growth that was waiting.
+func TestGrowthMayWaitBetweenBundlesThatHaveAPlace(t *testing.T) {
+	v := sound()
+	g := &v.Groups[0]
+	g.Growing, g.Reason = true, "no room"
+	g.Bundles = slices.Insert(g.Bundles, 1, client.BundleInfo{Index: 1})
+	if _, err := stare(&Judge{}, v); err != nil {
+		t.Error(err)
 	}
 }
 

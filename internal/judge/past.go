@@ -16,6 +16,8 @@ type past struct {
 	// bundles holds what each index has stood for, and next is the first that has not been seen.
 	bundles map[int]placement.Resources
 	next    int
+	// grown is what next was when the group was last seen not to be growing.
+	grown int
 }
 
 func (j *Judge) compareWithPast(f *findings, groups []client.GroupInfo) {
@@ -56,5 +58,7 @@ func (p *past) follow(f *findings, g client.GroupInfo) {
 		}
 		p.bundles[b.Index], next = b.Resources, max(next, b.Index+1)
 	}
-	p.latest, p.next = g, next
+	if p.latest, p.next = g, next; !g.Growing {
+		p.grown = next
+	}
 }
