@@ -137,12 +137,13 @@ func TestSlowPresetBearsLossDelayAndStalls(t *testing.T) {
 	for _, stall := range []func() cure{
 		b.nodes[0].hang,
 		leader.hang,
-		func() cure { return cut(only(b.nodes[1].machine), b.allBut(b.nodes[1].machine)) },
+		// This takes one command to start and one to end, so a busy machine does not make it much longer.
+		func() cure { return cutOneWay(b.allBut(b.nodes[1].machine), only(b.nodes[1].machine)) },
 	} {
 		end := stall()
-		time.Sleep(8 * time.Second)
+		time.Sleep(2 * timing.Default().Silence)
 		end()
-		time.Sleep(timing.Slow().Silence - 4*time.Second) // Any verdict on this stall has been given.
+		time.Sleep(timing.Slow().Silence) // Any verdict on this stall has been given.
 	}
 	b.undisturbed()
 }
