@@ -9,13 +9,15 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Leads returns nil if the head at the other end of a link leads, and ErrNotLeader if it does not.
-func Leads(ctx context.Context, head *link.Link) error {
-	_, err := head.Ask(ctx, leaderID, &pb.Ping{})
+// Hail asks the head at the other end of a link whether it leads, and fails with
+// ErrNotLeader if not. It reports whether that head's gossip has this node as alive.
+func Hail(ctx context.Context, head *link.Link, self *pb.Node) (known bool, err error) {
+	reply, err := head.Ask(ctx, leaderID, &pb.Hail{Name: self.Name, Generation: self.Generation})
 	if errors.Is(err, link.ErrNoActor) {
-		return ErrNotLeader
+		return false, ErrNotLeader
 	}
-	return err
+	answer, _ := reply.(*pb.Hail)
+	return answer.GetKnown(), err
 }
 
 // Locate asks the head at the other end of a link where a worker's peer runs.

@@ -44,8 +44,8 @@ func (a *leaderActor) Receive(ctx actor.Context) {
 		}
 	case *pb.Register, *pb.Leave:
 		ctx.Forward(a.roster)
-	case *pb.Ping:
-		ctx.Respond(m)
+	case *pb.Hail:
+		ctx.Respond(&pb.Hail{Known: a.config.Members.Knows(m.Name, m.Generation)})
 	case *pb.Locate:
 		ctx.Respond(a.locate(m))
 	case renewal:

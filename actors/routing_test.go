@@ -34,7 +34,8 @@ type realm struct {
 	orders []string
 }
 
-func (*realm) Gone(string, uint64) bool { return false }
+func (*realm) Gone(string, uint64) bool  { return false }
+func (*realm) Knows(string, uint64) bool { return true }
 
 func (r *realm) commit(entries ...*pb.Entry) (errs []error) {
 	r.mu.Lock()

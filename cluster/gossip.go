@@ -130,6 +130,11 @@ func (g *Gossip) Gone(name string, generation uint64) bool {
 	return g.table.isGone(memberName(name, generation))
 }
 
+// Knows implements Membership.
+func (g *Gossip) Knows(name string, generation uint64) bool {
+	return g.table.isAlive(memberName(name, generation))
+}
+
 // Leave tells the others that this member is going, and waits up to patience for the word to get out.
 func (g *Gossip) Leave(patience time.Duration) {
 	g.ending.Lock()

@@ -51,11 +51,14 @@ func TestLeaveAfterCloseSaysNothing(t *testing.T) {
 func TestDeathIsNoticed(t *testing.T) {
 	t.Parallel()
 	a, b := meet(t)
+	if !a.Knows(b.Name, b.Generation) || a.Knows(b.Name, b.Generation+1) {
+		t.Error("Knows does not go by name and generation")
+	}
 	if a.Gone(b.Name, b.Generation) || a.Gone("stranger", 1) {
 		t.Error("a live or unknown member is gone")
 	}
 	b.kill()
-	eventually(t, "a to find b dead", func() bool { return a.Gone(b.Name, b.Generation) })
+	eventually(t, "a to find b dead", func() bool { return a.Gone(b.Name, b.Generation) && !a.Knows(b.Name, b.Generation) })
 	agree(t, a)
 }
 

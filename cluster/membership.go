@@ -17,6 +17,8 @@ type Membership interface {
 	// Gone reports whether the member was once heard of, and has since left or
 	// been judged dead. It is false for one that was never heard of.
 	Gone(name string, generation uint64) bool
+	// Knows reports whether the member has been heard of, and is not gone.
+	Knows(name string, generation uint64) bool
 }
 
 // NewGeneration returns the generation of a member that is starting. It is

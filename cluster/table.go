@@ -70,3 +70,10 @@ func (t *table) isGone(name string) bool {
 	_, gone := t.gone[name]
 	return gone
 }
+
+func (t *table) isAlive(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, alive := t.alive[name]
+	return alive
+}

@@ -186,9 +186,11 @@ func (n *node) reach(ctx context.Context, w way, to *link.Link) (_ *link.Link, e
 		}
 		to = n.system.Open(conn)
 	}
-	if err = actors.Leads(ctx, to); err == nil {
-		// A head that has restarted, or was cut off, has forgotten this member.
-		err = n.gossip.Join(ctx, cmp.Or(w.via, w.head))
+	// A head that has restarted, or was cut off, has forgotten this member, or this one the head. Only then is it
+	// worth an exchange of all members: at each election, that would cost the leader the square of their number.
+	known, err := actors.Hail(ctx, to, n.self)
+	if near := cmp.Or(w.via, w.head); err == nil && (!known || !slices.Contains(n.gossipHeads(), near)) {
+		err = n.gossip.Join(ctx, near)
 	}
 	if err != nil && !errors.Is(err, actors.ErrNotLeader) {
 		to.Close()

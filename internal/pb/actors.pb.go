@@ -66,7 +66,7 @@ func (x Value_Encoding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Value_Encoding.Descriptor instead.
 func (Value_Encoding) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15, 0}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type Reply_Status int32
@@ -121,7 +121,7 @@ func (x Reply_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reply_Status.Descriptor instead.
 func (Reply_Status) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18, 0}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Fence says who gave an order, and when. A node refuses foreign and older ones.
@@ -245,7 +245,69 @@ func (x *BundleId) GetGeneration() uint64 {
 	return 0
 }
 
-// Register is a node's first message on each link to a leader.
+// Hail asks a head whether it leads. The leader sends it back.
+type Hail struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// In the answer: the leader's gossip has that node as alive.
+	Known         bool `protobuf:"varint,3,opt,name=known,proto3" json:"known,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hail) Reset() {
+	*x = Hail{}
+	mi := &file_muster_v1_actors_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hail) ProtoMessage() {}
+
+func (x *Hail) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_actors_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hail.ProtoReflect.Descriptor instead.
+func (*Hail) Descriptor() ([]byte, []int) {
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Hail) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Hail) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Hail) GetKnown() bool {
+	if x != nil {
+		return x.Known
+	}
+	return false
+}
+
+// Register asks a leader to admit a node, on each new link.
 type Register struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Node    *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -260,7 +322,7 @@ type Register struct {
 
 func (x *Register) Reset() {
 	*x = Register{}
-	mi := &file_muster_v1_actors_proto_msgTypes[2]
+	mi := &file_muster_v1_actors_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +334,7 @@ func (x *Register) String() string {
 func (*Register) ProtoMessage() {}
 
 func (x *Register) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[2]
+	mi := &file_muster_v1_actors_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +347,7 @@ func (x *Register) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Register.ProtoReflect.Descriptor instead.
 func (*Register) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Register) GetNode() *Node {
@@ -328,7 +390,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_muster_v1_actors_proto_msgTypes[3]
+	mi := &file_muster_v1_actors_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -340,7 +402,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[3]
+	mi := &file_muster_v1_actors_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -353,7 +415,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Welcome) GetFence() *Fence {
@@ -388,7 +450,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_muster_v1_actors_proto_msgTypes[4]
+	mi := &file_muster_v1_actors_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +462,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[4]
+	mi := &file_muster_v1_actors_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +475,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Refusal) GetReason() string {
@@ -441,7 +503,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_muster_v1_actors_proto_msgTypes[5]
+	mi := &file_muster_v1_actors_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +515,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[5]
+	mi := &file_muster_v1_actors_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +528,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Leave) GetName() string {
@@ -497,7 +559,7 @@ type Faults struct {
 
 func (x *Faults) Reset() {
 	*x = Faults{}
-	mi := &file_muster_v1_actors_proto_msgTypes[6]
+	mi := &file_muster_v1_actors_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +571,7 @@ func (x *Faults) String() string {
 func (*Faults) ProtoMessage() {}
 
 func (x *Faults) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[6]
+	mi := &file_muster_v1_actors_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +584,7 @@ func (x *Faults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Faults.ProtoReflect.Descriptor instead.
 func (*Faults) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Faults) GetName() string {
@@ -555,7 +617,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_muster_v1_actors_proto_msgTypes[7]
+	mi := &file_muster_v1_actors_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +629,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[7]
+	mi := &file_muster_v1_actors_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +642,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{8}
 }
 
 // BundleOrder is all that a bundle should be. Repeating it changes nothing.
@@ -601,7 +663,7 @@ type BundleOrder struct {
 
 func (x *BundleOrder) Reset() {
 	*x = BundleOrder{}
-	mi := &file_muster_v1_actors_proto_msgTypes[8]
+	mi := &file_muster_v1_actors_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +675,7 @@ func (x *BundleOrder) String() string {
 func (*BundleOrder) ProtoMessage() {}
 
 func (x *BundleOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[8]
+	mi := &file_muster_v1_actors_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +688,7 @@ func (x *BundleOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleOrder.ProtoReflect.Descriptor instead.
 func (*BundleOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BundleOrder) GetFence() *Fence {
@@ -694,7 +756,7 @@ type StoreOrder struct {
 
 func (x *StoreOrder) Reset() {
 	*x = StoreOrder{}
-	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	mi := &file_muster_v1_actors_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +768,7 @@ func (x *StoreOrder) String() string {
 func (*StoreOrder) ProtoMessage() {}
 
 func (x *StoreOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[9]
+	mi := &file_muster_v1_actors_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +781,7 @@ func (x *StoreOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreOrder.ProtoReflect.Descriptor instead.
 func (*StoreOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StoreOrder) GetId() *WorkerId {
@@ -792,7 +854,7 @@ type WorkerOrder struct {
 
 func (x *WorkerOrder) Reset() {
 	*x = WorkerOrder{}
-	mi := &file_muster_v1_actors_proto_msgTypes[10]
+	mi := &file_muster_v1_actors_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +866,7 @@ func (x *WorkerOrder) String() string {
 func (*WorkerOrder) ProtoMessage() {}
 
 func (x *WorkerOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[10]
+	mi := &file_muster_v1_actors_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +879,7 @@ func (x *WorkerOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerOrder.ProtoReflect.Descriptor instead.
 func (*WorkerOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WorkerOrder) GetId() *WorkerId {
@@ -1005,7 +1067,7 @@ type BundleRelease struct {
 
 func (x *BundleRelease) Reset() {
 	*x = BundleRelease{}
-	mi := &file_muster_v1_actors_proto_msgTypes[11]
+	mi := &file_muster_v1_actors_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1079,7 @@ func (x *BundleRelease) String() string {
 func (*BundleRelease) ProtoMessage() {}
 
 func (x *BundleRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[11]
+	mi := &file_muster_v1_actors_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1092,7 @@ func (x *BundleRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleRelease.ProtoReflect.Descriptor instead.
 func (*BundleRelease) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BundleRelease) GetFence() *Fence {
@@ -1061,7 +1123,7 @@ type BundleReport struct {
 
 func (x *BundleReport) Reset() {
 	*x = BundleReport{}
-	mi := &file_muster_v1_actors_proto_msgTypes[12]
+	mi := &file_muster_v1_actors_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1135,7 @@ func (x *BundleReport) String() string {
 func (*BundleReport) ProtoMessage() {}
 
 func (x *BundleReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[12]
+	mi := &file_muster_v1_actors_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1148,7 @@ func (x *BundleReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleReport.ProtoReflect.Descriptor instead.
 func (*BundleReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BundleReport) GetId() *BundleId {
@@ -1127,7 +1189,7 @@ type StoreReport struct {
 
 func (x *StoreReport) Reset() {
 	*x = StoreReport{}
-	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	mi := &file_muster_v1_actors_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1201,7 @@ func (x *StoreReport) String() string {
 func (*StoreReport) ProtoMessage() {}
 
 func (x *StoreReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[13]
+	mi := &file_muster_v1_actors_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1214,7 @@ func (x *StoreReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreReport.ProtoReflect.Descriptor instead.
 func (*StoreReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StoreReport) GetId() *WorkerId {
@@ -1182,7 +1244,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_muster_v1_actors_proto_msgTypes[14]
+	mi := &file_muster_v1_actors_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1256,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[14]
+	mi := &file_muster_v1_actors_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1269,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WorkerReport) GetId() *WorkerId {
@@ -1243,7 +1305,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_muster_v1_actors_proto_msgTypes[15]
+	mi := &file_muster_v1_actors_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1317,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[15]
+	mi := &file_muster_v1_actors_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1330,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Value) GetType() string {
@@ -1304,7 +1366,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_muster_v1_actors_proto_msgTypes[16]
+	mi := &file_muster_v1_actors_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1378,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[16]
+	mi := &file_muster_v1_actors_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1391,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Call) GetRequest() *Value {
@@ -1355,7 +1417,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_actors_proto_msgTypes[17]
+	mi := &file_muster_v1_actors_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1429,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[17]
+	mi := &file_muster_v1_actors_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1442,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18}
 }
 
 type Reply struct {
@@ -1395,7 +1457,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_muster_v1_actors_proto_msgTypes[18]
+	mi := &file_muster_v1_actors_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1469,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[18]
+	mi := &file_muster_v1_actors_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1482,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Reply) GetStatus() Reply_Status {
@@ -1465,7 +1527,13 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"\xa2\x01\n" +
+	"generation\"P\n" +
+	"\x04Hail\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x14\n" +
+	"\x05known\x18\x03 \x01(\bR\x05known\"\xa2\x01\n" +
 	"\bRegister\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.muster.v1.NodeR\x04node\x12-\n" +
 	"\abundles\x18\x02 \x03(\v2\x13.muster.v1.BundleIdR\abundles\x12&\n" +
@@ -1590,68 +1658,69 @@ func file_muster_v1_actors_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_actors_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_muster_v1_actors_proto_goTypes = []any{
 	(Value_Encoding)(0),    // 0: muster.v1.Value.Encoding
 	(Reply_Status)(0),      // 1: muster.v1.Reply.Status
 	(*Fence)(nil),          // 2: muster.v1.Fence
 	(*BundleId)(nil),       // 3: muster.v1.BundleId
-	(*Register)(nil),       // 4: muster.v1.Register
-	(*Welcome)(nil),        // 5: muster.v1.Welcome
-	(*Refusal)(nil),        // 6: muster.v1.Refusal
-	(*Leave)(nil),          // 7: muster.v1.Leave
-	(*Faults)(nil),         // 8: muster.v1.Faults
-	(*Ping)(nil),           // 9: muster.v1.Ping
-	(*BundleOrder)(nil),    // 10: muster.v1.BundleOrder
-	(*StoreOrder)(nil),     // 11: muster.v1.StoreOrder
-	(*WorkerOrder)(nil),    // 12: muster.v1.WorkerOrder
-	(*BundleRelease)(nil),  // 13: muster.v1.BundleRelease
-	(*BundleReport)(nil),   // 14: muster.v1.BundleReport
-	(*StoreReport)(nil),    // 15: muster.v1.StoreReport
-	(*WorkerReport)(nil),   // 16: muster.v1.WorkerReport
-	(*Value)(nil),          // 17: muster.v1.Value
-	(*Call)(nil),           // 18: muster.v1.Call
-	(*Cancel)(nil),         // 19: muster.v1.Cancel
-	(*Reply)(nil),          // 20: muster.v1.Reply
-	nil,                    // 21: muster.v1.Faults.GpusEntry
-	(*Node)(nil),           // 22: muster.v1.Node
-	(*WorkerId)(nil),       // 23: muster.v1.WorkerId
-	(Program_StoreHost)(0), // 24: muster.v1.Program.StoreHost
-	(*Program)(nil),        // 25: muster.v1.Program
-	(*Store)(nil),          // 26: muster.v1.Store
-	(*Reach)(nil),          // 27: muster.v1.Reach
-	(*Exit)(nil),           // 28: muster.v1.Exit
+	(*Hail)(nil),           // 4: muster.v1.Hail
+	(*Register)(nil),       // 5: muster.v1.Register
+	(*Welcome)(nil),        // 6: muster.v1.Welcome
+	(*Refusal)(nil),        // 7: muster.v1.Refusal
+	(*Leave)(nil),          // 8: muster.v1.Leave
+	(*Faults)(nil),         // 9: muster.v1.Faults
+	(*Ping)(nil),           // 10: muster.v1.Ping
+	(*BundleOrder)(nil),    // 11: muster.v1.BundleOrder
+	(*StoreOrder)(nil),     // 12: muster.v1.StoreOrder
+	(*WorkerOrder)(nil),    // 13: muster.v1.WorkerOrder
+	(*BundleRelease)(nil),  // 14: muster.v1.BundleRelease
+	(*BundleReport)(nil),   // 15: muster.v1.BundleReport
+	(*StoreReport)(nil),    // 16: muster.v1.StoreReport
+	(*WorkerReport)(nil),   // 17: muster.v1.WorkerReport
+	(*Value)(nil),          // 18: muster.v1.Value
+	(*Call)(nil),           // 19: muster.v1.Call
+	(*Cancel)(nil),         // 20: muster.v1.Cancel
+	(*Reply)(nil),          // 21: muster.v1.Reply
+	nil,                    // 22: muster.v1.Faults.GpusEntry
+	(*Node)(nil),           // 23: muster.v1.Node
+	(*WorkerId)(nil),       // 24: muster.v1.WorkerId
+	(Program_StoreHost)(0), // 25: muster.v1.Program.StoreHost
+	(*Program)(nil),        // 26: muster.v1.Program
+	(*Store)(nil),          // 27: muster.v1.Store
+	(*Reach)(nil),          // 28: muster.v1.Reach
+	(*Exit)(nil),           // 29: muster.v1.Exit
 }
 var file_muster_v1_actors_proto_depIdxs = []int32{
-	22, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
+	23, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
 	3,  // 1: muster.v1.Register.bundles:type_name -> muster.v1.BundleId
 	2,  // 2: muster.v1.Register.fence:type_name -> muster.v1.Fence
 	2,  // 3: muster.v1.Welcome.fence:type_name -> muster.v1.Fence
 	3,  // 4: muster.v1.Welcome.release:type_name -> muster.v1.BundleId
-	21, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
+	22, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
 	2,  // 6: muster.v1.BundleOrder.fence:type_name -> muster.v1.Fence
 	3,  // 7: muster.v1.BundleOrder.id:type_name -> muster.v1.BundleId
-	12, // 8: muster.v1.BundleOrder.workers:type_name -> muster.v1.WorkerOrder
-	11, // 9: muster.v1.BundleOrder.stores:type_name -> muster.v1.StoreOrder
-	23, // 10: muster.v1.StoreOrder.id:type_name -> muster.v1.WorkerId
-	24, // 11: muster.v1.StoreOrder.host:type_name -> muster.v1.Program.StoreHost
-	23, // 12: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
-	25, // 13: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
-	26, // 14: muster.v1.WorkerOrder.store:type_name -> muster.v1.Store
+	13, // 8: muster.v1.BundleOrder.workers:type_name -> muster.v1.WorkerOrder
+	12, // 9: muster.v1.BundleOrder.stores:type_name -> muster.v1.StoreOrder
+	24, // 10: muster.v1.StoreOrder.id:type_name -> muster.v1.WorkerId
+	25, // 11: muster.v1.StoreOrder.host:type_name -> muster.v1.Program.StoreHost
+	24, // 12: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
+	26, // 13: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
+	27, // 14: muster.v1.WorkerOrder.store:type_name -> muster.v1.Store
 	2,  // 15: muster.v1.BundleRelease.fence:type_name -> muster.v1.Fence
 	3,  // 16: muster.v1.BundleRelease.id:type_name -> muster.v1.BundleId
 	3,  // 17: muster.v1.BundleReport.id:type_name -> muster.v1.BundleId
-	16, // 18: muster.v1.BundleReport.workers:type_name -> muster.v1.WorkerReport
-	15, // 19: muster.v1.BundleReport.stores:type_name -> muster.v1.StoreReport
-	23, // 20: muster.v1.StoreReport.id:type_name -> muster.v1.WorkerId
-	26, // 21: muster.v1.StoreReport.store:type_name -> muster.v1.Store
-	23, // 22: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
-	27, // 23: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
-	28, // 24: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
+	17, // 18: muster.v1.BundleReport.workers:type_name -> muster.v1.WorkerReport
+	16, // 19: muster.v1.BundleReport.stores:type_name -> muster.v1.StoreReport
+	24, // 20: muster.v1.StoreReport.id:type_name -> muster.v1.WorkerId
+	27, // 21: muster.v1.StoreReport.store:type_name -> muster.v1.Store
+	24, // 22: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
+	28, // 23: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
+	29, // 24: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
 	0,  // 25: muster.v1.Value.encoding:type_name -> muster.v1.Value.Encoding
-	17, // 26: muster.v1.Call.request:type_name -> muster.v1.Value
+	18, // 26: muster.v1.Call.request:type_name -> muster.v1.Value
 	1,  // 27: muster.v1.Reply.status:type_name -> muster.v1.Reply.Status
-	17, // 28: muster.v1.Reply.result:type_name -> muster.v1.Value
+	18, // 28: muster.v1.Reply.result:type_name -> muster.v1.Value
 	29, // [29:29] is the sub-list for method output_type
 	29, // [29:29] is the sub-list for method input_type
 	29, // [29:29] is the sub-list for extension type_name
@@ -1671,7 +1740,7 @@ func file_muster_v1_actors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_actors_proto_rawDesc), len(file_muster_v1_actors_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
