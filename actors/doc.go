@@ -16,6 +16,7 @@
 // it with what nodes report, and proposes the next entry. So a new leader
 // rebuilds them from the ledger, and stopping them stops no work. Orders and
 // reports each describe a whole bundle, so a lost or repeated one does no harm.
+// A group that only holds its bundles has no actor until something happens to it.
 //
 // The head, the node and the worker package start these trees. A program has no
 // need to: it uses the client and worker packages.
