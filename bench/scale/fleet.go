@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
@@ -88,11 +89,11 @@ func follow(life context.Context, system *link.System, head string, trees []*act
 			continue
 		}
 		to := system.Open(mux.CloseWith(life, conn))
-		inParallel(len(trees), len(trees), func(i int) {
-			for more := true; more; more = again(to.Context()) {
-				_ = trees[i].Follow(to) // Whatever ended it, the cure is to try again.
+		for more := true; more; more = again(to.Context()) {
+			if _, err := actors.Hail(life, to, &pb.Node{}); err == nil {
+				inParallel(len(trees), len(trees), func(i int) { _ = trees[i].Follow(to) }) // Whatever ends it, the cure is to try again.
 			}
-		})
+		}
 	}
 }
 

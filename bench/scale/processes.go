@@ -50,7 +50,7 @@ func processes() {
 	for _, bundle := range group.Bundles()[:victims] {
 		lost[bundle.Node] = true
 	}
-	row(fmt.Sprintf("%d die at once; a group on %d is whole after", victims, size-victims), "%.1f s", timed(func() {
+	row(fmt.Sprintf("%d die at once; a group on %d is whole after", victims, size-victims), "%.2f s", timed(func() {
 		for _, node := range slices.DeleteFunc(slices.Clone(s.nodes), func(node *daemon) bool { return !lost[node.name] }) {
 			node.kill()
 		}

@@ -129,12 +129,17 @@ func (l *Ledger) Status(s *State, group *pb.Group) *pb.GroupStatus {
 	} else if reason := departure(group); reason != "" {
 		status.Reason = reason
 	}
-	for _, name := range s.Groups[LogOf(group)].GetLogNodes() {
-		node := s.Nodes[name]
-		status.LogNodes = append(status.LogNodes, &pb.Node{Name: name, Address: node.GetAddress(), State: node.GetState()})
-	}
 	status.SimulatedNodes = s.Simulated(group.Bundles)
 	return status
+}
+
+// logNodes returns the nodes that may hold lines of a group's log.
+func (s *State) logNodes(group *pb.Group) (nodes []*pb.Node) {
+	for _, name := range s.Groups[LogOf(group)].GetLogNodes() {
+		node := s.Nodes[name]
+		nodes = append(nodes, &pb.Node{Name: name, Address: node.GetAddress(), State: node.GetState()})
+	}
+	return nodes
 }
 
 // Simulated returns the nodes of bundles whose GPUs are simulated, sorted.
@@ -174,6 +179,7 @@ func (l *Ledger) Watch(ctx context.Context, id string, send func(*pb.GroupStatus
 			var group *pb.Group
 			if group, err = s.FindGroup(id); err == nil {
 				status = l.Status(s, group)
+				status.LogNodes = s.logNodes(group)
 			}
 		})
 		if err == nil {

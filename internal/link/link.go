@@ -122,7 +122,7 @@ func (l *Link) run() {
 
 // read never waits for an actor, so a busy one cannot hold up replies or keepalives.
 func (l *Link) read() error {
-	in := bufio.NewReaderSize(listening{l}, 16<<10)
+	in := bufio.NewReader(listening{l}) // TLS has a larger buffer beneath, and a head has a link to each node.
 	for first := true; ; first = false {
 		frame := &pb.Frame{}
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxFrame}).UnmarshalFrom(in, frame); err != nil {

@@ -649,7 +649,7 @@ type GroupStatus struct {
 	// Why it waits.
 	Reason     string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Infeasible bool   `protobuf:"varint,4,opt,name=infeasible,proto3" json:"infeasible,omitempty"`
-	// The nodes that hold its log.
+	// The nodes that hold its log. Only a watch gives them.
 	LogNodes []*Node `protobuf:"bytes,5,rep,name=log_nodes,json=logNodes,proto3" json:"log_nodes,omitempty"`
 	// The nodes of its bundles whose GPUs are simulated.
 	SimulatedNodes []string `protobuf:"bytes,6,rep,name=simulated_nodes,json=simulatedNodes,proto3" json:"simulated_nodes,omitempty"`
