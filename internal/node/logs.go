@@ -16,7 +16,7 @@ type logService struct {
 }
 
 func (s logService) Read(ctx context.Context, query *pb.LogQuery) (*pb.LogPage, error) {
-	if !query.Wait && !s.workspaces.exists(query.Log) {
+	if !query.Wait && !s.workspaces.hasLog(query.Log) {
 		return &pb.LogPage{Absent: true}, nil
 	}
 	w, release, err := s.workspaces.acquire(query.Log)

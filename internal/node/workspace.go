@@ -20,9 +20,7 @@ import (
 const (
 	// logLimit is how much of one job's output a node keeps.
 	logLimit = 256 << 20
-	// keptWorkspaces is how many are kept of those that nothing uses.
-	keptWorkspaces = 100
-	// idleWorkspaces is how many of those stay open. Opening a log reads its last segment, too slow to do for each page.
+	// idleWorkspaces is how many stay open of those that nothing uses. Opening a log reads its last segment, too slow to do for each page.
 	idleWorkspaces = 16
 )
 
@@ -37,6 +35,8 @@ type workspaces struct {
 	idle []string
 	// pinned counts the node's bundles of each group. A job's workspace outlasts its workers here while it has any.
 	pinned map[string]int
+	// logBytes has the sizes of the logs that have not been used since they were measured.
+	logBytes map[string]int64
 }
 
 type workspace struct {
@@ -47,7 +47,7 @@ type workspace struct {
 }
 
 func newWorkspaces(root string, log *zap.Logger) *workspaces {
-	return &workspaces{root: root, log: log, open: map[string]*workspace{}, pinned: map[string]int{}}
+	return &workspaces{root: root, log: log, open: map[string]*workspace{}, pinned: map[string]int{}, logBytes: map[string]int64{}}
 }
 
 // acquire opens or creates a workspace, which is kept until release is called.
@@ -59,12 +59,13 @@ func (all *workspaces) acquire(id string) (w *workspace, release func(), err err
 	defer all.mu.Unlock()
 	if w = all.open[id]; w == nil {
 		w = &workspace{dir: filepath.Join(all.root, id)}
-		if w.log, err = joblog.Open(filepath.Join(w.dir, "log"), logLimit); err != nil {
+		if w.log, err = joblog.Open(all.logDir(id), logLimit); err != nil {
 			return nil, nil, err
 		}
 		all.open[id] = w
 	}
 	w.users++
+	delete(all.logBytes, id)
 	all.idle = slices.DeleteFunc(all.idle, func(idle string) bool { return idle == id })
 	return w, func() {
 		all.mu.Lock()
@@ -79,11 +80,19 @@ func (all *workspaces) acquire(id string) (w *workspace, release func(), err err
 
 // closeIdle leaves at most keep idle workspaces open. The caller holds the lock.
 func (all *workspaces) closeIdle(keep int) {
-	for ; len(all.idle) > keep; all.idle = all.idle[1:] {
-		if err := all.open[all.idle[0]].log.Close(); err != nil {
+	for len(all.idle) > keep {
+		all.shut(all.idle[0])
+	}
+}
+
+// shut closes a workspace if it is idle. The caller holds the lock.
+func (all *workspaces) shut(id string) {
+	if i := slices.Index(all.idle, id); i >= 0 {
+		if err := all.open[id].log.Close(); err != nil {
 			all.log.Warn("cannot close a job's log", zap.Error(err))
 		}
-		delete(all.open, all.idle[0])
+		delete(all.open, id)
+		all.idle = slices.Delete(all.idle, i, i+1)
 	}
 }
 
@@ -109,42 +118,11 @@ func (all *workspaces) pin(id string) (unpin func()) {
 	}
 }
 
-func (all *workspaces) exists(id string) bool {
-	_, err := os.Stat(filepath.Join(all.root, id))
+func (all *workspaces) logDir(id string) string { return filepath.Join(all.root, id, "log") }
+
+func (all *workspaces) hasLog(id string) bool {
+	_, err := os.Stat(all.logDir(id))
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// prune removes the workspaces that have gone unused the longest.
-func (all *workspaces) prune() {
-	for _, dir := range all.condemn() {
-		if err := os.RemoveAll(dir); err != nil {
-			all.log.Warn("cannot remove an old job's folder", zap.Error(err))
-		}
-	}
-}
-
-// condemn renames the surplus workspaces, so that the slow removal needs no lock.
-func (all *workspaces) condemn() (dirs []string) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	entries, _ := os.ReadDir(all.root)
-	if len(entries) <= keptWorkspaces {
-		return nil
-	}
-	var unused []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && all.open[entry.Name()] == nil && all.pinned[entry.Name()] == 0 {
-			unused = append(unused, info)
-		}
-	}
-	slices.SortFunc(unused, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, info := range unused[min(keptWorkspaces, len(unused)):] {
-		dir := filepath.Join(all.root, "old-"+ledger.NewID())
-		if os.Rename(filepath.Join(all.root, info.Name()), dir) == nil {
-			dirs = append(dirs, dir)
-		}
-	}
-	return dirs
 }
 
 // folder returns the job's working folder on this node. The first worker to ask
