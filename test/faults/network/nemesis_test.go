@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// A nemesis deals faults from a shuffled deck, so that even a short run has every kind. The seed
+// A nemesis deals faults from a shuffled deck, so that no kind comes twice before each has come once. The seed
 // fixes the faults and their lengths. Who leads, and what each one interrupts, is up to the machine.
 type nemesis struct {
 	*site
