@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/muster/muster/internal/ledger"
 )
 
@@ -17,8 +19,8 @@ const (
 // groups. So the cost of snapshots for each entry is the same at any size, and a restart has no more to replay than to load.
 func (h *head) paceSnapshots(ctx context.Context, r *replica) {
 	for h.SnapshotEvery == 0 && pause(ctx, snapshotCheck) {
-		settings := r.raft.ReloadableConfig()
-		h.ledger.View(func(s *ledger.State) { settings.SnapshotThreshold = uint64(max(minSnapshotGap, len(s.Groups))) })
-		_ = r.raft.ReloadConfig(settings) // Any threshold is valid.
+		var gap int
+		h.ledger.View(func(s *ledger.State) { gap = max(minSnapshotGap, len(s.Groups)) })
+		r.tune(func(settings *raft.ReloadableConfig) { settings.SnapshotThreshold = uint64(gap) })
 	}
 }

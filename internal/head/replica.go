@@ -32,6 +32,8 @@ type replica struct {
 	end func(error)
 	// changing is held through each change of the heads.
 	changing sync.Mutex
+	// tuning is held through each change of raft's settings.
+	tuning sync.Mutex
 	// calls is held for reading by each call into raft, which never answers one that is under way when it shuts down.
 	calls  sync.RWMutex
 	closed bool
@@ -85,6 +87,7 @@ func (h *head) runReplica(ctx context.Context, founders []raft.Server, serve fun
 	running.Go(func() { h.followElections(ctx, r) })
 	running.Go(func() { h.awaitLedger(ctx, r) })
 	running.Go(func() { h.paceSnapshots(ctx, r) })
+	running.Go(func() { r.paceElections(ctx, h.Timing) })
 
 	<-ctx.Done()
 	if full, ok := errors.AsType[*disk.FullError](context.Cause(ctx)); ok {
