@@ -9,15 +9,14 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Hail asks the head at the other end of a link whether it leads, and fails with
-// ErrNotLeader if not. It reports whether that head's gossip has this node as alive.
-func Hail(ctx context.Context, head *link.Link, self *pb.Node) (known bool, err error) {
+// Hail asks the head at the other end of a link whether it leads, and fails with ErrNotLeader if not.
+func Hail(ctx context.Context, head *link.Link, self *pb.Node) (*pb.Hail, error) {
 	reply, err := head.Ask(ctx, leaderID, &pb.Hail{Name: self.Name, Generation: self.Generation})
 	if errors.Is(err, link.ErrNoActor) {
-		return false, ErrNotLeader
+		return nil, ErrNotLeader
 	}
 	answer, _ := reply.(*pb.Hail)
-	return answer.GetKnown(), err
+	return answer, err
 }
 
 // Locate asks the head at the other end of a link where a worker's peer runs.

@@ -45,7 +45,7 @@ func (a *leaderActor) Receive(ctx actor.Context) {
 	case *pb.Register, *pb.Leave:
 		ctx.Forward(a.roster)
 	case *pb.Hail:
-		ctx.Respond(&pb.Hail{Known: a.config.Members.Knows(m.Name, m.Generation)})
+		ctx.Respond(&pb.Hail{Known: a.config.Members.Knows(m.Name, m.Generation), SilenceMs: uint32(a.config.Timing.Silence.Milliseconds())})
 	case *pb.Locate:
 		ctx.Respond(a.locate(m))
 	case renewal:

@@ -54,33 +54,29 @@ func (n *node) follow(ctx, linger context.Context, to *lead) (next *lead, why er
 	ctx, stop := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		if next = n.outlast(ctx, to.link); next != nil {
+		if next = n.outlast(ctx, to); next != nil {
 			to.close()
 		}
 	})
 	why = n.tree.Follow(to.link)
 	stop()
 	if watching.Wait(); next != nil && errors.Is(why, link.ErrBroken) {
-		why = fmt.Errorf("it was silent for %v", n.doubt())
+		why = fmt.Errorf("it was silent for %v", to.doubt)
 	}
 	return next, fmt.Errorf("%v: %w", to.way, why)
 }
 
-// doubt is how long a link may be silent before the node looks for another. It spans at least two
-// keepalives, and leaves time to be heard again before the leader would believe gossip.
-func (n *node) doubt() time.Duration { return n.Timing.Silence / 2 }
-
 // outlast looks for another link whenever this one is silent, and returns the first that it finds. A link takes long
 // to break, while a leader that hangs is soon replaced, and TCP's back-off can leave a mended path unused for seconds.
-func (n *node) outlast(ctx context.Context, present *link.Link) *lead {
+func (n *node) outlast(ctx context.Context, present *lead) *lead {
 	for {
 		select {
-		case <-time.After(n.doubt() - present.Silence()):
+		case <-time.After(present.doubt - present.link.Silence()):
 		case <-ctx.Done():
 			return nil
 		}
 		// Only a node that has never been admitted gets an error, and the next search will find that again.
-		if next, err := n.seek(ctx, func() bool { return present.Silence() >= n.doubt() }); next != nil || err != nil {
+		if next, err := n.seek(ctx, func() bool { return present.link.Silence() >= present.doubt }); next != nil || err != nil {
 			return next
 		}
 	}

@@ -33,6 +33,9 @@ func (w way) String() string {
 type lead struct {
 	way
 	link *link.Link
+	// doubt is how long the link may be silent before the node looks for another. It spans at least two keepalives, and leaves time
+	// to be heard again before the leader would believe gossip. Both go by the leader's time-outs, which need not be the node's.
+	doubt time.Duration
 }
 
 func (l *lead) close() {
@@ -134,7 +137,7 @@ func (s *seeker) try(ctx context.Context, w way) {
 		o := outcome{lead: lead{way: w}}
 		if w == (way{}) {
 			o.err = s.joinGossip(ctx)
-		} else if o.link, o.err = s.reach(ctx, w, kept); o.err != nil {
+		} else if o.lead, o.err = s.reach(ctx, w, kept); o.err != nil {
 			o.err = fmt.Errorf("%v: %w", w, o.err)
 		}
 		select {
@@ -176,27 +179,28 @@ func (n *node) joinGossip(ctx context.Context) (err error) {
 }
 
 // reach asks the head at the end of a way whether it leads, on a link that it opens unless it is given one.
-func (n *node) reach(ctx context.Context, w way, to *link.Link) (_ *link.Link, err error) {
+func (n *node) reach(ctx context.Context, w way, to *link.Link) (lead, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, n.Timing.Link, errors.New("it does not answer"))
 	defer cancel()
 	if to == nil {
 		conn, err := n.dial(ctx, w)
 		if err != nil {
-			return nil, err
+			return lead{way: w}, err
 		}
 		to = n.system.Open(conn)
 	}
 	// A head that has restarted, or was cut off, has forgotten this member, or this one the head. Only then is it
 	// worth an exchange of all members: at each election, that would cost the leader the square of their number.
-	known, err := actors.Hail(ctx, to, n.self)
-	if near := cmp.Or(w.via, w.head); err == nil && (!known || !slices.Contains(n.gossipHeads(), near)) {
+	answer, err := actors.Hail(ctx, to, n.self)
+	if near := cmp.Or(w.via, w.head); err == nil && (!answer.GetKnown() || !slices.Contains(n.gossipHeads(), near)) {
 		err = n.gossip.Join(ctx, near)
 	}
 	if err != nil && !errors.Is(err, actors.ErrNotLeader) {
 		to.Close()
-		return nil, err
+		return lead{way: w}, err
 	}
-	return to, err
+	silence := cmp.Or(time.Duration(answer.GetSilenceMs())*time.Millisecond, n.Timing.Silence)
+	return lead{w, to, silence / 2}, err
 }
 
 func (n *node) dial(ctx context.Context, w way) (net.Conn, error) {

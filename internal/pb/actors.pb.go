@@ -251,7 +251,9 @@ type Hail struct {
 	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	// In the answer: the leader's gossip has that node as alive.
-	Known         bool `protobuf:"varint,3,opt,name=known,proto3" json:"known,omitempty"`
+	Known bool `protobuf:"varint,3,opt,name=known,proto3" json:"known,omitempty"`
+	// In the answer: how long the leader lets a node be silent.
+	SilenceMs     uint32 `protobuf:"varint,4,opt,name=silence_ms,json=silenceMs,proto3" json:"silence_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +307,13 @@ func (x *Hail) GetKnown() bool {
 		return x.Known
 	}
 	return false
+}
+
+func (x *Hail) GetSilenceMs() uint32 {
+	if x != nil {
+		return x.SilenceMs
+	}
+	return 0
 }
 
 // Register asks a leader to admit a node, on each new link.
@@ -1527,13 +1536,15 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"P\n" +
+	"generation\"o\n" +
 	"\x04Hail\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12\x14\n" +
-	"\x05known\x18\x03 \x01(\bR\x05known\"\xa2\x01\n" +
+	"\x05known\x18\x03 \x01(\bR\x05known\x12\x1d\n" +
+	"\n" +
+	"silence_ms\x18\x04 \x01(\rR\tsilenceMs\"\xa2\x01\n" +
 	"\bRegister\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.muster.v1.NodeR\x04node\x12-\n" +
 	"\abundles\x18\x02 \x03(\v2\x13.muster.v1.BundleIdR\abundles\x12&\n" +
