@@ -54,6 +54,15 @@ type seeker struct {
 	latest map[way]outcome
 	// unanswered holds since when each head has been tried in vain.
 	unanswered map[string]time.Time
+	// detoured holds when each way through another head was last due.
+	detoured map[way]time.Time
+}
+
+func newSeeker(n *node) *seeker {
+	return &seeker{
+		node: n, outcomes: make(chan outcome), trying: map[way]bool{}, latest: map[way]outcome{},
+		unanswered: map[string]time.Time{}, detoured: map[way]time.Time{},
+	}
 }
 
 // An outcome has a link if the head has answered. One to a follower is kept, so that asking again costs no handshake.
@@ -64,7 +73,7 @@ type outcome struct {
 
 // seek finds the leader. It returns nil if ctx ends or that is no longer needed, and an error if it is hopeless.
 func (n *node) seek(ctx context.Context, needed func() bool) (*lead, error) {
-	s := &seeker{node: n, outcomes: make(chan outcome), trying: map[way]bool{}, latest: map[way]outcome{}, unanswered: map[string]time.Time{}}
+	s := newSeeker(n)
 	defer s.close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -106,7 +115,7 @@ func (s *seeker) close() {
 	}
 }
 
-// ways returns those that are worth trying now. A head is sought through the others only while it does not answer.
+// ways returns those that are worth trying now.
 func (s *seeker) ways() (ways []way) {
 	if len(s.gossipHeads()) == 0 {
 		ways = append(ways, way{})
@@ -114,13 +123,25 @@ func (s *seeker) ways() (ways []way) {
 	heads := s.knownHeads()
 	for _, head := range heads {
 		ways = append(ways, way{head: head})
-		if since, silent := s.unanswered[head]; !silent {
+	}
+	return append(ways, s.detours(heads)...)
+}
+
+// detours returns the ways to the heads that do not answer, through those that do. Each attempt costs a handshake, and all
+// nodes make them at once. So they grow rare, and heads that are merely too busy to answer are not given more to do.
+func (s *seeker) detours(heads []string) (ways []way) {
+	for _, head := range heads {
+		if _, asked := s.unanswered[head]; !asked {
 			s.unanswered[head] = time.Now()
-		} else if time.Since(since) > s.Timing.Silence/3 {
-			for _, via := range heads {
-				if via != head {
-					ways = append(ways, way{head, via})
-				}
+		}
+		silence := time.Since(s.unanswered[head])
+		if silence <= s.Timing.Silence/3 {
+			continue
+		}
+		for _, via := range heads {
+			w := way{head, via}
+			if via != head && errors.Is(s.latest[way{head: via}].err, actors.ErrNotLeader) && time.Since(s.detoured[w]) >= min(silence, s.Timing.Link)/3 {
+				ways, s.detoured[w] = append(ways, w), time.Now()
 			}
 		}
 	}
