@@ -43,7 +43,7 @@ func TestShortlistsLoseNothing(t *testing.T) {
 			if !equal {
 				req.Bundles[0] = placement.Resources{"CPU": pick(r, 1., 4)}
 			}
-			if slots := plan(id, req, nil, equal); slots != nil && len(slots) > 14 {
+			if slots := plan(id, req, nil, equal); len(slots) > 14 {
 				lost := r.Perm(len(slots))[:13]
 				ledger.ReleaseBundles(id, lost)
 				kept := slices.Clone(slots)
