@@ -32,13 +32,28 @@ func (s slowVotes) SetUint64(key []byte, value uint64) error {
 	return s.StableStore.SetUint64(key, value)
 }
 
+// slowWire takes a while to carry a request for a vote. Like a head's, it has no pipeline.
+type slowWire struct {
+	*raft.InmemTransport
+	delay time.Duration
+}
+
+func (w slowWire) RequestPreVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, answer *raft.RequestPreVoteResponse) error {
+	time.Sleep(w.delay)
+	return w.InmemTransport.RequestPreVote(id, to, request, answer)
+}
+
+func (slowWire) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
 // An electorate is three replicas in memory, which cannot reach each other until they are connected.
 type electorate struct {
 	replicas []*replica
 	wires    []*raft.InmemTransport
 }
 
-func withElectorate(t *testing.T, write time.Duration, test func(*testing.T, *electorate)) {
+func withElectorate(t *testing.T, write, delay time.Duration, test func(*testing.T, *electorate)) {
 	synctest.Test(t, func(t *testing.T) {
 		e, limits := &electorate{}, timing.Default()
 		var members raft.Configuration
@@ -55,22 +70,16 @@ func withElectorate(t *testing.T, write time.Duration, test func(*testing.T, *el
 			config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = limits.Election, limits.Election, limits.Election
 			_, wire := raft.NewInmemTransportWithTimeout(member.Address, limits.Link)
 			check(t, raft.BootstrapCluster(config, store, store, snapshots, wire, members))
-			node, err := raft.NewRaft(config, &machine{ledger: ledger.New()}, store, slowVotes{store, write}, snapshots, unpiped{wire})
+			r := &replica{votes: timedVotes{votingTransport: slowWire{wire, delay}}}
+			node, err := raft.NewRaft(config, &machine{ledger: ledger.New()}, store, slowVotes{store, write}, snapshots, &r.votes)
 			check(t, err)
 			defer func() { check(t, node.Shutdown().Error()) }()
-			r := &replica{raft: node}
+			r.raft = node
 			e.replicas, e.wires = append(e.replicas, r), append(e.wires, wire)
 			pacing.Go(func() { r.paceElections(ctx, limits) })
 		}
 		test(t, e)
 	})
-}
-
-// unpiped replicates as a head does.
-type unpiped struct{ *raft.InmemTransport }
-
-func (unpiped) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
 func (e *electorate) connect() {
@@ -90,19 +99,25 @@ func (e *electorate) wantUsualPace(t *testing.T) {
 	}
 }
 
-func TestHeadsWithSlowDisksElectALeader(t *testing.T) {
-	withElectorate(t, 400*time.Millisecond, func(t *testing.T, e *electorate) {
-		e.connect()
-		time.Sleep(2 * time.Minute)
-		if !slices.ContainsFunc(e.replicas, func(r *replica) bool { return r.raft.State() == raft.Leader }) {
-			t.Fatalf("there is no leader in term %d", e.replicas[0].raft.CurrentTerm())
-		}
-		e.wantUsualPace(t)
-	})
+func TestSlowHeadsElectALeader(t *testing.T) {
+	for name, slow := range map[string]struct{ write, delay time.Duration }{
+		"disks": {write: 400 * time.Millisecond}, "handshakes": {delay: 1500 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withElectorate(t, slow.write, slow.delay, func(t *testing.T, e *electorate) {
+				e.connect()
+				time.Sleep(2 * time.Minute)
+				if !slices.ContainsFunc(e.replicas, func(r *replica) bool { return r.raft.State() == raft.Leader }) {
+					t.Fatalf("there is no leader in term %d", e.replicas[0].raft.CurrentTerm())
+				}
+				e.wantUsualPace(t)
+			})
+		})
+	}
 }
 
 func TestOutageDoesNotLengthenElections(t *testing.T) {
-	withElectorate(t, 0, func(t *testing.T, e *electorate) {
+	withElectorate(t, 0, 2*time.Second, func(t *testing.T, e *electorate) {
 		time.Sleep(time.Minute)
 		e.wantUsualPace(t)
 	})

@@ -28,6 +28,7 @@ type replica struct {
 	store     *disk.Store
 	streams   *raftStreams
 	transport *raft.NetworkTransport
+	votes     timedVotes
 	// end ends the replica, with a cause.
 	end func(error)
 	// changing is held through each change of the heads.
@@ -137,10 +138,11 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 		// for ever. That follower then gets no more entries, and this head cannot shut down.
 		MaxRPCsInFlight: 1,
 	})
+	r.votes.votingTransport = r.transport
 	h.ledger.Replace(ledger.NewState())
 	logs, err := raft.NewLogCache(512, store)
 	if err == nil {
-		r.raft, err = raft.NewRaft(config, &machine{ledger: h.ledger, fail: end}, logs, store, store.Snapshots(), r.transport)
+		r.raft, err = raft.NewRaft(config, &machine{ledger: h.ledger, fail: end}, logs, store, store.Snapshots(), &r.votes)
 	}
 	if err == nil && r.alone() {
 		// A lone head has nobody to wait for, and raft looks at once for a leader when this is lowered.
