@@ -47,8 +47,6 @@ func newHolding(s *site, nodes int) *holding {
 func holdGroups(nodes int) (f figures) {
 	fmt.Printf("%d simulated nodes, %d to a connection\n", nodes, min(*share, nodes/10))
 	h := newHolding(newSite(), nodes)
-	defer h.fleets.close()
-	defer h.close()
 	row("all have joined after", "%.1f s", timed(h.fleets.awaitWelcome).Seconds())
 	f.filling = rate("reserving every group, from 64 callers", callers, len(h.groups), h.reserve)
 	f.bundles = h.describe()
@@ -71,6 +69,8 @@ func holdGroups(nodes int) (f figures) {
 	h.requireLiving(nodes - nodes/10)
 	row("the restarted head's memory, at its peak", "%.0f MiB", mib(h.head.process().peak()))
 	f.peak = max(f.peak, h.head.process().peak())
+	h.close()
+	h.fleets.close()
 	return f
 }
 
@@ -156,5 +156,5 @@ func awaitMove(group *client.Group, lost map[string]bool) {
 			return
 		}
 	}
-	log.Fatalf("group %s was removed", group.ID())
+	must(fmt.Errorf("group %s was removed", group.ID()))
 }

@@ -46,8 +46,8 @@ func (g *gauge) report() {
 
 // soak keeps a cluster of 1,000 simulated and 4 real nodes changing, at a steady pace.
 func soak() {
-	const simulated, real, samples = 1000, 4, 80
-	fmt.Printf("A soak of %v, with %d simulated and %d real nodes\n", *soakTime, simulated, real)
+	const simulated, processes, samples = 1000, 4, 80
+	fmt.Printf("A soak of %v, with %d simulated and %d real nodes\n", *soakTime, simulated, processes)
 	h := newHolding(newSite(), simulated)
 	defer func() { h.fleets.close() }()
 	defer h.close()
@@ -56,7 +56,7 @@ func soak() {
 	}
 	h.fleets.awaitWelcome()
 	inParallel(callers, len(h.groups), func(i int) { h.reserve(i) })
-	for range real {
+	for range processes {
 		h.addNode()
 	}
 
@@ -78,7 +78,7 @@ func soak() {
 		})
 	}
 	// The last real node is the one that keeps dying, so the jobs stay off it.
-	steady := placement.Selector{"zone": "!z0", placement.NodeLabel: "!" + h.nodes[real-1].name}
+	steady := placement.Selector{"zone": "!z0", placement.NodeLabel: "!" + h.nodes[processes-1].name}
 	every("groups released and reserved again", 20*time.Millisecond, func(int) { h.renew(rand.IntN(len(h.groups))) })
 	every("jobs run, of which half fail", 250*time.Millisecond, func(n int) { h.runAndRead(steady, n%2) })
 	every("clients that reserved and closed", time.Second, func(int) {
@@ -88,10 +88,10 @@ func soak() {
 	})
 	every("deaths of 100 simulated nodes and a real one", time.Minute, func(n int) {
 		h.fleets[n%10].close()
-		h.nodes[real-1].kill()
+		h.nodes[processes-1].kill()
 		time.Sleep(10 * time.Second)
 		h.fleets[n%10] = startFleet(h.address, everyTenth(n%10, simulated), *share)
-		h.nodes[real-1].run()
+		h.nodes[processes-1].run()
 	})
 	time.Sleep(time.Second) // For the nodes to listen.
 	gauges := slices.Concat(gaugesOf(h.head), gaugesOf(h.nodes[0]))
@@ -102,7 +102,7 @@ func soak() {
 		}
 	}
 	running.Wait()
-	await("the nodes to be back", func() bool { return h.living() == simulated+real })
+	await("the nodes to be back", func() bool { return h.living() == simulated+processes })
 	inParallel(callers, len(h.groups), func(i int) { awaitMove(h.groups[i], nil) })
 	h.places()
 	row("", "the median of each quarter")
