@@ -24,8 +24,9 @@ demo:
 	@exec bin/demo -bin bin -model "$$MODEL"
 
 # Lint runs vet. The race detector would sleep for a second at the end of each package.
+# Tests of clusters mostly wait, so one more package runs than there are CPUs.
 test:
-	GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS) -vet=off -race -count=1 ./...
+	GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -vet=off -race -count=1 ./...
 
 lint: linter generators
 	"$(TOOLS)/golangci-lint" run --build-tags gpu,verbs,softroce,torch,nccl,double,libnccl,faults,profiles ./...
