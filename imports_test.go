@@ -17,7 +17,7 @@ const module = "github.com/muster/muster/"
 // may import only what comes after it. A folder that is not listed counts as the
 // nearest listed one above it.
 var layers = slices.Concat(
-	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test"},
+	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test", "python"},
 	[]string{"clustertest", "internal/judge"},
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
@@ -25,7 +25,7 @@ var layers = slices.Concat(
 	[]string{"internal/nccltest", "transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",
 		"transport/cuda", "transport", "cluster", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/timing",
 		"internal/link", "internal/gpu", "internal/mux", "internal/backup", "internal/blob", "internal/datadir", "internal/ports", "internal/logging", "internal/printable"},
-	[]string{"internal/ledger", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb"},
+	[]string{"internal/ledger", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb", "internal/release"},
 )
 
 func layerOf(dir string) int {
@@ -87,7 +87,7 @@ func TestPureLogicHasNoClockOrIO(t *testing.T) {
 }
 
 func TestNativeCodeStaysInTheBindings(t *testing.T) {
-	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs", "transport/nccl/internal/library"}
+	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs", "transport/nccl/internal/library", "python/libmuster"}
 	for dir, all := range imports(t) {
 		for _, imported := range all {
 			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"

@@ -1,0 +1,2 @@
+// Package data defines the operations on tensors: endpoints, weights, KV caches and collectives.
+package data

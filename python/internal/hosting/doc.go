@@ -1,0 +1,2 @@
+// Package hosting defines the operations by which a Python process is an actor.
+package hosting
