@@ -182,7 +182,7 @@ def get(futures: Future[T] | Iterable[Future[T]], *, timeout: float | None = Non
     all_of_them = _checked(futures)
     _native.seconds(timeout)
     deadline = None if timeout is None else time.monotonic() + timeout
-    results = []
+    results: list[T] = []
     for future in all_of_them:
         # While one is slow, a later one may have failed, and be what it waits for.
         while not future._settle(_LOOK_AROUND if deadline is None else min(_LOOK_AROUND, deadline - time.monotonic())):

@@ -72,14 +72,15 @@ def _load() -> ctypes.CDLL:
 
 def _declare(loaded: ctypes.CDLL) -> None:
     awaiting = [c_double, c_char_p, c_int64]
-    for function, result, parameters in [
+    signatures: list[tuple[Any, Any, list[Any]]] = [
         (loaded.MusterCall, c_int64, [c_uint64, c_uint64, c_char_p, c_int64, c_char_p, c_int64, c_double, *awaiting]),
         (loaded.MusterAwait, c_int64, [c_uint64, *awaiting]),
         (loaded.MusterCancel, None, [c_uint64]),
         (loaded.MusterWatch, None, [c_uint64]),
         (loaded.MusterForget, None, [c_uint64, c_int]),
         (loaded.MusterDrop, None, [c_uint64]),
-    ]:
+    ]
+    for function, result, parameters in signatures:
         function.restype, function.argtypes = result, parameters
 
 
