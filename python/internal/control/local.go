@@ -1,0 +1,39 @@
+package control
+
+import (
+	"errors"
+
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/python/internal/bridge"
+	"github.com/muster/muster/python/internal/local"
+)
+
+func init() { bridge.Define("client.local", startLocal) }
+
+func startLocal(call *bridge.Call, args struct {
+	Options  clientOptions `json:"options"`
+	Binaries string        `json:"binaries"`
+	Nodes    []local.Node  `json:"nodes"`
+},
+) (any, error) {
+	cluster, err := local.Start(call.Ctx, args.Binaries, args.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.Dial(call.Ctx, args.Options.with(client.WithAddress(cluster.Address), client.WithToken(cluster.Token))...)
+	if err != nil {
+		cluster.Stop()
+		return nil, err
+	}
+	handle := call.Keep(c, func() error {
+		defer cluster.Stop()
+		if err := c.Close(); !errors.Is(err, client.ErrUnreachable) { // Without its head, there is nothing left to release.
+			return err
+		}
+		return nil
+	})
+	return struct {
+		connection
+		*local.Cluster
+	}{connection{handle, c.Namespace()}, cluster}, nil
+}

@@ -1,0 +1,124 @@
+package local
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/internal/yamlfile"
+)
+
+const (
+	// badInput is the exit code of a head or node whose flags are wrong.
+	badInput = 2
+	// patience is longer than a node gives its workers to stop.
+	patience = time.Minute
+)
+
+type process struct {
+	title, log string
+	command    *exec.Cmd
+	ended      chan struct{}
+}
+
+func invalidf(format string, args ...any) error { return yamlfile.Invalidf(format, args...) }
+
+// startDaemon gives it a file for its log, since a pipe would fill while this process is suspended.
+func startDaemon(title, path string, flags, env []string, log string) (*process, error) {
+	file, err := os.Create(log)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	p := &process{title: title, log: log, command: exec.Command(path, flags...)}
+	p.command.Env, p.command.Stderr = append(os.Environ(), env...), file
+	return p.start(syscall.SIGKILL)
+}
+
+func startSweeper(folder string) (*process, error) {
+	p := &process{title: "the shell that removes the folder", command: exec.Command("/bin/sh", "-c", sweep, folder)}
+	p.command.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	if _, err := p.command.StdinPipe(); err != nil { // For it to wait on.
+		return nil, err
+	}
+	return p.start(syscall.SIGTERM)
+}
+
+// start has the process get a signal when this one dies, and none from the terminal.
+func (p *process) start(whenOrphaned syscall.Signal) (*process, error) {
+	p.command.SysProcAttr, p.ended = apart(whenOrphaned), make(chan struct{})
+	started := make(chan error)
+	go func() {
+		defer close(p.ended)
+		runtime.LockOSThread() // To the kernel, the parent is this thread.
+		defer runtime.UnlockOSThread()
+		err := p.command.Start()
+		if started <- err; err == nil {
+			_ = p.command.Wait() // ProcessState says the same.
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("cannot start %s of the local cluster: %w", p.title, err)
+	}
+	return p, nil
+}
+
+func (p *process) pid() int { return p.command.Process.Pid }
+
+// await waits for a message in the log, and returns the address that the process listens on.
+func (p *process) await(ctx context.Context, message string) (string, error) {
+	for {
+		if address, _, found := p.scan(message); found {
+			return address, nil
+		}
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			_, last, _ := p.scan(message)
+			return "", fmt.Errorf("waiting for %s of the local cluster to start: %w; its last line: %s", p.title, context.Cause(ctx), last)
+		case <-p.ended:
+			_, last, _ := p.scan(message)
+			if _, cause, _ := strings.Cut(last, ": "); p.command.ProcessState.ExitCode() == badInput && cause != "" {
+				return "", invalidf("%s of the local cluster: %s", p.title, cause)
+			}
+			return "", fmt.Errorf("%s of the local cluster ended with %v; its last line: %s", p.title, p.command.ProcessState, last)
+		}
+	}
+}
+
+func (p *process) scan(message string) (address, last string, found bool) {
+	log, _ := os.ReadFile(p.log) // Without it, the process is not ready.
+	for line := range bytes.Lines(log) {
+		var entry struct{ Msg, Address string }
+		if last = strings.TrimSpace(string(line)); json.Unmarshal(line, &entry) != nil {
+			continue
+		}
+		if strings.HasSuffix(entry.Msg, " is listening") {
+			address = entry.Address
+		}
+		found = found || entry.Msg == message
+	}
+	return address, last, found && address != ""
+}
+
+// stop ends processes together, and waits for them. It passes over those that were never started.
+func stop(processes ...*process) {
+	for _, p := range processes {
+		if p != nil {
+			_ = p.command.Process.Signal(syscall.SIGTERM) // It may have ended already.
+			defer time.AfterFunc(patience, func() { _ = p.command.Process.Kill() }).Stop()
+		}
+	}
+	for _, p := range processes {
+		if p != nil {
+			<-p.ended
+		}
+	}
+}
