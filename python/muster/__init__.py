@@ -3,6 +3,20 @@
 Importing it loads neither torch nor the library. docs/python.md is the manual.
 """
 
+from ._client import Client, connect
+from ._current import (
+    available_resources,
+    cluster_resources,
+    get_current_placement_group,
+    get_placement_group,
+    nodes,
+    placement_group,
+    placement_group_table,
+    plan,
+    remove_placement_group,
+    reserve,
+    submit,
+)
 from ._endpoint import Address, Endpoint, RDMAOptions
 from ._errors import (
     ActorDiedError,
@@ -19,6 +33,10 @@ from ._errors import (
     UnreachableError,
 )
 from ._future import Future, get, wait
+from ._group import PlacementGroup
+from ._info import BundleInfo, Failure, GPUInfo, GroupInfo, JobInfo, Line, NodeInfo, Preemption, RankInfo, WorkerInfo
+from ._job import Job
+from ._local import LocalCluster, local
 from ._version import __version__
 from ._worker import GPU, Listing, Peer, Worker, current_worker
 
@@ -27,24 +45,51 @@ __all__ = [
     "ActorDiedError",
     "ActorError",
     "Address",
+    "BundleInfo",
     "CancelledError",
+    "Client",
     "ClosedError",
     "Endpoint",
+    "Failure",
     "Future",
+    "GPUInfo",
+    "GroupInfo",
     "InvalidError",
+    "Job",
     "JobError",
+    "JobInfo",
+    "Line",
     "Listing",
+    "LocalCluster",
     "MusterError",
+    "NodeInfo",
     "NotFoundError",
     "Peer",
     "PeerLostError",
+    "PlacementGroup",
+    "Preemption",
     "RDMAOptions",
+    "RankInfo",
     "TimeoutError",
     "TransferError",
     "UnreachableError",
     "Worker",
+    "WorkerInfo",
     "__version__",
+    "available_resources",
+    "cluster_resources",
+    "connect",
     "current_worker",
     "get",
+    "get_current_placement_group",
+    "get_placement_group",
+    "local",
+    "nodes",
+    "placement_group",
+    "placement_group_table",
+    "plan",
+    "remove_placement_group",
+    "reserve",
+    "submit",
     "wait",
 ]
