@@ -37,6 +37,7 @@ from ._group import PlacementGroup
 from ._info import BundleInfo, Failure, GPUInfo, GroupInfo, JobInfo, Line, NodeInfo, Preemption, RankInfo, WorkerInfo
 from ._job import Job
 from ._local import LocalCluster, local
+from ._spec import JobSpec, Role
 from ._version import __version__
 from ._worker import GPU, Listing, Peer, Worker, current_worker
 
@@ -58,6 +59,7 @@ __all__ = [
     "Job",
     "JobError",
     "JobInfo",
+    "JobSpec",
     "Line",
     "Listing",
     "LocalCluster",
@@ -70,6 +72,7 @@ __all__ = [
     "Preemption",
     "RDMAOptions",
     "RankInfo",
+    "Role",
     "TimeoutError",
     "TransferError",
     "UnreachableError",

@@ -14,6 +14,7 @@ from ._group import Bundle, PlacementGroup
 from ._info import GroupInfo, JobInfo, NodeInfo, build
 from ._job import Job
 from ._resource import Resource
+from ._spec import JobSpec, job_document
 
 Lifetime = Literal["detached"] | None
 
@@ -98,9 +99,9 @@ class Client(Resource):
         """Returns the namespace's live groups, oldest first; with removed, the recently removed too."""
         return build(list[GroupInfo], self._call("group.list", timeout, removed=removed))
 
-    def submit(self, spec: Document, *, attached: bool = False, timeout: float | None = None) -> Job:
+    def submit(self, spec: JobSpec | Document, *, attached: bool = False, timeout: float | None = None) -> Job:
         """Ships and queues a job, and does not wait for a place. It outlives this client, unless it is attached."""
-        return Job(self, **self._call("job.submit", timeout, spec=document("spec", spec), attached=attached))
+        return Job(self, **self._call("job.submit", timeout, spec=job_document(spec), attached=attached))
 
     def job(self, name: str, *, timeout: float | None = None) -> Job:
         """Returns the job with a name or id. A live one comes before one that has ended."""

@@ -14,6 +14,7 @@ from ._errors import InvalidError, NotFoundError
 from ._group import Bundle, PlacementGroup
 from ._info import GroupInfo, build
 from ._job import Job
+from ._spec import JobSpec
 
 
 def placement_group(
@@ -55,7 +56,7 @@ def plan(request: Document, *, nodes: Path | Sequence[Mapping[str, Any]] | None 
     return build(GroupInfo, _native.call("group.plan", request=document("request", request), nodes=listed, timeout=timeout))
 
 
-def submit(spec: Document, *, attached: bool = False, timeout: float | None = None) -> Job:
+def submit(spec: JobSpec | Document, *, attached: bool = False, timeout: float | None = None) -> Job:
     """Ships and queues a job. See Client.submit."""
     return current_client(timeout).submit(spec, attached=attached, timeout=timeout)
 

@@ -10,6 +10,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Mapping, Sequence, Set
 from ctypes import c_char, c_char_p, c_double, c_int, c_int64, c_uint64
 from pathlib import Path
 from typing import Any
@@ -106,7 +107,9 @@ def share_environment() -> None:
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, (range, set, frozenset)):
+    if isinstance(value, Mapping):  # Such as a part of a Hydra configuration.
+        return dict(value)
+    if isinstance(value, (Sequence, Set)) and not isinstance(value, (bytes, bytearray, memoryview)):
         return list(value)
     for conversion in ("_as_argument", "tolist"):  # Ours; numpy's and torch's.
         if convert := getattr(value, conversion, None):
