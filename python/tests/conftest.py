@@ -1,5 +1,6 @@
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +40,12 @@ def run_script(cluster, tmp_path):
         return [line.text for line in sorted(lines, key=lambda line: (line.instance, line.rank)) if not line.stderr]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def other_python():
+    """A real interpreter of another minor version than this one. `make test-python` installs both."""
+    tools = Path(__file__).parents[2] / ".tools"
+    path = tools / ("python-tests" if sys.version_info[:2] == (3, 10) else "python-3.10") / "bin/python"
+    assert path.exists(), "run `make test-python`"
+    return path
