@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NoReturn
 
 from . import _logs, _native
+from ._errors import InvalidError
 from ._future import Future, start
 from ._info import JobInfo, Line, build
 from ._resource import Handle, stream
@@ -64,8 +65,8 @@ class Job:
         if _native.usable() and not self._client._closed:
             self.stop()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._handle.__reduce__()
+    def __reduce__(self) -> NoReturn:
+        raise InvalidError("a Job belongs to one process; send its id, with which Client.job finds it")
 
     def __repr__(self) -> str:
         return f"<muster.Job {self.name}>"

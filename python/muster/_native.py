@@ -8,6 +8,7 @@ import itertools
 import json
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping, Sequence, Set
@@ -31,7 +32,6 @@ _Room = c_char * 2048
 _library: ctypes.CDLL | None = None
 _loading = threading.Lock()
 _forked = False
-_environment: dict[str, str] = {}
 _ids = itertools.count(1)
 _leaked: list[object] = []
 
@@ -55,7 +55,6 @@ def _load() -> ctypes.CDLL:
     global _library
     with _loading:
         if _library is None:
-            _environment.update(os.environ)
             try:
                 loaded = ctypes.CDLL(str(FOLDER / "libmuster.so"))
             except OSError as error:
@@ -94,14 +93,13 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def share_environment() -> None:
-    """Shows Go what has changed in os.environ since the library was loaded. Call it before what reads a variable."""
-    library()
-    now = dict(os.environ)
-    changes = {name: now.get(name) for name in now.keys() | _environment.keys() if now.get(name) != _environment.get(name)}
+    """Shows Go what has changed in os.environ since the process started. Call it before what reads a variable."""
+    ours, gos = dict(os.environ), dict(entry.split("=", 1) for entry in call("process.variables") if "=" in entry)
+    differing = (name for name in ours.keys() | gos.keys() if ours.get(name) != gos.get(name))
+    # What is not UTF-8 cannot cross in JSON, and so is left as it is.
+    changes = {name: ours.get(name) for name in differing if not re.search("[\udc80-\udcff]", name + ours.get(name, ""))}
     if changes:
         call("process.environment", changes=changes)
-        _environment.clear()
-        _environment.update(now)
 
 
 def _plain(value: object) -> object:

@@ -1,7 +1,6 @@
 import dataclasses
 import datetime
 import os
-import pickle
 import subprocess
 import sys
 import urllib.request
@@ -170,18 +169,12 @@ def test_only_an_attached_job_ends_with_its_client(cluster):
         until(job, lambda info: info.state == "RUNNING")
 
 
-def test_a_job_can_be_passed_to_another_process(cluster, run_script):
-    with cluster.submit(one(command=SLEEP)) as job:
-        run_script("import pickle, sys; pickle.loads(bytes.fromhex(sys.argv[1][1:])).stop()", args=["x" + pickle.dumps(job).hex()])
-        assert job.info().state == "STOPPED"
-
-
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
         ("missing.yaml", "missing.yaml"),
         (7, "spec must be a dict"),
-        ({"roles": {"a": {"command": SLEEP, "wrokers": 2}}}, '^role "a": unknown field "wrokers"; did you mean "workers"'),
+        ({"roles": {"a": {"command": SLEEP, "wrokers": 2}}}, '^unknown field "wrokers"; did you mean "workers"'),
         ({"roles": {"a": {"command": SLEEP}}, "working_dir": "/no/such/folder"}, "/no/such/folder"),
         (one(), "needs one of script, module, command and binary; it has none"),
         (one(script="a.py", command=SLEEP), "it has script and command"),

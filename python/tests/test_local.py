@@ -144,8 +144,17 @@ def test_connect_follows_the_environment(cluster, monkeypatch):
     monkeypatch.setenv("MUSTER_NAMESPACE", "team")
     with muster.connect() as client:
         assert (client.namespace, len(client.nodes())) == ("team", 2)
-    program = "import muster; print(len(muster.nodes()))"
-    assert subprocess.check_output([sys.executable, "-c", program]) == b"2\n"
+
+
+def test_variables_set_before_the_first_call_count(cluster):
+    variables = {"MUSTER_ADDRESS": cluster.address, "MUSTER_TOKEN_FILE": cluster.token_file}
+    program = f"""if True:
+        import os, muster
+        os.environ.update({variables})
+        print(len(muster.nodes()), flush=True)
+        os.system("printenv LATIN")
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], env={**os.environb, b"LATIN": b"\xe9"}) == b"2\n\xe9\n"
 
 
 def test_connect_says_what_is_wrong(cluster):

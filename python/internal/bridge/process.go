@@ -8,10 +8,11 @@ import (
 
 func init() {
 	DefineQuick("process.version", func(*Call, struct{}) (any, error) { return release.Version, nil })
+	DefineQuick("process.variables", func(*Call, struct{}) (any, error) { return os.Environ(), nil })
 	DefineQuick("process.environment", setEnvironment)
 }
 
-// setEnvironment repeats Python's changes, since Go copies the environment when it is loaded. None unsets.
+// setEnvironment repeats Python's changes, since Go has a copy of the environment that the process started with. None unsets.
 func setEnvironment(_ *Call, args struct{ Changes map[string]*string }) (any, error) {
 	for name, value := range args.Changes {
 		var err error

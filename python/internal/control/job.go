@@ -2,7 +2,10 @@ package control
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/job"
@@ -19,7 +22,7 @@ func init() {
 	bridge.Define("job.scale", scaleJob)
 	bridge.Define("job.list", func(call *bridge.Call, args onClient) (any, error) { return args.Client.Value.Jobs(call.Ctx) })
 	bridge.Define("job.info", func(call *bridge.Call, args onJob) (any, error) { return args.Job.Value.Info(call.Ctx) })
-	bridge.Define("job.wait", func(call *bridge.Call, args onJob) (any, error) { return nil, args.Job.Value.Wait(call.Ctx) })
+	bridge.Define("job.wait", awaitJob)
 	bridge.Define("job.stop", func(call *bridge.Call, args onJob) (any, error) { return nil, args.Job.Value.Stop(call.Ctx) })
 	bridge.Define("job.watch", func(call *bridge.Call, args onJob) (any, error) {
 		return bridge.Stream(call, func(ctx context.Context) iter.Seq2[client.JobInfo, error] { return args.Job.Value.Watch(ctx) }), nil
@@ -61,6 +64,15 @@ func findJob(call *bridge.Call, args named) (any, error) {
 		return nil, err
 	}
 	return found{call.Keep(j, nil), j.ID(), j.Name()}, nil
+}
+
+// awaitJob ends a failure with the worker's last lines, since a traceback shows only the message.
+func awaitJob(call *bridge.Call, args onJob) (any, error) {
+	err := args.Job.Value.Wait(call.Ctx)
+	if failure, ok := errors.AsType[*client.Failure](err); ok && failure.Tail != "" {
+		return nil, fmt.Errorf("%w; its last lines:\n%s", err, strings.TrimRight(failure.Tail, "\n"))
+	}
+	return nil, err
 }
 
 func scaleJob(call *bridge.Call, args struct {
