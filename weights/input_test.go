@@ -29,6 +29,29 @@ func TestTiedTensorsArePublishedButNotAttached(t *testing.T) {
 	}
 }
 
+func TestATiedTensorIsTakenUnderAnyOfItsNames(t *testing.T) {
+	endpoint, memory := openFor(t, "both"), make([]byte, 2)
+	embedding := bytesNamed("embedding", memory)
+	embedding.Shards = []weights.Shard{{Name: "embedding", Shape: []int64{2}, Tied: []string{"head"}}}
+	receiver := weights.NewReceiver(endpoint)
+	check(receiver.Attach([]weights.Tensor{embedding}))
+	load := func(offered ...weights.Tensor) error {
+		return errorOf(receiver.Load(t.Context(), must(weights.Publish(t.Context(), endpoint, 1, offered)).Offer()))
+	}
+	for want, offered := range map[string][]weights.Tensor{
+		"ab": {bytesNamed("embedding", []byte("ab"))},
+		"cd": {bytesNamed("head", []byte("cd"))},
+		"ef": {bytesNamed("embedding", []byte("ef")), bytesNamed("head", []byte("ef"))},
+	} {
+		if check(load(offered...)); string(memory) != want {
+			t.Errorf("the tensor holds %q, want %q", memory, want)
+		}
+	}
+	wantError(t, load(bytesNamed("embedding", []byte("ab")), bytesNamed("head", []byte("cd"))), weights.ErrMismatch, `"embedding" and "head" are tied here`)
+	wantError(t, load(bytesNamed("head", []byte("abc"))), weights.ErrMismatch, `"head" is U8 [2] here`)
+	wantError(t, load(bytesNamed("other", []byte("ab"))), weights.ErrMismatch, `"embedding" is held here, but not offered`)
+}
+
 func TestAttachRefusesTheMemoryThatItWouldFree(t *testing.T) {
 	s := newScene(t)
 	s.wantError(s.receiver.Attach(s.receiver.Tensors()[1:]), nil, `"t1"`, "receiver has allocated")

@@ -70,6 +70,7 @@ type part struct {
 	spec
 	box box.Box
 	place
+	tied []string
 }
 
 // A place is where a tensor's bytes are.
@@ -82,7 +83,7 @@ type place struct {
 func partsOf(t Tensor, in *bank, offset int64) ([]part, error) {
 	own := spec{t.Name, t.DType, t.Shape}
 	if len(t.Shards) == 0 {
-		return []part{{own, own.whole(), place{in, box.Dense(own.whole(), offset)}}}, nil
+		return []part{{spec: own, box: own.whole(), place: place{in, box.Dense(own.whole(), offset)}}}, nil
 	}
 	parts, taken := make([]part, len(t.Shards)), make([]box.Box, len(t.Shards))
 	for i, s := range t.Shards {
@@ -93,7 +94,7 @@ func partsOf(t Tensor, in *bank, offset int64) ([]part, error) {
 		if other := slices.IndexFunc(taken[:i], taken[i].Overlaps); other >= 0 {
 			return nil, fmt.Errorf("tensor %q: its shards of %q and %q overlap; set their At", t.Name, t.Shards[other].Name, s.Name)
 		}
-		parts[i].bank = in
+		parts[i].bank, parts[i].tied = in, s.Tied
 		parts[i].view.Origin += offset
 	}
 	return parts, nil
@@ -123,7 +124,7 @@ func locate(holder spec, s Shard) (_ part, taken box.Box, _ error) {
 		return part{}, taken, fmt.Errorf("a slice of size %v does not fit at %v in the tensor's shape %v", s.Size, s.At, holder.shape)
 	}
 	if !holder.hasRows() && !of.hasRows() && holder.whole().Bytes() == of.whole().Bytes() && slices.Equal(s.Size, s.Shape) {
-		return part{of, of.whole(), place{view: box.Dense(of.whole(), 0)}}, holder.whole(), nil // Only its name differs.
+		return part{spec: of, box: of.whole(), place: place{view: box.Dense(of.whole(), 0)}}, holder.whole(), nil // Only its name differs.
 	}
 	if len(s.Shape) == 0 { // A scalar among others.
 		s.Start, s.Size = []int64{0}, []int64{1}
@@ -141,7 +142,7 @@ func locate(holder spec, s Shard) (_ part, taken box.Box, _ error) {
 	}
 	within := box.Dense(holder.whole(), 0)
 	strides := within.Strides[len(within.Strides)-len(b.Size):]
-	return part{of, b, place{view: box.Place(b, within.Offset(taken.Start), strides)}}, taken, nil
+	return part{spec: of, box: b, place: place{view: box.Place(b, within.Offset(taken.Start), strides)}}, taken, nil
 }
 
 var errSplitByte = errors.New("its rows do not start and end on whole bytes")

@@ -39,15 +39,12 @@ type chunk struct {
 func newPlan(m *datapb.Manifest, wanted []part) (*plan, error) {
 	p, lane := new(plan), xxh3.New()
 	for i, want := range wanted {
-		fmt.Fprintf(lane, "%q %d", want.name, want.box.Hash())
-		at, found := slices.BinarySearchFunc(m.Tensors, want.name, func(t *datapb.ManifestTensor, name string) int { return strings.Compare(t.Name, name) })
-		if !found {
-			return nil, fmt.Errorf("%w: tensor %q is held here, but not offered", ErrMismatch, want.name)
+		offered, err := offeredFor(m, want)
+		if err != nil {
+			return nil, err
 		}
-		if offered := specOf(m.Tensors[at]); !offered.sameType(want.spec) {
-			return nil, fmt.Errorf("%w: tensor %q is %v here, but %v in the offer", ErrMismatch, want.name, want.spec, offered)
-		}
-		if err := p.cover(i, want, m.Tensors[at].Parts); err != nil {
+		fmt.Fprintf(lane, "%q %d", offered.Name, want.box.Hash())
+		if err := p.cover(i, want, offered.Parts); err != nil {
 			return nil, err
 		}
 	}
@@ -69,6 +66,38 @@ func newPlan(m *datapb.Manifest, wanted []part) (*plan, error) {
 		}
 	}
 	return p, nil
+}
+
+// offeredFor returns the published tensor that a wanted part is a slice of.
+func offeredFor(m *datapb.Manifest, want part) (first *datapb.ManifestTensor, _ error) {
+	for _, name := range append([]string{want.name}, want.tied...) {
+		at, found := slices.BinarySearchFunc(m.Tensors, name, func(t *datapb.ManifestTensor, name string) int { return strings.Compare(t.Name, name) })
+		if !found {
+			continue
+		}
+		switch offered := m.Tensors[at]; {
+		case !specOf(offered).sameType(want.spec):
+			return nil, fmt.Errorf("%w: tensor %q is %v here, but %v in the offer", ErrMismatch, name, want.spec, specOf(offered))
+		case first == nil:
+			first = offered
+		case differ(first, offered):
+			return nil, fmt.Errorf("%w: tensors %q and %q are tied here, but differ in the offer", ErrMismatch, first.Name, name)
+		}
+	}
+	if first == nil {
+		return nil, fmt.Errorf("%w: tensor %q is held here, but not offered", ErrMismatch, want.name)
+	}
+	return first, nil
+}
+
+// differ can tell only where two tensors were published in the same shards.
+func differ(a, b *datapb.ManifestTensor) bool {
+	for i, x := range a.Parts[:min(len(a.Parts), len(b.Parts))] {
+		if y := b.Parts[i]; slices.Equal(x.Box, y.Box) && slices.Equal(x.Grid, y.Grid) && !slices.Equal(x.Checksums, y.Checksums) {
+			return true
+		}
+	}
+	return false
 }
 
 // cover adds cuts that fill a wanted part exactly once.

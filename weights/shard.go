@@ -18,12 +18,16 @@ type Shard struct {
 	// At is the index in the Tensor at which the slice starts, or nil for the first. The Tensor may
 	// have more dimensions than Shape, in front, as one of stacked experts does.
 	At []int64
+	// Tied lists other names of the same tensor, as tied embeddings have. A receiver takes the first name that is
+	// offered, and refuses a version whose checksums show that they differ. Publishers ignore it.
+	Tied []string
 
 	flaw error // Why Split or Fuse could not make it. Whatever is given the shard reports that.
 }
 
 func (s Shard) clone() Shard {
 	s.Shape, s.Start, s.Size, s.At = slices.Clone(s.Shape), slices.Clone(s.Start), slices.Clone(s.Size), slices.Clone(s.At)
+	s.Tied = slices.Clone(s.Tied)
 	return s
 }
 
