@@ -3,7 +3,9 @@
 Importing it loads neither torch nor the library. docs/python.md is the manual.
 """
 
+from . import weights
 from ._client import Client, connect
+from ._collectives import NCCLOptions, ProcessGroup, join_group
 from ._current import (
     available_resources,
     cluster_resources,
@@ -37,6 +39,7 @@ from ._group import PlacementGroup
 from ._info import BundleInfo, Failure, GPUInfo, GroupInfo, JobInfo, Line, NodeInfo, Preemption, RankInfo, WorkerInfo
 from ._job import Job
 from ._local import LocalCluster, local
+from ._share import Share, Ticket
 from ._spec import JobSpec, Role
 from ._version import __version__
 from ._worker import GPU, Listing, Peer, Worker, current_worker
@@ -64,15 +67,19 @@ __all__ = [
     "Listing",
     "LocalCluster",
     "MusterError",
+    "NCCLOptions",
     "NodeInfo",
     "NotFoundError",
     "Peer",
     "PeerLostError",
     "PlacementGroup",
     "Preemption",
+    "ProcessGroup",
     "RDMAOptions",
     "RankInfo",
     "Role",
+    "Share",
+    "Ticket",
     "TimeoutError",
     "TransferError",
     "UnreachableError",
@@ -86,6 +93,7 @@ __all__ = [
     "get",
     "get_current_placement_group",
     "get_placement_group",
+    "join_group",
     "local",
     "nodes",
     "placement_group",
@@ -95,4 +103,5 @@ __all__ = [
     "reserve",
     "submit",
     "wait",
+    "weights",
 ]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from . import _native
-from ._errors import InvalidError
+from . import _future, _native, _tensor
+from ._errors import InvalidError, MusterError
+from ._future import Future
 from ._resource import Resource
+from ._share import Share, Ticket, plan_read
+from ._tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Endpoint(Resource):
         self._adopt(opened, None)
 
     def _adopt(self, opened: dict[str, Any], parent: Resource | None) -> Endpoint:
+        self._lent: dict[int, object] = {}
         Resource.__init__(self, opened["handle"], "the endpoint", parent)
         self.backends = tuple(opened["backends"])
         return self
@@ -103,6 +108,52 @@ class Endpoint(Resource):
     def address(self) -> Address:
         """What a peer needs to reach this endpoint."""
         return Address(**_native.call("endpoint.address", endpoint=self))
+
+    def share(self, tensors: Mapping[str, Tensor], *, timeout: float | None = None) -> Share:
+        """Lets peers read a batch of any size, without a copy. It must not change until the share is closed."""
+        views = _tensor.views(_tensor.named(tensors, "tensors"), "tensors")
+        with self._lending(views):
+            source, streams = self.address, _tensor.streams(views)
+            return Share(_native.call("share.open", endpoint=self, tensors=views, streams=streams, timeout=timeout), source, views, self)
+
+    def read(
+        self, ticket: Ticket, *, into: Mapping[str, Tensor] | None = None, device: object = None, timeout: float | None = None
+    ) -> dict[str, Tensor]:
+        """Returns a copy of a peer's share: torch tensors or numpy arrays as there, in host memory.
+
+        With a torch device, they are all tensors on that. With into, it fills those tensors, and reads no others.
+        """
+        arguments, views = plan_read(ticket, into, device)
+        _native.call("share.read", endpoint=self, keep=views, timeout=timeout, **arguments)
+        return {view.name: view.source for view in views}
+
+    def start_read(
+        self, ticket: Ticket, *, into: Mapping[str, Tensor] | None = None, device: object = None, timeout: float | None = None
+    ) -> Future[dict[str, Tensor]]:
+        """Is read in the background."""
+        arguments, views = plan_read(ticket, into, device)
+        tensors = {view.name: view.source for view in views}
+        return _future.start(
+            "the read of a share", "share.read", lambda _: tensors, endpoint=self, keep=views, timeout=timeout, **arguments
+        )
+
+    @contextlib.contextmanager
+    def _lending(self, memory: object) -> Iterator[None]:
+        """Covers a call that registers memory, and the making of the Resource that keeps it from then on.
+
+        After Ctrl-C, Go undoes the registration only a moment later, so the memory then stays until this endpoint closes.
+        """
+        self._lent[id(memory)] = memory
+        try:
+            yield
+        except MusterError:
+            self._lent.pop(id(memory), None)
+            raise
+        self._lent.pop(id(memory), None)
+
+    def _let_go(self) -> None:
+        super()._let_go()
+        self._lent.clear()
 
 
 def checked_endpoint(endpoint: object) -> Endpoint:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -106,6 +106,24 @@ def view(name: str, tensor: Tensor, *, write: bool = False) -> View:
     if hasattr(tensor, "__cuda_array_interface__"):
         return _of_cuda_array(name, tensor, write)
     raise refusal(name, f"it is a {type(tensor).__name__}, not a torch tensor or a numpy array")
+
+
+def views(tensors: Tensor | Iterable[Tensor] | Mapping[str, Tensor], argument: str, *, write: bool = False) -> list[View]:
+    """Describes one tensor, a list or a dict of them. Those without a name are called after the argument."""
+    if is_tensor(tensors) or not isinstance(tensors, Iterable):
+        return [view(argument, tensors, write=write)]
+    if isinstance(tensors, Mapping):
+        return [view(name, tensor, write=write) for name, tensor in named(tensors, argument).items()]
+    return [view(f"{argument}[{i}]", tensor, write=write) for i, tensor in enumerate(tensors)]
+
+
+def named(tensors: object, argument: str) -> Mapping[str, Tensor]:
+    if not isinstance(tensors, Mapping):
+        raise InvalidError(f"{argument} must be a dict of tensors by name, not a {type(tensors).__name__}")
+    for name in tensors:
+        if not isinstance(name, str):
+            raise InvalidError(f"the keys of {argument} must be names, but one is {name!r}")
+    return tensors
 
 
 def refusal(name: str, why: str) -> InvalidError:

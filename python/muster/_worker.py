@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from . import _native
+from ._collectives import NCCLOptions, ProcessGroup
 from ._endpoint import Address, Endpoint, RDMAOptions, link_options
 from ._errors import InvalidError
 from ._resource import Resource
@@ -84,6 +85,29 @@ class Worker(Resource):
         """Opens an endpoint on the node's data interface, to which any worker of the cluster can link."""
         opened = _native.call("worker.open_endpoint", worker=self, **link_options(backends, encrypt, rdma, across_namespaces))
         return Endpoint.__new__(Endpoint)._adopt(opened, self)
+
+    def join_group(
+        self,
+        name: str,
+        *,
+        members: Sequence[Peer] | None = None,
+        nccl: NCCLOptions | None = None,
+        backends: Sequence[str] | None = None,
+        encrypt: bool = False,
+        rdma: RDMAOptions | None = None,
+        across_namespaces: bool = False,
+        timeout: float | None = None,
+    ) -> ProcessGroup:
+        """Forms a group of the ranks of this instance or spawn, or of members, in order of rank. All call it with the same name.
+
+        It uses nccl if every member has a real GPU of its own. backends insists on "nccl", or without that on the host.
+        """
+        if members is not None and not isinstance(members, Sequence):
+            raise InvalidError(f"members must be a list of Peers, not a {type(members).__name__}")
+        peers = None if members is None else [checked_peer(member) for member in members]
+        options = link_options(backends, encrypt, rdma, across_namespaces)
+        joined = _native.call("worker.join_group", worker=self, name=name, members=peers, nccl=nccl, timeout=timeout, **options)
+        return ProcessGroup(joined, self)
 
     def publish(self, name: str, address: Address, *, timeout: float | None = None) -> Listing:
         """Lets this worker's peers find an address under a name, until the listing or the worker is closed."""

@@ -51,17 +51,23 @@ func (w work) close() {
 	}
 }
 
-// then is the result of a quick operation: it marks the streams now, and leaves the rest to a goroutine.
-func (s streams) then(call *bridge.Call, run func(after transport.After) (any, error)) (any, error) {
+// then is the result of a quick operation. It marks the streams now, and takes its place in
+// the groups that the call uses, any of which may be nil. The rest is left to a goroutine.
+func (s streams) then(call *bridge.Call, run func(after transport.After) (any, error), groups ...*processGroup) (any, error) {
 	queued, err := s.mark()
 	if err != nil {
-		return nil, bridge.OrElse(err, bridge.Transfer)
+		return nil, bridge.OrElse(giveUp(err, groups...), bridge.Transfer)
 	}
+	place := enqueue(groups)
 	return bridge.Later(func() (any, error) {
 		defer queued.close()
+		defer place.leave()
 		after, err := queued.after(call.Ctx)
+		if err == nil {
+			err = place.wait(call.Ctx)
+		}
 		if err != nil {
-			return nil, bridge.OrElse(err, bridge.Transfer)
+			return nil, bridge.OrElse(giveUp(err, groups...), bridge.Transfer)
 		}
 		return run(after)
 	}), nil

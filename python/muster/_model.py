@@ -1,0 +1,106 @@
+"""A module or a dict of tensors, as Go's package weights takes it."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from . import _tensor
+from ._errors import InvalidError
+from ._shards import Shard, Sharded, is_dtensor, local_of, shards_of
+from ._tensor import Tensor, View
+
+Weights: TypeAlias = Any
+"""A torch module, or a dict of tensors, DTensors and Sharded by name, such as a state_dict."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    view: View
+    shards: list[Shard] = field(default_factory=list)
+    dim: int | None = None
+    tied: list[str] = field(default_factory=list)
+
+    def _as_argument(self) -> dict[str, Any]:
+        return self.view._as_argument() | {"shards": self.shards, "dim": self.dim, "tied": self.tied}
+
+
+class Model:
+    """Keeps the memory of some weights alive. It can be an argument of a call."""
+
+    def __init__(self, weights: Weights, *, write: bool = False) -> None:
+        """With write, tied tensors are listed once, since Go fills no memory twice."""
+        if not _is_module(weights) and not isinstance(weights, Mapping):
+            raise InvalidError(f"weights must be a torch module or a dict of tensors by name, not a {type(weights).__name__}")
+        self._source: Any = weights if _is_module(weights) else dict(_tensor.named(weights, "weights"))
+        entries = [entry for name, value in self._state().items() if (entry := _describe(name, value, write))]
+        self.views = [entry.view for entry in entries]
+        self._entries = _tie(entries) if write else entries
+        if write and _is_module(weights):
+            _check_live(weights, self.views)
+
+    def _as_argument(self) -> list[_Entry]:
+        return self._entries
+
+    def _state(self) -> Mapping[str, Any]:
+        state: Mapping[str, Any] = self._source.state_dict(keep_vars=True) if _is_module(self._source) else self._source
+        return state
+
+    def check_in_place(self) -> None:
+        """Refuses weights that are no longer in the memory described. A module is asked again, since it may have new parameters."""
+        state = self._state()
+        for view in self.views:
+            now = state.get(view.name)
+            tensor = now if now is view.source else _local(now)
+            if view.size and (not _tensor.is_tensor(tensor) or _tensor.address_of(tensor) != view.address):
+                raise _tensor.moved(view.name, "call attach again")
+
+
+def _is_module(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def _local(value: Any) -> Tensor:
+    if isinstance(value, Sharded):
+        return value.tensor
+    return local_of(value) if is_dtensor(value) else value
+
+
+def _describe(name: str, value: Any, write: bool) -> _Entry | None:
+    if is_dtensor(value):
+        shards = shards_of(name, value)
+        return _Entry(_tensor.view(name, local_of(value), write=write), shards) if shards else None
+    if not isinstance(value, Sharded):
+        return _Entry(_tensor.view(name, value, write=write))
+    listed = list(value.shards) if isinstance(value.shards, (list, tuple)) else [value.shards]
+    shards = [shard for shard in listed if isinstance(shard, Shard)]
+    if not shards or len(shards) != len(listed):
+        raise _tensor.refusal(name, "Sharded needs a Shard, or a list of them")
+    return _Entry(_tensor.view(name, value.tensor, write=write), shards, value.dim)
+
+
+def _tie(entries: list[_Entry]) -> list[_Entry]:
+    """Makes one entry of those that are the same memory in the same form. Go refuses any other overlap."""
+    first: dict[object, _Entry] = {}
+    for entry in entries:
+        view, names = entry.view, {shard.name for shard in entry.shards} or {entry.view.name}
+        slices = repr([replace(shard, name="") for shard in entry.shards])
+        key = (view.device, view.address, view.dtype, view.shape, slices) if view.size and len(names) == 1 else id(entry)
+        if (kept := first.setdefault(key, entry)) is not entry:
+            kept.tied += names
+    return list(first.values())
+
+
+def _check_live(module: Any, views: list[View]) -> None:
+    """Refuses what a hook of state_dict has computed, since the module would never see it filled."""
+    tensors = list(itertools.chain(module.parameters(), module.buffers()))
+    own = {id(tensor) for tensor in tensors}
+    if others := [view for view in views if view.size and id(view.source) not in own]:
+        storages = {id(storage): storage for storage in (_local(tensor).untyped_storage() for tensor in tensors if not tensor.is_sparse)}
+        for view in others:
+            if id(view.owner) not in storages:
+                raise _tensor.refusal(view.name, "state_dict returns a copy of it; attach a dict of the module's live tensors")
