@@ -3,7 +3,7 @@
 Importing it loads neither torch nor the library. docs/python.md is the manual.
 """
 
-from . import weights
+from . import kvcache, weights
 from ._client import Client, connect
 from ._collectives import NCCLOptions, ProcessGroup, join_group
 from ._current import (
@@ -94,6 +94,7 @@ __all__ = [
     "get_current_placement_group",
     "get_placement_group",
     "join_group",
+    "kvcache",
     "local",
     "nodes",
     "placement_group",
