@@ -1,6 +1,10 @@
 # The Python package. See docs/python.md.
 
 TEST_PYTHON := $(TOOLS)/python-tests
+OLDEST_PYTHON := $(TOOLS)/python-3.10
+PYTEST_PACKAGES := cloudpickle pytest pytest-timeout
+# These run again on the oldest Python, which has neither torch nor numpy.
+BARE_TESTS := $(addprefix python/tests/test_,jobs.py local.py placement.py)
 
 .PHONY: python-library test-python
 
@@ -9,11 +13,19 @@ python-library:
 	go build $(TAGS) -buildmode=c-shared -o python/muster/_lib/libmuster.so ./python/libmuster
 	go build $(TAGS) -o python/muster/_lib/ ./cmd/head ./cmd/node ./cmd/muster
 
-test-python: $(TEST_PYTHON)/installed python-library
-	PYTHONPATH="$(CURDIR)/python" "$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
+# PYTEST='-k NAME' chooses tests, and runs them only on the newer Python.
+test-python: export PYTHONPATH := $(CURDIR)/python
+test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library
+	"$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
+	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
 
-# It sees the torch of the other suites.
+# It sees the torch of the other suites. The type checker reads hatchling there.
 $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
-	"$(@D)/bin/pip" install --quiet cloudpickle pytest pytest-timeout
+	"$(@D)/bin/pip" install --quiet $(PYTEST_PACKAGES) hatchling
+	touch "$@"
+
+$(OLDEST_PYTHON)/installed:
+	python/tests/install-oldest "$(@D)"
+	"$(@D)/bin/python" -m pip install --quiet $(PYTEST_PACKAGES)
 	touch "$@"

@@ -26,6 +26,6 @@ def _become(name: str) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execv(FOLDER / name, [FOLDER / name, *sys.argv[1:]])
+        os.execv(FOLDER / name, [str(FOLDER / name), *sys.argv[1:]])
     except OSError as error:
         sys.exit(f"muster: cannot run {FOLDER / name}: {error.strerror}; install the package again")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -61,14 +62,18 @@ class PlacementGroup:
         self._bind(timeout)
         return _native.call(operation, group=self, timeout=timeout, **arguments)
 
-    def wait(self, timeout_seconds: float | None = 30) -> bool:
-        """Reports whether the group holds all of its bundles within so many seconds, as Ray's does. If not, it stays queued."""
-        try:
-            self._call("group.wait", timeout_seconds)
-        except TimeoutError:
+    def wait(self, timeout_seconds: float | None = 30, *, timeout: float | None = None) -> bool:
+        """Reports whether the group holds all of its bundles within so many seconds. If not, it stays queued.
+
+        The first argument and its default are Ray's; timeout is another name for it.
+        """
+        with contextlib.suppress(TimeoutError):
+            self._call("group.wait", timeout_seconds if timeout is None else timeout)
+            return True
+        with contextlib.suppress(TimeoutError):
             info = self.info(timeout=_LAST_LOOK)  # A short time-out can pass before the head has answered.
             return info.state == "CREATED" and not info.growing
-        return True
+        return False
 
     def ready(self, *, timeout: float | None = None) -> Future[PlacementGroup]:
         """Returns a future that has this group once it holds all of its bundles. After timeout, it fails with the reason."""

@@ -58,7 +58,7 @@ def test_a_waiting_group_says_why_and_is_placed_later(cluster, capfd):
         assert "holder" in group.reason
         assert not group.info().infeasible
         while "holder" not in capfd.readouterr().err:
-            assert not group.wait(0.1)
+            assert not group.wait(timeout=0.1)
         holder.release()
         assert ready.result().info().state == "CREATED"
 
