@@ -1,9 +1,11 @@
 """Engines in processes of their own, in a cluster and outside one."""
 
+import re
 import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -153,3 +155,10 @@ def test_workers_name_each_other_by_role_and_rank(run_script):
         strategy="SPREAD",
     )
     assert lines == ["[0, 0, 10, 11, 0, 0]", "True"]
+
+
+@pytest.mark.parametrize(("example", "workers"), [(0, 2), (1, 1)])
+def test_the_manuals_examples_print_what_they_say(run_script, example, workers):
+    manual = (Path(__file__).parents[2] / "docs/python/kv-cache.md").read_text()
+    script = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[example]
+    assert run_script(script, workers) == re.findall(r"print\(.*  # (.*)", script)

@@ -75,7 +75,7 @@ func defineRequest[T any](name string, begin func(*kvcache.Cache, context.Contex
 }
 
 func finishedTransfer(_ *bridge.Call, result transport.Result) any {
-	return map[string]any{"backend": result.Backend, "bytes": result.Bytes, "seconds": result.Duration.Seconds()}
+	return map[string]any{"backend": result.Backend, "bytes": result.Bytes, "seconds": result.Duration.Seconds(), "text": result.String()}
 }
 
 func keepTransfer[T cacheTransfer](call *bridge.Call, transfer T) any {

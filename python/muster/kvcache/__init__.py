@@ -1,7 +1,7 @@
 """Moves the KV cache of requests from prefill workers to decode workers. docs/python/kv-cache.md is the manual."""
 
 from ._cache import Cache
-from ._engine import Engine, Link
+from ._engine import Engine, Link, Role
 from ._layout import Geometry, Layout, Scales, Strides
 from ._rank_table import RankDevice, parse_rank_table
 from ._request import Peer
@@ -18,6 +18,7 @@ __all__ = [
     "Peer",
     "RankDevice",
     "Result",
+    "Role",
     "Scales",
     "Strides",
     "parse_rank_table",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .. import _native
 from .._errors import InvalidError
@@ -26,14 +26,16 @@ class Cache(Resource):
     on torch's current stream is done.
     """
 
+    id: int
+    """Its number in the engine, from 1."""
+    layout: Layout
+    """With its defaults filled in."""
+
     def __init__(self, engine: Engine, layout: Layout, views: list[View]) -> None:
-        registered = _native.call("kvcache.register", keep=views, engine=engine, layout=layout, tensors=views)
-        self._engine = engine
-        self.id: int = registered["id"]
-        """Its number in the engine, from 1."""
-        self.layout: Layout = layout
-        """With its defaults filled in."""
-        super().__init__(registered["handle"], f"cache {self.id}", engine, views)
+        with engine._endpoint._lending(views):
+            registered = _native.call("kvcache.register", engine=engine, layout=layout, tensors=views)
+            self._engine, self.id, self.layout = engine, registered["id"], layout
+            super().__init__(registered["handle"], f"cache {self.id}", engine, views)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -145,9 +147,9 @@ class Cache(Resource):
         _native.call("kvcache.remap", engine=self._engine, cache=self)
 
     def _views(self) -> list[View]:
-        views: Any = self._keep
+        views = cast("list[View]", self._keep)
         self._as_argument()
-        return views  # type: ignore[no-any-return]
+        return views
 
     def _check_in_place(self) -> None:
         check_in_place(self._views(), "close the cache, and register it again")

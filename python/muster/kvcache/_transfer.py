@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .. import _native
-from .._errors import MusterError
+from .._errors import MusterError, TimeoutError, TransferError
 from .._future import Future, start
 from .._resource import Handle
 from ._request import span
@@ -24,13 +24,14 @@ class Result:
     bytes: int
     seconds: float
     """From the first layer to the last."""
+    _text: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.bytes / 2**20:.1f} MiB over {self.backend or 'no link'} in {self.seconds * 1000:.0f} ms"
+        return self._text
 
 
 def result_from(reply: dict[str, Any]) -> Result:
-    return Result(**reply)
+    return Result(reply["backend"], reply["bytes"], reply["seconds"], reply["text"])
 
 
 class _Transfer(Future[Result]):
@@ -94,4 +95,8 @@ class Departure(_Transfer):
 
         It waits for nothing. Write each layer once, in any order.
         """
-        _native.call("kvcache.write", departure=self._handle, layers=span("layers", layers), streams=self._streams())
+        try:
+            _native.call("kvcache.write", departure=self._handle, layers=span("layers", layers), streams=self._streams())
+        except (TransferError, TimeoutError):
+            self.cancel()  # It has failed, and this is the report.
+            raise
