@@ -100,7 +100,7 @@ def _check_live(module: Any, views: list[View]) -> None:
     tensors = list(itertools.chain(module.parameters(), module.buffers()))
     own = {id(tensor) for tensor in tensors}
     if others := [view for view in views if view.size and id(view.source) not in own]:
-        storages = {id(storage): storage for storage in (_local(tensor).untyped_storage() for tensor in tensors if not tensor.is_sparse)}
+        storages = {_local(tensor).untyped_storage().data_ptr() for tensor in tensors if not tensor.is_sparse}
         for view in others:
-            if id(view.owner) not in storages:
+            if not _tensor.is_torch(view.source) or view.source.untyped_storage().data_ptr() not in storages:
                 raise _tensor.refusal(view.name, "state_dict returns a copy of it; attach a dict of the module's live tensors")

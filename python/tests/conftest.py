@@ -3,6 +3,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from parties import bottleneck, form_group, open_endpoint, start_child  # noqa: F401
 
 import muster
 
