@@ -102,10 +102,13 @@ func (m *mailbox) admit(link context.Context, call *admitted, timeout time.Durat
 func (m *mailbox) reply(call *admitted, reply *pb.Reply) {
 	call.cancel()
 	m.mu.Lock()
+	refused := m.admitted == nil
 	m.used -= calls.Weight(call.request, m.size)
 	delete(m.admitted, caller{call.from.Address, call.from.RequestId})
 	m.mu.Unlock()
-	m.system.Root.Send(call.from, reply)
+	if !refused {
+		m.system.Root.Send(call.from, reply)
+	}
 }
 
 // close admits no more calls, and cancels those that run.

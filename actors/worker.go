@@ -25,6 +25,8 @@ type WorkerConfig struct {
 	// Construct runs as the actor's first message, and Handle for each call after it.
 	Construct func(ctx context.Context) error
 	Handle    Handler
+	// Deliver, if it is set, takes the place of Handle, for code that has threads of its own.
+	Deliver calls.Deliver
 	// Close ends all that the actor owns, as it stops.
 	Close func() error
 	// Ready is called once the actor is constructed. An error ends the actor.
@@ -71,7 +73,9 @@ func (a *workerActor) Receive(ctx actor.Context) {
 			a.failWith(err)
 		}
 	case *admitted:
-		if a.config.Concurrency > 1 {
+		if a.config.Deliver != nil {
+			a.config.Deliver(m.ctx, m.request, func(result *pb.Value, err error) { a.mailbox.reply(m, a.replyOf(result, err)) })
+		} else if a.config.Concurrency > 1 {
 			a.start(m)
 		} else {
 			a.serve(m, &a.user)
@@ -120,11 +124,11 @@ func (a *workerActor) serve(m *admitted, user *userGoroutine) {
 }
 
 func (a *workerActor) call(m *admitted, user *userGoroutine) *pb.Reply {
-	reply := &pb.Reply{}
+	var result *pb.Value
 	err := m.ctx.Err()
 	if err == nil {
 		err = user.run(func() (err error) {
-			reply.Result, err = a.config.Handle(m.ctx, m.request)
+			result, err = a.config.Handle(m.ctx, m.request)
 			return err
 		})
 	}
@@ -132,10 +136,15 @@ func (a *workerActor) call(m *admitted, user *userGoroutine) *pb.Reply {
 		a.failWith(err)
 		a.mailbox.close() // Before the caller hears of it, so that its next call waits for the restart.
 		return &pb.Reply{Status: pb.Reply_PANIC, Error: calls.ValidText(panicked.Value), Stack: calls.ValidText(panicked.Stack)}
-	} else if err != nil && a.ctx.Err() != nil {
+	}
+	return a.replyOf(result, err)
+}
+
+func (a *workerActor) replyOf(result *pb.Value, err error) *pb.Reply {
+	if err != nil && a.ctx.Err() != nil {
 		return &pb.Reply{Status: pb.Reply_STOPPED}
 	} else if err != nil {
 		return &pb.Reply{Status: pb.Reply_ERROR, Error: calls.ValidText(err.Error())}
 	}
-	return reply
+	return &pb.Reply{Result: result}
 }

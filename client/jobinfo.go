@@ -129,9 +129,9 @@ func (f *Failure) Error() string {
 // cause says how the worker ended, with its last words.
 func (f *Failure) cause() error {
 	if tail := strings.TrimSpace(f.Tail); tail != "" {
-		return fmt.Errorf("%s; its last lines:\n%s", f.Cause, tail)
+		return marked{fmt.Errorf("%s; its last lines:\n%s", f.Cause, tail), f}
 	}
-	return errors.New(f.Cause)
+	return marked{errors.New(f.Cause), f}
 }
 
 func describeFailure(f *pb.Failure) *Failure {

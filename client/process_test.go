@@ -1,7 +1,9 @@
 package client_test
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -54,4 +56,45 @@ func TestKilledActorIsReportedWithItsCauseAndTakesItsGroupsAlong(t *testing.T) {
 	wantError(t, err, client.ErrActorLost, "probe rank 0 on node node-0", "SIGKILL", "illegal memory access")
 	equal(t, must(client.Call[Identity](s.ctx, probes[0], Who{}))(t).Generation, "2")
 	equal(t, s.groupWhen(child, inState(client.GroupRemoved)).Reason, "the worker that created it ended")
+}
+
+func TestALauncherStartsActorsInTheFolderOfTheirSpawn(t *testing.T) {
+	s := start(t, processes(1, 1))
+	group, dir := must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}))(t), t.TempDir()
+	for _, text := range []string{"first", "second"} {
+		check(t, os.WriteFile(filepath.Join(dir, "note"), []byte(text), 0o600))
+		probes := must(group.Spawn(s.ctx, "probe", client.WithWorkingDir(dir), client.WithLauncher("sh", "-c", `NOTE=$(cat note) exec "$0"`)))(t)
+		equal(t, must(client.Call[string](s.ctx, probes[0], Getenv{"NOTE"}))(t), text)
+	}
+
+	_, err := group.Spawn(s.ctx, "probe", client.WithMaxRestarts(1000), client.WithLauncher("sh", "-c", "no-such-profiler"))
+	wantError(t, err, client.ErrActorLost, "no-such-profiler")
+	if failure, _ := errors.AsType[*client.Failure](err); failure == nil || failure.ExitCode != 127 {
+		t.Errorf("the failure is %v", failure)
+	}
+}
+
+func TestATailHasTheLinesFromItsStartToItsFinish(t *testing.T) {
+	s := start(t, processes(1, 1))
+	group, probes := s.spawn(1)
+	say := func(text Print) {
+		must(client.Call[int](s.ctx, probes[0], text))(t)
+		for line, err := range group.FollowLogs(s.ctx) {
+			if check(t, err); line.Text == string(text) {
+				return
+			}
+		}
+	}
+	say("before")
+	tail := must(group.Tail(s.ctx))(t)
+	say("one")
+	var lines []string
+	for line, err := range tail.Lines(s.ctx) {
+		check(t, err)
+		if lines = append(lines, line.Text); line.Text == "one" {
+			say("two")
+			tail.Finish()
+		}
+	}
+	equal(t, lines, "[one two]")
 }

@@ -3,8 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -30,6 +28,9 @@ type spawnOptions struct {
 	// choose, if it is set, finds the bundles in the group as it is now.
 	choose      func(*pb.GroupStatus) ([]int, error)
 	concurrency int
+	launcher    []string
+	workingDir  string
+	excludes    []string
 }
 
 // InBundles starts one actor in each of the given bundles, in order of rank.
@@ -60,6 +61,17 @@ func WithEnv(name, value string) SpawnOption {
 
 // WithBinary ships the executable at path to host the actors, in place of this program.
 func WithBinary(path string) SpawnOption { return func(o *spawnOptions) { o.role.Binary = path } }
+
+// WithLauncher starts the actors' binary through a command on the nodes, such as "numactl", "--localalloc". The binary's
+// path is added as its last argument. If it exits with 126 or 127 before the actor is ready, no restart is tried.
+func WithLauncher(command ...string) SpawnOption {
+	return func(o *spawnOptions) { o.launcher = slices.Clone(command) }
+}
+
+// WithWorkingDir ships a folder, and starts the actors in their node's copy. What is left out is as for [job.Spec.WorkingDir].
+func WithWorkingDir(dir string, excludes ...string) SpawnOption {
+	return func(o *spawnOptions) { o.workingDir, o.excludes = dir, slices.Clone(excludes) }
+}
 
 // WithUnchangedDevices leaves the actors' CUDA_VISIBLE_DEVICES alone. Their LOCAL_RANK is then their GPU's CUDA index.
 func WithUnchangedDevices() SpawnOption {
@@ -97,6 +109,11 @@ func (g *Group) Spawn(ctx context.Context, kind string, opts ...SpawnOption) (Ac
 	}
 	parent := c.identity.GetOrder().GetProgram()
 	spec.Program.Folder = parent.GetFolder()
+	if o.workingDir != "" {
+		if spec.Program.Folder, err = c.shipFolder(ctx, o.workingDir, o.excludes); err != nil {
+			return nil, err
+		}
+	}
 	maps.Copy(spec.Program.Env, parent.GetEnv())
 	maps.Copy(spec.Program.Env, o.role.Env)
 	if o.role.Binary != "" || !c.setting.InProcess {
@@ -135,7 +152,7 @@ func (g *Group) Spawn(ctx context.Context, kind string, opts ...SpawnOption) (Ac
 
 func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 	role, bundles := o.role, len(group.Bundles)
-	role.Binary, role.Command = "", []string{role.Name}
+	role.Binary, role.Command = "", append(slices.Clone(o.launcher), role.Name)
 	layout, err := job.Spec{Roles: []job.Role{role}}.Layout()
 	if err != nil {
 		return nil, err
@@ -164,9 +181,9 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 	spec := &pb.RoleSpec{
 		Id: ledger.NewID(), Name: role.Name, Bundles: ledger.Numbers[uint32](o.bundles), InstanceSize: 1, MaxRestarts: count(role.MaxRestarts),
 		Program: &pb.Program{
-			Args: role.Command, Actor: role.Name, Dir: workingDir(), Env: map[string]string{},
+			Args: []string{role.Name}, Actor: role.Name, Dir: workingDir(), Env: map[string]string{},
 			Visibility: visibilities[role.VisibleDevices], Mailbox: uint32(o.mailbox), Concurrency: uint32(o.concurrency),
-			Store: storeHosts[layout.Roles[0].Store], StoreAllow: role.StoreAllow,
+			Store: storeHosts[layout.Roles[0].Store], StoreAllow: role.StoreAllow, Launcher: o.launcher,
 		},
 	}
 	if o.name != nil {
@@ -178,107 +195,3 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 
 // count narrows a number that is not negative.
 func count(n int) uint32 { return uint32(min(n, math.MaxInt32)) }
-
-// Actors are handles to actors. Those of one Spawn are in order of rank.
-type Actors []*Actor
-
-// Actors returns the actors that were spawned [WithName]. Some may still be starting, and calls wait for them.
-func (c *Client) Actors(ctx context.Context, name string) (Actors, error) {
-	ref, err := ask(ctx, c, pb.HeadClient.FindRole, &pb.Ref{Key: name, Namespace: c.namespace})
-	if err != nil {
-		return nil, err
-	}
-	return c.handles(ctx, ref)
-}
-
-// handles returns the client's one set of handles to a role, so that its calls stay in order however they were looked up.
-func (c *Client) handles(ctx context.Context, ref *pb.Entry_RoleRef) (Actors, error) {
-	v, err := c.follow(ctx, ref.Group)
-	if err != nil {
-		return nil, err
-	}
-	defer v.release()
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.spawns[ref.Role] == nil {
-		role := ledger.RoleOf(v.status.Group, ref.Role)
-		if role == nil {
-			return nil, fmt.Errorf("the actors were %w in %s", ErrNotFound, title(v.status))
-		}
-		for rank := range role.Instances {
-			v.spawns[ref.Role] = append(v.spawns[ref.Role], newActor(v, role.Spec, rank))
-		}
-		v.retain()
-	}
-	defer v.reviewSpawns()
-	return slices.Clone(v.spawns[ref.Role]), nil
-}
-
-// reviewSpawns shows each actor its present state, and lets go of those that have ended. The view is locked.
-func (v *view) reviewSpawns() {
-	for id, actors := range v.spawns {
-		role := ledger.RoleOf(v.status.Group, id)
-		for _, actor := range actors {
-			actor.review(v.status, role)
-		}
-		if role == nil || ledger.RoleEnded(role) || v.err != nil {
-			delete(v.spawns, id)
-			v.release()
-		}
-	}
-}
-
-func (actors Actors) awaitReady(ctx context.Context) error {
-	return actors[0].view.await(ctx, func(*pb.GroupStatus) (bool, string, error) {
-		reason := ""
-		for _, actor := range actors {
-			where := actor.where.Load()
-			if where.err != nil {
-				return false, "", actor.failure(where.node, where.err)
-			}
-			reason = cmp.Or(reason, where.reason)
-		}
-		return reason == "", reason, nil
-	})
-}
-
-// Stop ends the actors for good, and waits until their processes are gone. The
-// list must hold whole spawns. Their bundles stay reserved.
-func (actors Actors) Stop(ctx context.Context) error {
-	spawns := map[*pb.RoleSpec]map[int]*Actor{}
-	for _, actor := range actors {
-		if spawns[actor.spec] == nil {
-			spawns[actor.spec] = map[int]*Actor{}
-		}
-		spawns[actor.spec][actor.rank] = actor
-	}
-	for spec, given := range spawns {
-		if len(given) != len(spec.Bundles) {
-			return invalidf("the %d %q actors of one Spawn stop together, and only %d were given", len(spec.Bundles), spec.Name, len(given))
-		}
-	}
-	for spec, given := range spawns {
-		v := given[0].view
-		if err := v.client.stopRole(ctx, &pb.Entry_RoleRef{Group: v.id, Role: spec.Id}); err != nil {
-			return err
-		}
-	}
-	for spec, given := range spawns {
-		err := given[0].view.await(ctx, func(status *pb.GroupStatus) (bool, string, error) {
-			role := ledger.RoleOf(status.Group, spec.Id)
-			return role == nil || ledger.RoleEnded(role), fmt.Sprintf("waiting for the %q actors to exit", spec.Name), nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Client) stopRole(ctx context.Context, ref *pb.Entry_RoleRef) error {
-	_, err := ask(ctx, c, pb.HeadClient.StopRole, ref)
-	if errors.Is(err, ErrRemoved) || errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	return err
-}

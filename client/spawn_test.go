@@ -64,3 +64,16 @@ func TestConcurrentActorRunsSoManyCallsAtOnce(t *testing.T) {
 	}
 	wantError(t, errorOf(group.Spawn(s.ctx, "probe", client.WithConcurrency(5), client.WithMailbox(4))), placement.ErrInvalid, "the concurrency is 5")
 }
+
+func TestReferencesLeadAnotherClientToTheSameActors(t *testing.T) {
+	s := start(t, nodes(1, 2))
+	_, actors := s.spawn(2)
+	other := s.Client()
+	equal(t, s.bundlesOf(must(other.Resolve(s.ctx, actors[1].Ref(), actors[0].Ref()))(t)), "[1 0]")
+
+	ref := actors[0].Ref()
+	ref.Rank = 2
+	wantError(t, errorOf(other.Resolve(s.ctx, ref)), placement.ErrInvalid, "no rank 2")
+	ref.Spawn = "unknown"
+	wantError(t, errorOf(other.Resolve(s.ctx, ref)), client.ErrNotFound)
+}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport"
@@ -71,7 +72,7 @@ func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
 	}
 	config := transport.Config{
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
-		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: warnings(),
+		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: logging.Warnings(),
 		// Half of the cluster's link time-out, but never less than an endpoint's default.
 		Timeout: max(time.Duration(w.identity.LinkMs)*time.Millisecond/2, 5*time.Second),
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl"
 )
@@ -94,7 +95,7 @@ func chooseBackend(ctx context.Context, host transport.Group, name string, mine 
 		return nil, fmt.Errorf("%v asks for nccl: %w", o.members[i], why)
 	}
 	if host.Rank() == 0 && slices.ContainsFunc(stances, func(s stance) bool { return s.obstacle != noGPU && s.obstacle != declines }) {
-		warnings().Warn("nccl is not used: "+why.Error(), zap.String("group", name), zap.String("backend", host.Backend()))
+		logging.Warnings().Warn("nccl is not used: "+why.Error(), zap.String("group", name), zap.String("backend", host.Backend()))
 	}
 	return host, nil
 }

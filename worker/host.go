@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
@@ -49,7 +49,7 @@ func Main() {
 	}
 	os.Unsetenv(attach.ActorVariable) // Its children are not to host the actor too.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	err := host(ctx, warnings())
+	err := host(ctx, logging.Warnings())
 	stop()
 	if panicked, ok := errors.AsType[*calls.PanicError](err); ok {
 		fmt.Fprintf(os.Stderr, "%v\n\n%s", err, panicked.Stack)
@@ -81,7 +81,10 @@ func host(ctx context.Context, log *zap.Logger) error {
 func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Logger) error {
 	order := w.identity.Order
 	construct, known := kinds.Load(order.Program.Actor)
-	if !known {
+	var deliver calls.Deliver
+	if guest := setting.Guest; guest != nil {
+		construct, deliver = Constructor(func(context.Context, *Worker) error { return guest.Failure }), guest.Deliver
+	} else if !known {
 		return fmt.Errorf("the program has no actor kind %q, only %q: %w", order.Program.Actor, sortedKeys(kinds.Range), errUnknownKind)
 	}
 	socket, err := ports.Listen(w.identity.ListenHost, w.ports())
@@ -103,17 +106,12 @@ func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Log
 		Handle: func(ctx context.Context, request *pb.Value) (*pb.Value, error) {
 			return w.dispatch(attach.With(ctx, setting), request)
 		},
-		Close: w.Close,
-		Ready: func() error { return setting.Announce(ctx, portOf(socket), nil) },
+		Deliver: deliver,
+		Close:   w.Close,
+		Ready:   func() error { return setting.Announce(ctx, portOf(socket), nil) },
 	})
 	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), setting.LinkTimeout)
 	defer cancel()
 	system.Flush(flushing)
 	return err
-}
-
-// warnings returns a logger for what goes wrong under the actor. It shares standard error, and so the job's log, with the user's code.
-func warnings() *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel)).Named("muster")
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
@@ -40,10 +41,19 @@ type Setting struct {
 	Listening func(address string)
 	// InProcess means that the nodes run actors in this process, so that no binary need be shipped.
 	InProcess bool
+	// Guest, if set, is the actor that HostActor serves, in place of a registered kind.
+	Guest *Guest
+}
+
+// A Guest is an actor in another language, which has been constructed already.
+type Guest struct {
+	// Failure is why it could not be, or nil.
+	Failure error
+	Deliver calls.Deliver
 }
 
 // HostActor runs, until ctx ends, the actor that ctx's Setting has a ticket for.
-// The worker package sets it, so that a test cluster can call what is not exported.
+// The worker package sets it, so that a test cluster, and Python, can call what is not exported.
 var HostActor func(ctx context.Context, log *zap.Logger) error
 
 type settingKey struct{}

@@ -3,6 +3,7 @@ package calls
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -27,6 +28,10 @@ func Weight(request *pb.Value, size uint32) int64 {
 func WorkerName(id *pb.WorkerId) string {
 	return fmt.Sprintf("worker/%s/%s/%d/%d", id.Group, id.Role, id.Index, id.Generation)
 }
+
+// Deliver hands over a call, and must not block. Calls come in order, and each holds its room
+// in the mailbox until answer is called, once. ctx ends when the caller or the actor gives up.
+type Deliver func(ctx context.Context, request *pb.Value, answer func(*pb.Value, error))
 
 // PanicError is a panic in the user's code.
 type PanicError struct {

@@ -21,6 +21,19 @@ import (
 // ErrTooLarge reports a value over the limit for an actor message.
 var ErrTooLarge = errors.New("over the limit of 64 MiB for an actor message")
 
+// Foreign is a value that another language has encoded. It passes through as it is.
+type Foreign struct {
+	Type string
+	Data []byte
+}
+
+func (f Foreign) encode() (*pb.Value, error) {
+	if len(f.Data) > link.MaxMessage {
+		return nil, tooLarge("message", len(f.Data))
+	}
+	return &pb.Value{Type: f.Type, Encoding: pb.Value_FOREIGN, Data: f.Data}, nil
+}
+
 var (
 	encoder = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
 	decoder = must(cbor.DecOptions{
@@ -61,6 +74,9 @@ func Name(t reflect.Type) string {
 
 // Encode returns value with the name of its type.
 func Encode(value any) (*pb.Value, error) {
+	if foreign, ok := value.(Foreign); ok {
+		return foreign.encode()
+	}
 	encoded := &pb.Value{Type: "nil"}
 	if value != nil {
 		encoded.Type = Name(reflect.TypeOf(value))
@@ -107,6 +123,9 @@ func Decode[T any](value *pb.Value) (result T, err error) {
 	t := reflect.TypeFor[T]()
 	if t == reflect.TypeFor[struct{}]() {
 		return result, nil
+	} else if foreign, ok := any(&result).(*Foreign); ok {
+		*foreign = Foreign{value.GetType(), value.GetData()}
+		return result, nil
 	}
 	if name := Name(t); t.Kind() != reflect.Interface && name != value.GetType() {
 		return result, fmt.Errorf("got a %s where a %s was expected", value.GetType(), name)
@@ -116,7 +135,7 @@ func Decode[T any](value *pb.Value) (result T, err error) {
 	} else if value.GetEncoding() == pb.Value_CBOR {
 		err = decoder.Unmarshal(value.GetData(), &result)
 	} else {
-		err = errors.New("it is a protobuf message, and needs its own type")
+		err = errors.New("it is a protobuf message or another language's value, and needs its own type")
 	}
 	if err != nil {
 		return result, fmt.Errorf("cannot decode a %s: %w", value.GetType(), err)

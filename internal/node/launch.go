@@ -29,6 +29,7 @@ type launch struct {
 	secret string
 	// lastWord is what the worker's actor said of its own end.
 	lastWord atomic.Pointer[pb.Exit]
+	wasReady atomic.Bool
 	// places holds, by peerKey, where the leader last said that a peer runs. It serves while there is no leader.
 	places sync.Map
 }
@@ -87,6 +88,7 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 		if command.Args[0], err = l.fetch(ctx, program.Binary); err != nil {
 			return nil, err
 		}
+		command.Args = slices.Concat(program.Launcher, command.Args)
 	} else if program.Actor != "" {
 		return nil, errors.New("no binary was shipped for the actor")
 	}
@@ -140,6 +142,8 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 	}
 	ended := process.Wait()
 	exit := &pb.Exit{Code: int32(ended.Code), Cause: ended.Cause, Tail: tail.String()}
+	// These are a shell's codes for a command that cannot be run, and for one that is not found.
+	exit.Unstartable = len(program.Launcher) > 0 && !l.wasReady.Load() && (exit.Code == 126 || exit.Code == 127)
 	if ctx.Err() == nil { // A stop may end in a SIGKILL of the node's own.
 		oom.testify(exit)
 	}
@@ -156,12 +160,12 @@ func (l *launch) runProcess(ctx context.Context) (*pb.Exit, error) {
 func (l *launch) workingDir(ctx context.Context, w *workspace) (string, error) {
 	program := l.order.Program
 	if program.Folder != "" {
-		return w.folder(func() (string, error) { return l.fetch(ctx, program.Folder) })
+		return w.folder(program.Folder, func() (string, error) { return l.fetch(ctx, program.Folder) })
 	}
 	if info, err := os.Stat(program.Dir); err == nil && info.IsDir() {
 		return program.Dir, nil
 	}
-	return w.folder(nil)
+	return w.folder("", nil)
 }
 
 func (l *launch) identity() *pb.Identity {
@@ -178,6 +182,7 @@ func (l *launch) announced(announcement *pb.Announcement) {
 	if announcement.Exit != nil {
 		l.lastWord.Store(announcement.Exit)
 	} else {
+		l.wasReady.Store(true)
 		l.ready(&pb.Reach{Host: mux.Host(l.self.Address), Link: announcement.Link})
 	}
 }

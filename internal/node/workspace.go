@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -125,12 +126,15 @@ func (all *workspaces) hasLog(id string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// folder returns the job's working folder on this node. The first worker to ask
-// fills it from the archive that fetch gives; with no fetch, it starts empty.
-func (w *workspace) folder(fetch func() (archive string, err error)) (string, error) {
+// folder returns the working folder with this hash, since the spawns of a group may ship different ones.
+// The first worker to ask fills it from the archive that fetch gives; with no hash and no fetch, it starts empty.
+func (w *workspace) folder(hash string, fetch func() (archive string, err error)) (string, error) {
 	w.unpacking.Lock()
 	defer w.unpacking.Unlock()
 	dir := filepath.Join(w.dir, "work")
+	if hash != "" {
+		dir += fmt.Sprintf("-%.12x", sha256.Sum256([]byte(hash))) // Whatever the order says, this is a plain name.
+	}
 	if _, err := os.Stat(dir); err == nil || fetch == nil {
 		return dir, os.MkdirAll(dir, 0o755)
 	}

@@ -49,7 +49,7 @@ func TestUnusedLogsAreBoundedInBytes(t *testing.T) {
 	run := func(id string, bytes int64) {
 		w, release, err := all.acquire(id)
 		check(err)
-		_, err = w.folder(nil)
+		_, err = w.folder("", nil)
 		check(err)
 		all.prune()
 		check(os.WriteFile(filepath.Join(w.dir, "log", "hole"), nil, 0o600))

@@ -28,6 +28,8 @@ type Value_Encoding int32
 const (
 	Value_CBOR     Value_Encoding = 0
 	Value_PROTOBUF Value_Encoding = 1
+	// Of another language, which the type names.
+	Value_FOREIGN Value_Encoding = 2
 )
 
 // Enum value maps for Value_Encoding.
@@ -35,10 +37,12 @@ var (
 	Value_Encoding_name = map[int32]string{
 		0: "CBOR",
 		1: "PROTOBUF",
+		2: "FOREIGN",
 	}
 	Value_Encoding_value = map[string]int32{
 		"CBOR":     0,
 		"PROTOBUF": 1,
+		"FOREIGN":  2,
 	}
 )
 
@@ -1632,14 +1636,15 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\fWorkerReport\x12#\n" +
 	"\x02id\x18\x01 \x01(\v2\x13.muster.v1.WorkerIdR\x02id\x12&\n" +
 	"\x05reach\x18\x02 \x01(\v2\x10.muster.v1.ReachR\x05reach\x12#\n" +
-	"\x04exit\x18\x03 \x01(\v2\x0f.muster.v1.ExitR\x04exit\"\x8a\x01\n" +
+	"\x04exit\x18\x03 \x01(\v2\x0f.muster.v1.ExitR\x04exit\"\x97\x01\n" +
 	"\x05Value\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x125\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x19.muster.v1.Value.EncodingR\bencoding\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\"\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"/\n" +
 	"\bEncoding\x12\b\n" +
 	"\x04CBOR\x10\x00\x12\f\n" +
-	"\bPROTOBUF\x10\x01\"W\n" +
+	"\bPROTOBUF\x10\x01\x12\v\n" +
+	"\aFOREIGN\x10\x02\"W\n" +
 	"\x04Call\x12*\n" +
 	"\arequest\x18\x01 \x01(\v2\x10.muster.v1.ValueR\arequest\x12#\n" +
 	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"\b\n" +

@@ -1384,7 +1384,9 @@ type Program struct {
 	Concurrency uint32            `protobuf:"varint,11,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
 	Store       Program_StoreHost `protobuf:"varint,12,opt,name=store,proto3,enum=muster.v1.Program_StoreHost" json:"store,omitempty"`
 	// Addresses and networks that the store accepts beside the group's nodes.
-	StoreAllow    []string `protobuf:"bytes,13,rep,name=store_allow,json=storeAllow,proto3" json:"store_allow,omitempty"`
+	StoreAllow []string `protobuf:"bytes,13,rep,name=store_allow,json=storeAllow,proto3" json:"store_allow,omitempty"`
+	// A command that is given the binary's path, to run it.
+	Launcher      []string `protobuf:"bytes,14,rep,name=launcher,proto3" json:"launcher,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1506,6 +1508,13 @@ func (x *Program) GetStore() Program_StoreHost {
 func (x *Program) GetStoreAllow() []string {
 	if x != nil {
 		return x.StoreAllow
+	}
+	return nil
+}
+
+func (x *Program) GetLauncher() []string {
+	if x != nil {
+		return x.Launcher
 	}
 	return nil
 }
@@ -2681,7 +2690,7 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x04nics\x18\x05 \x03(\tR\x04nics\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\tR\aleaving\x12\x18\n" +
 	"\aremoved\x18\a \x01(\bR\aremoved\x12\x16\n" +
-	"\x06growth\x18\b \x01(\x04R\x06growth\"\xc3\x04\n" +
+	"\x06growth\x18\b \x01(\x04R\x06growth\"\xdf\x04\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12\x16\n" +
 	"\x06binary\x18\x02 \x01(\tR\x06binary\x12\x14\n" +
@@ -2700,7 +2709,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\vconcurrency\x18\v \x01(\rR\vconcurrency\x122\n" +
 	"\x05store\x18\f \x01(\x0e2\x1c.muster.v1.Program.StoreHostR\x05store\x12\x1f\n" +
 	"\vstore_allow\x18\r \x03(\tR\n" +
-	"storeAllow\x1a6\n" +
+	"storeAllow\x12\x1a\n" +
+	"\blauncher\x18\x0e \x03(\tR\blauncher\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +

@@ -4,6 +4,7 @@ Importing it loads neither torch nor the library. docs/python.md is the manual.
 """
 
 from . import kvcache, weights
+from ._actor import Actor, ActorInfo, Actors, Method, MethodOfAll, get_actor, get_actors, kill, locate
 from ._client import Client, connect
 from ._collectives import NCCLOptions, ProcessGroup, join_group
 from ._current import (
@@ -46,8 +47,11 @@ from ._worker import GPU, Listing, Peer, Worker, current_worker
 
 __all__ = [
     "GPU",
+    "Actor",
     "ActorDiedError",
     "ActorError",
+    "ActorInfo",
+    "Actors",
     "Address",
     "BundleInfo",
     "CancelledError",
@@ -66,6 +70,8 @@ __all__ = [
     "Line",
     "Listing",
     "LocalCluster",
+    "Method",
+    "MethodOfAll",
     "MusterError",
     "NCCLOptions",
     "NodeInfo",
@@ -91,11 +97,15 @@ __all__ = [
     "connect",
     "current_worker",
     "get",
+    "get_actor",
+    "get_actors",
     "get_current_placement_group",
     "get_placement_group",
     "join_group",
+    "kill",
     "kvcache",
     "local",
+    "locate",
     "nodes",
     "placement_group",
     "placement_group_table",

@@ -32,6 +32,8 @@ class Client(Resource):
     namespace: str
     """Where it looks for names, and puts those that it is given."""
 
+    _shares_files = False
+
     def __init__(self, handle: int, namespace: str) -> None:
         super().__init__(handle, "the client")
         self.namespace = namespace

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import builtins
+import contextlib
+import pickle
 from typing import Any
 
 
@@ -73,6 +76,9 @@ class PeerLostError(TransferError):
 
 def from_library(kind: str, message: str, attributes: dict[str, Any]) -> MusterError:
     error: MusterError = globals()[kind](message)
+    if pickled := attributes.pop("_pickle", None):
+        with contextlib.suppress(Exception):  # Its class may be unknown here. The traceback says enough.
+            error.__cause__ = pickle.loads(base64.b64decode(pickled))
     vars(error).update(attributes)
     return error
 

@@ -13,6 +13,7 @@ from ._errors import TimeoutError
 from ._future import Future, start
 from ._info import BundleInfo, GroupInfo, Line, RankInfo, build
 from ._resource import Handle, stream
+from ._spawn import Spawning
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -22,7 +23,7 @@ Bundle = Mapping[str, float | str]
 _known: weakref.WeakValueDictionary[str, PlacementGroup] = weakref.WeakValueDictionary()
 
 
-class PlacementGroup:
+class PlacementGroup(Spawning):
     """A list of bundles that is placed whole or not at all. It can be pickled, and so passed to an actor.
 
     It lasts until it is released, which the end of a `with` block does, or else as long as the

@@ -46,7 +46,8 @@ def check(driver=({PYTHON!r}, {__version__!r})):
     if tuple(found) != driver:
         has = "Muster " + found[1] if found[1] else lack
         sys.stderr.write("the worker's %s is Python %s with %s, but the driver has Python %s with Muster %s; "
-                         "install those on the node, or name another interpreter with python=\\n" % ((sys.executable, found[0], has) + driver))
+                         "install those on the node, or name another interpreter with python=\\n"
+                         % ((sys.executable, found[0], has) + driver))
         sys.exit({REFUSED})
 check()
 del check

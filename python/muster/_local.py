@@ -22,6 +22,8 @@ class LocalCluster(Client):
     token_file: str
     """With address, it lets connect or the muster command reach the cluster from another process."""
 
+    _shares_files = True
+
     def __init__(self, handle: int, namespace: str, address: str, token_file: str, pids: dict[str, int]) -> None:
         super().__init__(handle, namespace)
         self.address, self.token_file, self._pids = address, token_file, pids

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,9 @@ const (
 
 // calls holds each *Call by its id.
 var calls sync.Map
+
+// lastUnheard is the latest failure that nobody took. The death of one actor may end thousands of calls alike.
+var lastUnheard atomic.Value
 
 // A Call is one run of an operation.
 type Call struct {
@@ -181,7 +185,7 @@ func Forget(id uint64, taken bool) {
 func (c *Call) discard() {
 	if c.err == nil {
 		go c.closeMade() // Forget must not block.
-	} else if kind, _ := classify(c.err); kind != Cancelled && kind != Closed {
+	} else if kind, _ := classify(c.err); kind != Cancelled && kind != Closed && lastUnheard.Swap(c.err.Error()) != c.err.Error() {
 		fmt.Fprintln(os.Stderr, "muster: a call that nobody waited for has failed:", c.err)
 	}
 }
