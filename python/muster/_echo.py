@@ -36,6 +36,7 @@ class _Echo(Resource):
         super().__init__(handle, "the echo of a group's lines", client)
 
     def _run(self) -> None:
+        _native.scope.set(0)  # A thread may inherit that of an actor method.
         with contextlib.suppress(MusterError):  # The calls of the driver fail too, and say why.
             for is_error, line in stream("echo.lines", tail=self._handle):
                 _show(line, is_error)

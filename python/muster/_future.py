@@ -154,6 +154,7 @@ class _Notifier:
             go.MusterWatch(id)
 
     def _run(self) -> None:
+        _native.scope.set(0)  # A thread may inherit that of an actor method.
         while True:
             for id in _native.call("calls.finished"):
                 self._notify(id)

@@ -304,6 +304,23 @@ def test_async_methods_share_a_loop_and_can_be_cancelled(group, probes):
             server.plain()
 
 
+def test_work_that_a_method_leaves_behind_outlives_its_call(group, tmp_path):
+    class Server:
+        async def begin(self):
+            self.waiting = muster.placement_group([{"unobtainable": 1}])
+            self.task = asyncio.create_task(asyncio.to_thread(self.waiting.wait, None))
+            await asyncio.to_thread(self.waiting.wait, 0.2)
+
+        async def end(self):
+            self.waiting.release()
+            await self.task
+
+    (server,) = group.spawn(Server, bundles=[0])
+    server.begin()
+    with pytest.raises(muster.ActorError, match="ClosedError"):
+        server.end()
+
+
 def test_a_stop_unwinds_the_method_and_runs_exit_handlers(group, tmp_path):
     def work():
         import atexit
@@ -342,11 +359,12 @@ def test_torch_distributed_and_a_forking_data_loader_work(group):
     assert trainers.total() == trainers.total() == [52, 52]
 
 
-def test_the_loss_of_a_node_is_named_and_the_actor_moves():
+def test_the_loss_of_a_node_is_named_and_the_actor_moves(tmp_path):
     with muster.local(nodes=2, cpus=1) as cluster:
         (actor,) = cluster.placement_group([{"CPU": 1}]).spawn(Probe, max_restarts=1)
         node = muster.locate(actor).node
-        call = actor.run.remote(time.sleep, 1000)
+        call = actor.run.remote(lambda: ((tmp_path / "running").touch(), time.sleep(1000)))
+        wait_for((tmp_path / "running").exists)
         cluster._kill_node(node)
         with pytest.raises(muster.ActorDiedError, match=node):
             call.result()

@@ -27,9 +27,14 @@ type host struct {
 	err     error // Set when ended is closed.
 }
 
-// request is a call to the actor. As a context, it is the scope of the blocking calls that its method makes.
+// request is a call to the actor.
 type request struct {
+	// Context is the scope of the blocking calls that its method makes. It ends only if the caller
+	// gives up before the answer, since the method may leave work behind that is meant to go on.
 	context.Context
+	detach func() bool
+	// call ends with the answer too.
+	call   context.Context
 	data   []byte
 	answer func(*pb.Value, error)
 }
@@ -48,7 +53,7 @@ func init() {
 	bridge.Define("host.abandoned", func(call *bridge.Call, args struct{ Request bridge.Handle }) (any, error) {
 		if r, err := bridge.Lookup[*request](args.Request); err == nil {
 			select {
-			case <-r.Done():
+			case <-r.call.Done():
 			case <-call.Ctx.Done():
 			}
 		}
@@ -85,7 +90,7 @@ func (h *host) deliver(ctx context.Context, value *pb.Value, answer func(*pb.Val
 		return
 	}
 	select {
-	case h.waiting <- &request{ctx, value.Data, answer}:
+	case h.waiting <- &request{call: ctx, data: value.Data, answer: answer}:
 	case <-ctx.Done():
 		answer(nil, ctx.Err())
 	}
@@ -97,11 +102,12 @@ func answer(call *bridge.Call, args answering) error {
 		return err
 	}
 	args.Request.Drop()
+	r.detach()
 	result := codec.Foreign{Type: pickled.Returned, Data: call.Payload}
 	if args.Raised {
 		result.Type = pickled.Raised
 	}
-	if err := r.Err(); args.Raised && err != nil { // That is the likely cause, and the caller knows it better.
+	if err := r.call.Err(); args.Raised && err != nil { // That is the likely cause, and the caller knows it better.
 		r.answer(nil, err)
 	} else {
 		r.answer(codec.Encode(result))
@@ -143,7 +149,7 @@ func next(call *bridge.Call, args answering) (any, error) {
 
 // wanted answers a request whose caller has given up, so that it never runs.
 func (r *request) wanted() bool {
-	err := r.Err()
+	err := r.call.Err()
 	if err != nil {
 		r.answer(nil, err)
 	}
@@ -151,5 +157,7 @@ func (r *request) wanted() bool {
 }
 
 func (r *request) handOver() bridge.Bytes {
+	scope, cancel := context.WithCancel(context.Background())
+	r.Context, r.detach = scope, context.AfterFunc(r.call, cancel)
 	return append(binary.LittleEndian.AppendUint64(make([]byte, 0, 8+len(r.data)), uint64(bridge.Keep(r, nil))), r.data...)
 }
