@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/placefile"
+	"github.com/muster/muster/internal/planfile"
 	"github.com/muster/muster/internal/yamlfile"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
@@ -38,7 +39,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use: "plan -f FILE", Short: "Show where a group or job would be placed, and reserve nothing", Args: cli.Args(),
 		Long: "Show where a group would be placed now, and reserve nothing. If it would wait, the exit code is 3.\nFILE is a request file or a job file.\n" + requestHelp,
 		RunE: func(command *cobra.Command, _ []string) error {
-			request, err := a.readWith(parseRequestOrJob, file)
+			request, err := a.readWith(planfile.Parse, file)
 			if err != nil {
 				return err
 			}
@@ -97,28 +98,6 @@ func (a *app) readWith(parse func(name string, data []byte) (placement.Request, 
 	}
 	request.Namespace = cmp.Or(request.Namespace, a.namespace)
 	return request, a.checkNamespace(request.Namespace)
-}
-
-// parseRequestOrJob takes a job file for what it would reserve, with all of its roles.
-func parseRequestOrJob(name string, data []byte) (placement.Request, error) {
-	if request, err := placement.ParseRequest(name, data); !errors.Is(err, placefile.ErrJobFile) {
-		return request, err
-	}
-	spec, err := job.Parse(name, data)
-	if err != nil {
-		return placement.Request{}, err
-	}
-	layout, err := spec.Layout()
-	named := map[string]bool{}
-	for _, role := range layout.Request.Roles {
-		named[role.Name] = true
-	}
-	for _, role := range layout.Roles {
-		if !named[role.Name] {
-			layout.Request.Roles = append(layout.Request.Roles, placement.Role{Name: role.Name, Bundles: role.Bundles})
-		}
-	}
-	return layout.Request, err
 }
 
 // read returns what messages call a file, and its contents: at most a byte over its parser's limit, which that then refuses.

@@ -89,9 +89,9 @@ class Client(Resource):
         made = self._call("group.create", timeout, request=document("request", request), detached=bool(lifetime), wait=wait)
         return PlacementGroup(client=self, **made)
 
-    def plan(self, request: Document, *, timeout: float | None = None) -> GroupInfo:
-        """Says where a request would be placed now, or why it would wait. It reserves nothing."""
-        return build(GroupInfo, self._call("group.plan", timeout, request=document("request", request)))
+    def plan(self, request: JobSpec | Document, *, timeout: float | None = None) -> GroupInfo:
+        """Says where a request or job would be placed now, or why it would wait. It reserves nothing."""
+        return build(GroupInfo, self._call("group.plan", timeout, request=job_document("request", request)))
 
     def group(self, name: str, *, timeout: float | None = None) -> PlacementGroup:
         """Returns the group with a name or id. A live one comes before a removed one."""
@@ -103,7 +103,7 @@ class Client(Resource):
 
     def submit(self, spec: JobSpec | Document, *, attached: bool = False, timeout: float | None = None) -> Job:
         """Ships and queues a job, and does not wait for a place. It outlives this client, unless it is attached."""
-        return Job(self, **self._call("job.submit", timeout, spec=job_document(spec), attached=attached))
+        return Job(self, **self._call("job.submit", timeout, spec=job_document("spec", spec), attached=attached))
 
     def job(self, name: str, *, timeout: float | None = None) -> Job:
         """Returns the job with a name or id. A live one comes before one that has ended."""

@@ -9,12 +9,12 @@ from typing import Any
 
 from . import _native
 from ._client import Lifetime, current_client
-from ._document import Document, Path, document
+from ._document import Document, Path
 from ._errors import InvalidError, NotFoundError
 from ._group import Bundle, PlacementGroup
 from ._info import GroupInfo, build
 from ._job import Job
-from ._spec import JobSpec
+from ._spec import JobSpec, job_document
 
 
 def placement_group(
@@ -48,12 +48,14 @@ def reserve(request: Document, *, lifetime: Lifetime = None, timeout: float | No
     return current_client(timeout).reserve(request, lifetime=lifetime, timeout=timeout)
 
 
-def plan(request: Document, *, nodes: Path | Sequence[Mapping[str, Any]] | None = None, timeout: float | None = None) -> GroupInfo:
-    """Says where a request would be placed, or why it would wait. With nodes, as `muster nodes --json` lists them, it needs no cluster."""
+def plan(
+    request: JobSpec | Document, *, nodes: Path | Sequence[Mapping[str, Any]] | None = None, timeout: float | None = None
+) -> GroupInfo:
+    """Is Client.plan. With nodes, as `muster nodes --json` lists them, it needs no cluster."""
     if nodes is None:
         return current_client(timeout).plan(request, timeout=timeout)
     listed = {"file" if isinstance(nodes, (str, os.PathLike)) else "dict": nodes}
-    return build(GroupInfo, _native.call("group.plan", request=document("request", request), nodes=listed, timeout=timeout))
+    return build(GroupInfo, _native.call("group.plan", request=job_document("request", request), nodes=listed, timeout=timeout))
 
 
 def submit(spec: JobSpec | Document, *, attached: bool = False, timeout: float | None = None) -> Job:

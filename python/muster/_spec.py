@@ -64,13 +64,15 @@ class JobSpec:
     device_groups: Mapping[str, Any] | str | None = None
 
 
-def job_document(spec: JobSpec | Document) -> dict[str, Any]:
-    """Returns the job with only the fields that a file has."""
+def job_document(name: str, spec: JobSpec | Document) -> dict[str, Any]:
+    """Returns the job with only the fields that a file has. A request is left as it is. name is the argument's."""
     if isinstance(spec, JobSpec):
+        if not isinstance(spec.roles, Mapping):
+            raise InvalidError(f'roles must be a dict, as in {{"trainer": Role(...)}}; got a {type(spec.roles).__name__}')
         spec = given(**vars(spec))
     if isinstance(spec, Mapping) and isinstance(roles := spec.get("roles"), Mapping):
-        spec = {**spec, "roles": {name: _role(name, role) for name, role in roles.items()}}
-    return document("spec", spec)
+        spec = {**spec, "roles": {key: _role(key, role) for key, role in roles.items()}}
+    return document(name, spec)
 
 
 def _role(name: str, role: object) -> object:

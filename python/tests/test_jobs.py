@@ -176,6 +176,7 @@ def test_only_an_attached_job_ends_with_its_client(cluster):
         (7, "spec must be a dict"),
         ({"roles": {"a": {"command": SLEEP, "wrokers": 2}}}, '^unknown field "wrokers"; did you mean "workers"'),
         ({"roles": {"a": {"command": SLEEP}}, "working_dir": "/no/such/folder"}, "/no/such/folder"),
+        (JobSpec(roles=[Role(command=SLEEP)]), "roles must be a dict"),
         (one(), "needs one of script, module, command and binary; it has none"),
         (one(script="a.py", command=SLEEP), "it has script and command"),
         (one(command=SLEEP, python="python3"), "python goes with script or module"),

@@ -120,6 +120,8 @@ def test_a_plan_reserves_nothing(cluster):
     nodes = [{"name": "big", "resources": {"GPU": 16}}]
     assert muster.plan({"bundles": [{"GPU": 16}]}, nodes=nodes).bundles[0].node == "big"
     assert muster.plan({"bundles": [{"GPU": 17}]}, nodes=nodes).infeasible
+    job = muster.JobSpec(roles={"trainer": muster.Role(script="train.py", workers=2, resources={"GPU": 4})})
+    assert [rank.node for rank in muster.plan(job).roles["trainer"]] == ["node-0", "node-1"]
 
 
 def test_only_a_detached_group_outlives_its_client(cluster):

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/planfile"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/python/internal/bridge"
 )
@@ -94,7 +95,7 @@ func plan(call *bridge.Call, args struct {
 	Nodes   *document                  `json:"nodes"`
 },
 ) (any, error) {
-	request, err := read(args.Request, placement.ParseRequest)
+	request, err := read(args.Request, planfile.Parse)
 	if err != nil {
 		return nil, err
 	} else if args.Nodes == nil {
