@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/planfile"
 	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 )
 
