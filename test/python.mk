@@ -4,7 +4,7 @@ TEST_PYTHON := $(TOOLS)/python-tests
 OLDEST_PYTHON := $(TOOLS)/python-3.10
 PYTEST_PACKAGES := cloudpickle pytest pytest-timeout
 # These run again on the oldest Python, which has neither torch nor numpy.
-BARE_TESTS := $(addprefix python/tests/test_,jobs.py local.py placement.py)
+BARE_TESTS := $(addprefix python/tests/test_,drivers.py jobs.py local.py placement.py)
 
 .PHONY: python-library test-python
 
@@ -16,8 +16,8 @@ python-library:
 # PYTEST='-k NAME' chooses tests, and runs them only on the newer Python.
 test-python: export PYTHONPATH := $(CURDIR)/python
 test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library
-	"$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
-	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
+	OTHER_PYTHON="$(OLDEST_PYTHON)/bin/python" "$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
+	$(if $(PYTEST),,OTHER_PYTHON="$(TEST_PYTHON)/bin/python" "$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
 
 # It sees the torch of the other suites. The type checker reads hatchling there.
 $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
@@ -28,4 +28,22 @@ $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 $(OLDEST_PYTHON)/installed:
 	python/tests/install-oldest "$(@D)"
 	"$(@D)/bin/python" -m pip install --quiet $(PYTEST_PACKAGES)
+	touch "$@"
+
+RAY_PYTHON := $(TOOLS)/python-ray
+WITH_RAY := PYTHONPATH="$(CURDIR)/python" bench/python/isolated "$(RAY_PYTHON)/bin/python"
+
+.PHONY: test-ray-port bench-python-calls
+
+# The program in docs/from-ray.md, on real Ray, and its port.
+test-ray-port: $(RAY_PYTHON)/installed python-library
+	theirs=$$($(WITH_RAY) examples/python/from-ray/on_ray.py | grep ^losses) && echo "$$theirs" && \
+	test "$$theirs" = "$$($(WITH_RAY) examples/python/from-ray/on_muster.py | grep ^losses)"
+
+bench-python-calls: $(RAY_PYTHON)/installed python-library
+	$(WITH_RAY) bench/python/calls.py
+
+$(RAY_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
+	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
+	"$(@D)/bin/pip" install --quiet cloudpickle ray==2.61.0
 	touch "$@"

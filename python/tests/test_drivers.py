@@ -235,8 +235,8 @@ def test_an_actor_refuses_a_caller_of_another_version(start, group):
 @pytest.fixture
 def other_python():
     """An interpreter of another minor version, and that version."""
-    for path in filter(None, [os.environ.get("OLDEST_PYTHON"), shutil.which("python3"), "/usr/bin/python3"]):
+    for path in filter(None, [os.environ.get("OTHER_PYTHON"), shutil.which("python3"), "/usr/bin/python3"]):
         version = subprocess.check_output([path, "-c", "import sys; print('%d.%d' % sys.version_info[:2], end='')"], text=True)
         if version != "{}.{}".format(*sys.version_info):
             return path, version
-    pytest.fail("set OLDEST_PYTHON to an interpreter of another version")
+    pytest.fail("set OTHER_PYTHON to an interpreter of another version")
