@@ -2,7 +2,7 @@
 
 PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
 # Ruff reads all Python, and mypy what is not a test.
-TYPED_PYTHON = $(shell find * -name '*.py' -not -path 'test/*' -not -path 'python/tests/*' -not -path 'bin/*' -not -name 'test_*' -not -name '*_test.py')
+TYPED_PYTHON = $(shell find * -name '*.py' -not -path 'test/*' -not -path 'python/tests/*' -not -path '$(DEMO)/*' -not -path 'bin/*' -not -name 'test_*' -not -name '*_test.py')
 
 .PHONY: test-torch torch-packages lint-python
 .PRECIOUS: $(TOOLS)/torch-%/installed
@@ -27,9 +27,10 @@ torch-packages:
 	test/torch/install-packages
 
 # It is not part of lint because the type checker reads torch.
-lint-python: $(TEST_PYTHON)/installed
+lint-python: $(TEST_PYTHON)/installed $(DEMO_PYTHON)/installed
 	test -x "$(TOOLS)/python/bin/pip" || python3 -m venv "$(TOOLS)/python"
 	"$(TOOLS)/python/bin/pip" install --quiet $(PYTHON_LINTERS)
 	"$(TOOLS)/python/bin/ruff" check --no-cache .
 	"$(TOOLS)/python/bin/ruff" format --no-cache --check --exclude '*.md' .
 	"$(TOOLS)/python/bin/mypy" --strict --cache-dir "$(TOOLS)/mypy-cache" --python-executable "$(<D)/bin/python" $(TYPED_PYTHON)
+	MYPYPATH=python "$(TOOLS)/python/bin/mypy" --strict --cache-dir "$(TOOLS)/mypy-cache" --python-executable "$(DEMO_PYTHON)/bin/python" $(DEMO)
