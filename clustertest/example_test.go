@@ -2,18 +2,16 @@ package clustertest_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
-	"testing"
 	"time"
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
+	"github.com/muster/muster/internal/exampletest"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/worker"
 )
-
-// t stands for the argument of a test.
-var t *testing.T
 
 // An actor that may restart moves off a node that hangs.
 func Example() {
@@ -21,6 +19,8 @@ func Example() {
 		worker.Handle(w, func(context.Context, struct{}) (string, error) { return w.Node(), nil })
 		return nil
 	})
+	t := exampletest.Begin() // A test has its own.
+	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Nodes: clustertest.Nodes(2, 8)})
 	ctx := cluster.Context()
 	group, err := cluster.Client().Reserve(ctx, placement.Request{Bundles: []placement.Resources{{"GPU": 8}}})
@@ -38,13 +38,17 @@ func Example() {
 	for {
 		// A call that meets the fault fails, and is never sent again.
 		if node, err := client.Call[string](ctx, actors[0], struct{}{}); err == nil && node != hung {
+			fmt.Println("it has moved")
 			break
 		}
 	}
+	// Output: it has moved
 }
 
 // Groups come and go while heads and nodes are killed, paused and parted.
 func ExampleCluster_Shake() {
+	t := exampletest.Begin() // A test has its own.
+	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Heads: 3, Nodes: clustertest.Nodes(4, 8)})
 	c, placed := cluster.Client(), 0
 	cluster.Shake(clustertest.Chaos{Steps: 20}, func(ctx context.Context, random *rand.Rand) {
