@@ -19,6 +19,16 @@ test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library
 	OTHER_PYTHON="$(OLDEST_PYTHON)/bin/python" "$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
 	$(if $(PYTEST),,OTHER_PYTHON="$(TEST_PYTHON)/bin/python" "$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
 
+test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library nccl-double
+	"$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
+	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
+
+# The same transfers from Python and from Go. ARGS='--samples 5' is quicker.
+.PHONY: bench-python-transfers
+bench-python-transfers: $(TEST_PYTHON)/installed python-library
+	go build $(TAGS) -o bin/bench-transfers ./bench/python/transfers
+	PYTHONPATH="$(CURDIR)/python" "$(TEST_PYTHON)/bin/python" bench/python/transfers/compare.py bin/bench-transfers $(ARGS)
+
 # It sees the torch of the other suites. The type checker reads hatchling there.
 $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
