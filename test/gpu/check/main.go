@@ -82,6 +82,7 @@ func (m *machine) survey(ctx context.Context, limit time.Duration) {
 
 	m.heading("Suites")
 	m.torchGroups(ctx)
+	m.torchTensors(ctx)
 	m.suites(ctx)
 	m.run(ctx, "the demo's job on a head and three nodes", m.demo)
 }

@@ -23,6 +23,8 @@ type python struct {
 	Wheel string
 	// Torch is torch's version, and Library the libnccl that it has loaded. Without them, Unfit says why.
 	Torch, Library, Unfit string
+	// Usable is torch's version if it has a GPU, in a Python that Muster's package supports.
+	Usable string
 }
 
 func (m *machine) describePython(ctx context.Context) (p python) {

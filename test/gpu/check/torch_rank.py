@@ -18,6 +18,7 @@ def describe() -> dict[str, str]:
         import torch
     except ImportError as error:
         return found | {"unfit": f"{sys.executable} cannot import torch: {error}"}
+    found["usable"] = torch.__version__ if torch.cuda.is_available() and sys.version_info >= (3, 10) else ""
     if not (torch.cuda.is_available() and torch.distributed.is_nccl_available()):
         return found | {"unfit": f"torch {torch.__version__} has no GPU or no NCCL"}
     for line in Path("/proc/self/maps").read_text().splitlines():
