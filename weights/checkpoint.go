@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/weights/internal/safetensors"
 )
 
-// diskRead is how many bytes of a file are read at a time.
+// diskRead is how many bytes of a file are read or written at a time.
 const diskRead = 16 << 20
 
 // A Checkpoint describes a safetensors checkpoint on disk.
@@ -123,13 +123,18 @@ func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 // WriteCheckpoint writes tensors as one safetensors file, which appears whole or
 // not at all. Each is written as it is, whatever its Shards. Metadata may be nil.
 func WriteCheckpoint(path string, tensors []Tensor, metadata map[string]string) error {
-	if err := writeCheckpoint(path, tensors, metadata); err != nil {
+	return WriteCheckpointContext(context.Background(), path, tensors, metadata)
+}
+
+// WriteCheckpointContext is [WriteCheckpoint], but gives up when the context ends, and leaves no file.
+func WriteCheckpointContext(ctx context.Context, path string, tensors []Tensor, metadata map[string]string) error {
+	if err := writeCheckpoint(ctx, path, tensors, metadata); err != nil {
 		return fmt.Errorf("write checkpoint %s: %w", path, err)
 	}
 	return nil
 }
 
-func writeCheckpoint(path string, tensors []Tensor, metadata map[string]string) error {
+func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, metadata map[string]string) error {
 	tensors, err := checkTensors(tensors, true)
 	if err != nil {
 		return err
@@ -154,9 +159,12 @@ func writeCheckpoint(path string, tensors []Tensor, metadata map[string]string) 
 	w := bufio.NewWriter(f) // It keeps its first error for Flush.
 	_, _ = w.Write(header)
 	for i := 0; i < len(tensors) && err == nil; i++ {
-		err = tensors[i].writeTo(w)
+		err = tensors[i].writeTo(ctx, w)
 	}
-	if err := errors.Join(cmp.Or(err, w.Flush()), f.Sync(), f.Close()); err != nil {
+	if err = cmp.Or(err, w.Flush()); err == nil {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), path)

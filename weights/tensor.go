@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -44,10 +45,21 @@ func (t Tensor) clone() Tensor {
 	return t
 }
 
-func (t Tensor) writeTo(w io.Writer) error {
-	if t.Device == nil {
-		_, err := w.Write(t.Data)
+func (t Tensor) writeTo(ctx context.Context, w io.Writer) error {
+	write := func(data []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		_, err := w.Write(data)
 		return err
+	}
+	if t.Device == nil {
+		for step := range slices.Chunk(t.Data, diskRead) {
+			if err := write(step); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	if t.Device.Size < 0 {
 		return fmt.Errorf("its Device has %d bytes", t.Device.Size)
@@ -57,7 +69,7 @@ func (t Tensor) writeTo(w io.Writer) error {
 	for at := int64(0); at < t.Device.Size && err == nil; at += scratchSize {
 		buffer = buffer[:min(scratchSize, t.Device.Size-at)]
 		if err = gpu.Download(buffer, *slice(t.memory(), at, int64(len(buffer))).Device); err == nil {
-			_, err = w.Write(buffer)
+			err = write(buffer)
 		}
 	}
 	return err
@@ -65,10 +77,13 @@ func (t Tensor) writeTo(w io.Writer) error {
 
 // Digest returns the SHA-256, in hex, of the tensors' bytes joined in bytewise order of name.
 // It can fail only for device memory, and waits for no work on it.
-func Digest(tensors []Tensor) (string, error) {
+func Digest(tensors []Tensor) (string, error) { return DigestContext(context.Background(), tensors) }
+
+// DigestContext is [Digest], but gives up when the context ends.
+func DigestContext(ctx context.Context, tensors []Tensor) (string, error) {
 	hash := sha256.New()
 	for _, t := range slices.SortedFunc(slices.Values(tensors), byName) {
-		if err := t.writeTo(hash); err != nil {
+		if err := t.writeTo(ctx, hash); err != nil {
 			return "", fmt.Errorf("digest tensor %q: %w", t.Name, err)
 		}
 	}
