@@ -15,7 +15,13 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "which"), [("README.md", slice(None)), ("docs/python.md", slice(None)), ("docs/from-ray.md", slice(2, 3))]
+    ("page", "which"),
+    [
+        ("README.md", slice(None)),
+        ("docs/python.md", slice(None)),
+        ("docs/python/tensors.md", slice(None)),
+        ("docs/from-ray.md", slice(2, 3)),
+    ],
 )
 def test_a_page_prints_what_its_comments_say(page, which, tmp_path):
     program = "\n".join(blocks(page)[which])
