@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from . import _future, _native, _tensor
-from ._endpoint import RDMAOptions, key_bytes, link_options
+from ._endpoint import RDMAOptions, key_bytes, link_options, required
 from ._errors import InvalidError, MusterError
 from ._future import Future
 from ._resource import Resource
@@ -141,6 +141,7 @@ class ProcessGroup(Resource):
             return _future.Started(operation, text, b"", timeout, lambda _: None, views)
 
     def _encode(self, operation: str, call: _Call, options: dict[str, object]) -> tuple[bytes, list[View]]:
+        required(**options)
         arguments, views = call
         return _native.encode("collective." + operation, {"group": self, "streams": _tensor.streams(views), **arguments, **options}), views
 
@@ -164,6 +165,7 @@ def _messages(sends: Mapping[int, Tensors], receives: Mapping[int, Tensors]) -> 
         if not isinstance(messages, Mapping):
             raise InvalidError(f"{side} must be a dict of tensors by rank, not a {type(messages).__name__}")
         for rank, tensors in messages.items():
+            required(rank=rank)
             views = _tensor.views(tensors, f"{side}[{rank}]", write=side == "receives")
             arguments[side].append({"rank": rank, "tensors": views})
             touched += views
@@ -210,6 +212,7 @@ def join_group(
     One rank sets host_store, unless torch or a node hosts that. The group is on the host, unless nccl is given or backends lists it.
     docs/process-groups.md describes the other arguments.
     """
+    required(master=master, rank=rank, size=size)
     place = {"master": master, "rank": rank, "size": size, "name": name, "address": address, "silence": silence, "nccl": nccl}
     store = {"host_store": host_store, "hosts": hosts, "store_allow": store_allow}
     options = place | store | link_options(backends, encrypt, rdma, across_namespaces)

@@ -52,6 +52,13 @@ class RDMAOptions:
         return asdict(self)
 
 
+def required(**arguments: object) -> None:
+    """Refuses None, which Go would take for 0."""
+    for name, value in arguments.items():
+        if value is None:
+            raise InvalidError(f"{name} must not be None")
+
+
 def key_bytes(key: bytes | str) -> bytes:
     """Returns a key as the payload of a call."""
     if isinstance(key, str):

@@ -77,9 +77,9 @@ def _describe(name: str, value: Any, write: bool) -> _Entry | None:
     if not isinstance(value, Sharded):
         return _Entry(_tensor.view(name, value, write=write))
     listed = list(value.shards) if isinstance(value.shards, (list, tuple)) else [value.shards]
-    shards = [shard for shard in listed if isinstance(shard, Shard)]
+    shards = [shard for shard in listed if isinstance(shard, Shard) and isinstance(shard.name, str)]
     if not shards or len(shards) != len(listed):
-        raise _tensor.refusal(name, "Sharded needs a Shard, or a list of them")
+        raise _tensor.refusal(name, "Sharded needs a Shard, or a list of them, each with a str as its name")
     return _Entry(_tensor.view(name, value.tensor, write=write), shards, value.dim)
 
 

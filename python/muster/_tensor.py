@@ -104,7 +104,10 @@ def view(name: str, tensor: Tensor, *, write: bool = False) -> View:
     if is_numpy(tensor):
         return _of_numpy(name, tensor, write)
     if hasattr(tensor, "__cuda_array_interface__"):
-        return _of_cuda_array(name, tensor, write)
+        try:
+            return _of_cuda_array(name, tensor, write)
+        except (LookupError, TypeError) as error:
+            raise refusal(name, f"its __cuda_array_interface__ is malformed: {error!r}") from None
     raise refusal(name, f"it is a {type(tensor).__name__}, not a torch tensor or a numpy array")
 
 

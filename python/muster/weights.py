@@ -13,7 +13,7 @@ from typing import Any
 
 from . import _future, _native, _tensor
 from ._collectives import ProcessGroup, aborting
-from ._endpoint import Address, Endpoint, checked_endpoint
+from ._endpoint import Address, Endpoint, checked_endpoint, required
 from ._errors import InvalidError, MusterError
 from ._future import Future
 from ._model import Model, Weights
@@ -110,6 +110,7 @@ def publish(
     With among, every rank of the group gives its own shards, which may be none, and all get the same offer.
     """
     with aborting(among):
+        required(version=version)
         endpoint, model = checked_endpoint(endpoint), Model(weights)
         arguments = {"endpoint": endpoint, "version": version, "tensors": model, "among": among, "streams": _tensor.streams(model.views)}
         with endpoint._lending(model):
@@ -127,6 +128,7 @@ def publish_checkpoint(
 ) -> Publication:
     """Reads a safetensors file, an index of them or a Hugging Face folder into memory of its own, on the host or a GPU, and offers that."""
     with aborting(among):
+        required(version=version, path=path)
         endpoint = checked_endpoint(endpoint)
         published = _native.call(
             "weights.publish_checkpoint", endpoint=endpoint, version=version, path=path, gpu=gpu, among=among, timeout=timeout
@@ -294,6 +296,7 @@ def write_checkpoint(
     path: str | os.PathLike[str], weights: Weights, *, metadata: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> None:
     """Writes this process's tensors as one safetensors file, which appears whole or not at all. Of a DTensor, that is the local part."""
+    required(path=path)
     model = Model(weights)
     streams = _tensor.streams(model.views)
     _native.call("weights.write_checkpoint", path=path, tensors=model, metadata=metadata, streams=streams, keep=model, timeout=timeout)

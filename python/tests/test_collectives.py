@@ -66,6 +66,7 @@ ENDINGS = {
     r'tensor "tensors\[1\]": it is not contiguous': (muster.InvalidError, lambda g: g.all_reduce([np.zeros(1), np.zeros(4)[::2]])),
     "root must be an int": (muster.InvalidError, lambda g: g.broadcast(np.zeros(1), root="first")),
     "the root is rank 5": (muster.MusterError, lambda g: g.broadcast(np.zeros(1), root=5)),
+    "rank must not be None": (muster.InvalidError, lambda g: g.send(np.zeros(1), None)),
     "median": (muster.MusterError, lambda g: g.all_reduce(np.zeros(1), reduction="median")),
     "whole has 1 tensors": (muster.InvalidError, lambda g: g.all_gather([np.zeros(2)], [])),
     "timed out": (muster.TimeoutError, lambda g: g.barrier(timeout=0.05)),
@@ -81,6 +82,14 @@ def test_a_rank_that_gives_up_ends_the_group_for_all(form_group, why):
         give_up(culprit)
     with pytest.raises(muster.TransferError, match=f"rank 1.*{why}"):
         innocent.barrier()
+
+
+def test_a_dtype_that_cannot_be_reduced_is_refused_by_name(form_group):
+    (group,) = form_group(1)
+    with pytest.raises(muster.InvalidError, match=r'tensor "phase": .*no sum of C64'):
+        group.all_reduce({"loss": np.zeros(1), "phase": np.zeros(1, np.complex64)})
+    with pytest.raises(muster.TransferError, match="aborted"):
+        group.all_reduce({"a": np.zeros(1), "b": np.zeros(1)})
 
 
 def test_forming_says_what_it_lacks():

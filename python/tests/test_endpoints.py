@@ -47,6 +47,8 @@ def test_a_read_checks_where_it_is_to_land(open_endpoint):
             endpoint.read(ticket, **options)
     with pytest.raises(muster.TransferError, match="wrong key"):
         open_endpoint(key=KEY[::-1]).read(ticket)
+    with pytest.raises(muster.TransferError, match="does not listen"):
+        endpoint.read(open_endpoint(listen=None).share({}).ticket)
 
 
 @pytest.mark.parametrize(

@@ -217,9 +217,18 @@ def test_a_checkpoint_is_written_inspected_and_published(endpoint, tmp_path):
     assert same(trained, live) and weights.digest(live) == weights.digest(trained)
 
 
+def test_hashing_and_writing_heed_a_time_out(tmp_path):
+    with pytest.raises(muster.TimeoutError):
+        weights.digest(arrays(1), timeout=0)
+    with pytest.raises(muster.TimeoutError):
+        weights.write_checkpoint(tmp_path / "model.safetensors", arrays(1), timeout=0)
+    assert not list(tmp_path.iterdir())
+
+
 WRONG = {
     "endpoint must be an Endpoint": lambda _: weights.publish(None, 1, arrays(1)),
     "version must be an int": lambda endpoint: weights.publish(endpoint, -1, arrays(1)),
+    "version must not be None": lambda endpoint: weights.publish(endpoint, None, arrays(1)),
     "module or a dict": lambda endpoint: weights.publish(endpoint, 1, np.zeros(2)),
     "must be names": lambda endpoint: weights.publish(endpoint, 1, {0: np.zeros(2)}),
     "no tensors": lambda endpoint: weights.publish(endpoint, 1, {}),

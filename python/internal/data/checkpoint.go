@@ -15,7 +15,7 @@ func init() {
 		return weights.Inspect(args.Path)
 	})
 	bridge.DefineQuick("weights.digest", func(call *bridge.Call, args reading) (any, error) {
-		return args.whenWritten(call, func(tensors []weights.Tensor) (any, error) { return weights.Digest(tensors) })
+		return args.whenWritten(call, func(tensors []weights.Tensor) (any, error) { return weights.DigestContext(call.Ctx, tensors) })
 	})
 	bridge.DefineQuick("weights.write_checkpoint", func(call *bridge.Call, args struct {
 		reading
@@ -24,7 +24,7 @@ func init() {
 	},
 	) (any, error) {
 		return args.whenWritten(call, func(tensors []weights.Tensor) (any, error) {
-			return nil, weights.WriteCheckpoint(args.Path, tensors, args.Metadata)
+			return nil, weights.WriteCheckpointContext(call.Ctx, args.Path, tensors, args.Metadata)
 		})
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
+	"strconv"
 
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
@@ -84,9 +86,27 @@ func defineCollective(name string, run func(context.Context, transport.Group, op
 			if err != nil {
 				return nil, giveUp(err, group)
 			}
-			return nil, bridge.OrElse(run(call.Ctx, group.Group, o), bridge.Transfer)
+			if err := group.Err(); err != nil { // It is about an earlier call's tensors.
+				return nil, bridge.OrElse(err, bridge.Transfer)
+			}
+			return nil, args.explain(run(call.Ctx, group.Group, o))
 		}, group)
 	})
+}
+
+// numbered is how a group speaks of a tensor that it refuses.
+var numbered = regexp.MustCompile(`: tensor (\d+): (.*)`)
+
+// explain names a tensor that the group has refused on this rank.
+func (a collectiveArgs) explain(err error) error {
+	if fault, ok := errors.AsType[*transport.RankError](err); ok && fault.Rank == a.Group.Value.Rank() {
+		if match := numbered.FindStringSubmatch(err.Error()); match != nil {
+			if i, _ := strconv.Atoi(match[1]); i < len(a.Tensors) {
+				return &bridge.Error{Err: a.Tensors[i].failed(errors.New(match[2])), Kind: bridge.Invalid, Code: "tensor"}
+			}
+		}
+	}
+	return bridge.OrElse(err, bridge.Transfer)
 }
 
 func (a collectiveArgs) operands(after transport.After) (_ operands, refusal error) {

@@ -2,7 +2,6 @@ package data
 
 import (
 	"context"
-	"strings"
 
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
@@ -101,14 +100,3 @@ func updateBy(step update) func(*bridge.Call, updating) (any, error) {
 		}, args.Among.Value, args.Over.Value)
 	}
 }
-
-// respelt is an error whose advice names Python's arguments.
-type respelt struct{ error }
-
-var spellings = strings.NewReplacer(
-	"use Rewind", "pass rewind=True", "which InPlace does", "which in_place=True does", "another Stage", "another stage", "let a Stage", "let a stage",
-	"has given up its tensors; call Attach", "has no tensors; call attach",
-)
-
-func (e respelt) Error() string { return spellings.Replace(e.error.Error()) }
-func (e respelt) Unwrap() error { return e.error }
