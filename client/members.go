@@ -35,6 +35,8 @@ type HeadInfo struct {
 	Index uint64 `json:"index"`
 	// Timeouts are its --timeouts.
 	Timeouts string `json:"timeouts,omitempty"`
+	// URL is where it serves the dashboard, metrics and health, as in http://127.0.0.1:7401. It is empty if the head is down or has --http off.
+	URL string `json:"url,omitempty"`
 	// Reason says why it is down.
 	Reason string `json:"reason,omitempty"`
 }
@@ -56,7 +58,7 @@ func (c *Client) Heads(ctx context.Context) ([]HeadInfo, error) {
 		case !head.Votes:
 			state = HeadJoining
 		}
-		heads[i] = HeadInfo{Address: head.Address, ID: head.Id, State: state, Votes: head.Votes, Index: head.Index, Timeouts: head.Timeouts, Reason: head.Trouble}
+		heads[i] = HeadInfo{Address: head.Address, ID: head.Id, State: state, Votes: head.Votes, Index: head.Index, Timeouts: head.Timeouts, URL: head.Url, Reason: head.Trouble}
 	}
 	return heads, nil
 }

@@ -3,5 +3,5 @@
 .PHONY: bench-scale
 
 bench-scale:
-	go build $(TAGS),profiles -o bin/scale/ ./cmd/head ./cmd/node ./bench/scale
+	go build $(TAGS) -o bin/scale/ ./cmd/head ./cmd/node ./bench/scale
 	bin/scale/scale -bin bin/scale $(ARGS)

@@ -65,23 +65,22 @@ func (s *site) close() {
 
 // A daemon is a head or node process.
 type daemon struct {
-	name, dir, log, profiles string
-	args, env                []string
-	cmd                      *exec.Cmd
+	name, dir, log string
+	args, env      []string
+	cmd            *exec.Cmd
 }
 
 func (s *site) start(program, name string, args ...string) *daemon {
 	dir := filepath.Join(s.dir, name)
-	d := &daemon{name: name, dir: dir, log: dir + ".log", profiles: dir + ".profiles"}
-	d.args = append([]string{filepath.Join(*bin, program), "--data-dir", dir}, args...)
-	d.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "MUSTER_TOKEN=" + token, "MUSTER_PROFILES=" + d.profiles}
+	d := &daemon{name: name, dir: dir, log: dir + ".log"}
+	d.args = append([]string{filepath.Join(*bin, program), "--data-dir", dir, "--http", "127.0.0.1:0"}, args...)
+	d.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "MUSTER_TOKEN=" + token}
 	d.run()
 	return d
 }
 
 // run starts a daemon, which may have run before.
 func (d *daemon) run() {
-	must(os.RemoveAll(d.profiles))
 	out := get(os.OpenFile(d.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	defer out.Close()
 	d.cmd = exec.Command(d.args[0], d.args[1:]...)

@@ -1,26 +1,32 @@
 package main
 
 import (
-	"context"
 	"io"
 	"io/fs"
 	"log"
-	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 )
 
-// profile returns one number from a profile. The daemon was built with the tag "profiles".
-func (d *daemon) profile(name, pattern string) float64 {
-	unix := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", d.profiles)
-	}}
-	response, err := (&http.Client{Transport: unix}).Get("http://daemon/debug/pprof/" + name)
-	if err != nil {
-		log.Fatalf("%s serves no profiles; `make bench-scale` builds one that does: %v", d.name, err)
+// url returns that of the HTTP listener, from the log of the latest start.
+func (d *daemon) url() string {
+	urls := regexp.MustCompile(`serving HTTP.*"url": "([^"]+)"`).FindAllSubmatch(get(os.ReadFile(d.log)), -1)
+	if len(urls) == 0 {
+		log.Fatalf("%s serves no HTTP; see %s", d.name, d.log)
 	}
+	return string(urls[len(urls)-1][1])
+}
+
+// profile returns one number from a profile.
+func (d *daemon) profile(name, pattern string) float64 {
+	request := get(http.NewRequestWithContext(ctx, http.MethodGet, d.url()+"/debug/pprof/"+name, nil))
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Close = true // An open connection would count among the goroutines.
+	response, err := http.DefaultClient.Do(request)
+	must(err)
 	defer response.Body.Close()
 	return get(strconv.ParseFloat(string(regexp.MustCompile(pattern).FindSubmatch(get(io.ReadAll(response.Body)))[1]), 64))
 }

@@ -31,6 +31,7 @@ Stopping a head stops no work.`
 
 type flags struct {
 	daemon.Flags
+	daemon.HTTPFlags
 	peers   []string
 	standby bool
 }
@@ -48,6 +49,7 @@ func main() {
 	command.Flags().StringVar(&f.Listen, "listen", "127.0.0.1:"+mux.DefaultPort, "`IP:PORT` to listen on, TCP and UDP; port 0 takes a free one")
 	command.Flags().StringArrayVar(&f.peers, "peers", nil, "`ADDR,ADDR,ADDR` of the heads that found the cluster, this one included")
 	command.Flags().BoolVar(&f.standby, "standby", false, "on an empty folder, found no cluster, and wait for 'muster head add'")
+	f.AddHTTP(command, httpHelp)
 	f.Add(command)
 	cli.Main(command)
 }
@@ -68,6 +70,9 @@ func (f *flags) run(ctx context.Context) error {
 		} else if len(slices.Compact(slices.Sorted(slices.Values(config.Peers)))) < len(config.Peers) {
 			return cli.BadInputf("--peers lists a head twice")
 		}
+	}
+	if config.HTTP, err = f.HTTP(usualHTTP(ctx, f.Listen, config.Peers)); err != nil {
+		return err
 	}
 	if config.Token, err = f.token(len(config.Peers) <= 1 && !f.standby, log); err != nil {
 		return err

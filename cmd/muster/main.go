@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&a.tokenFile, "token-file", "", cli.TokenFileHelp)
 	flags.StringVarP(&a.namespace, "namespace", "n", "", "`NAME` of the namespace, in place of MUSTER_NAMESPACE")
 	a.root.AddCommand(a.nodesCommand(), a.nodeCommand(), a.groupCommand(), a.planCommand(), a.demandCommand(), a.runCommand(), a.jobCommand(),
-		a.headCommand(), a.snapshotCommand())
+		a.headCommand(), a.snapshotCommand(), a.metricsCommand())
 	return a.root
 }
 

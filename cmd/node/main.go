@@ -33,6 +33,7 @@ On SIGTERM it stops its workers and leaves. Workers never outlive it.`
 
 type flags struct {
 	daemon.Flags
+	daemon.HTTPFlags
 	inventory
 	join                             []string
 	name, dataInterface, workerPorts string
@@ -55,6 +56,7 @@ func main() {
 	set.StringArrayVar(&f.join, "join", nil, "`ADDR[,ADDR]` of any heads or nodes of the cluster (default: MUSTER_ADDRESS)")
 	set.StringVar(&f.name, "name", "", "`NAME` that no other live node has (default: the host name)")
 	set.StringVar(&f.Listen, "listen", "", "`IP:PORT` to listen on, TCP and UDP (default: a free port on the address that reaches the head)")
+	f.AddHTTP(command, "`IP:PORT` for metrics, health and profiles (default: off)")
 	f.Add(command)
 	f.addInventory(command)
 	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights, KV cache, NCCL and Gloo (default: that of --listen)")
@@ -102,6 +104,9 @@ func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
 	}
 	if config.Timing.Stop = f.stopGrace; f.stopGrace < 0 {
 		return config, cli.BadInputf("--stop-grace is %v; it cannot be negative", f.stopGrace)
+	}
+	if config.HTTP, err = f.HTTP(""); err != nil {
+		return config, err
 	}
 	if config.DataHost, err = interfaceHost(f.dataInterface); err != nil {
 		return config, err

@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/big"
@@ -56,6 +57,9 @@ func (k *Keys) Gossip() []byte { return k.derive("gossip") }
 // Data returns the key that endpoints authenticate each other with. It does
 // not open the control plane.
 func (k *Keys) Data() []byte { return k.derive("data plane") }
+
+// MetricsToken returns the bearer token that opens /metrics, and nothing else.
+func (k *Keys) MetricsToken() string { return "metrics-" + hex.EncodeToString(k.derive("metrics")) }
 
 // ServerTLS admits only clients with the same secret, and offers protocols by ALPN.
 func (k *Keys) ServerTLS(protocols ...string) *tls.Config {

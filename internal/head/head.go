@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
+	"github.com/muster/muster/internal/web"
 )
 
 // blobLimit is how much of shipped binaries and folders a head keeps, beyond those in use.
@@ -40,6 +41,7 @@ var ErrNotAmongPeers = errors.New("--peers does not list this head")
 type Config struct {
 	Listen    string
 	Advertise string
+	HTTP      web.Options
 	// Peers lists the heads that found the cluster, this one included. With Standby, the head founds
 	// none, and waits to be added to one. With neither it founds one alone. They matter only to an empty folder.
 	Peers   []string
@@ -57,7 +59,9 @@ type Config struct {
 
 type head struct {
 	Config
-	address   string
+	address string
+	// url is that of the HTTP listener, if there is one.
+	url       string
 	dialer    mux.Dialer
 	dir       *datadir.Dir
 	ledger    *ledger.Ledger
@@ -117,6 +121,12 @@ func (h *head) run(ctx context.Context) error {
 	defer h.system.Close()
 	h.system.Serve(port.Listener(mux.Link))
 	defer port.Listener(mux.Link).Close()
+
+	stopHTTP, err := h.serveHTTP()
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
 
 	server := mux.NewServer(grpc.UnaryInterceptor(h.unary), grpc.StreamInterceptor(h.stream))
 	pb.RegisterHeadServer(server, service{head: h})

@@ -60,7 +60,7 @@ func (s headsService) Introduce(context.Context, *pb.Empty) (*pb.Introduction, e
 	if r == nil {
 		return nil, s.closed()
 	}
-	self := &pb.Introduction{Id: r.id, Address: s.address, Empty: len(r.members()) == 0, Timeouts: s.Timing.String()}
+	self := &pb.Introduction{Id: r.id, Address: s.address, Empty: len(r.members()) == 0, Timeouts: s.Timing.String(), Url: s.url}
 	self.Files, _, self.Index = s.shipped()
 	return self, nil
 }

@@ -46,6 +46,7 @@ func (n *node) follow(ctx, linger context.Context, to *lead) (next *lead, why er
 	defer to.close()
 	n.leader.Store(to.link)
 	defer n.leader.Store(nil)
+	defer n.admitted.Store(false)
 	defer context.AfterFunc(linger, to.close)()
 	if to.via != "" {
 		n.Log.Warn("the leader is out of reach, so another head relays its link", zap.String("leader", to.head), zap.String("relay", to.via))
@@ -84,6 +85,7 @@ func (n *node) outlast(ctx context.Context, present *lead) *lead {
 
 func (n *node) welcomed(heads []string) {
 	n.heads.Store(&heads)
+	n.admitted.Store(true)
 	n.Log.Info("joined the cluster", zap.Strings("heads", heads))
 	if n.Joined != nil {
 		n.Joined()

@@ -29,6 +29,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/internal/timing"
+	"github.com/muster/muster/internal/web"
 	"github.com/muster/muster/placement"
 )
 
@@ -50,6 +51,7 @@ type Config struct {
 	// Listen, if empty, is a free port on the local address that reaches the first of Join.
 	Listen    string
 	Advertise string
+	HTTP      web.Options
 	// DataHost is the local address for bulk data. The default is Listen's.
 	DataHost    string
 	WorkerPorts ports.Range
@@ -95,6 +97,8 @@ type node struct {
 	heads atomic.Pointer[[]string]
 	// leader is the link to the head that the node follows, or is trying. It may be nil.
 	leader atomic.Pointer[link.Link]
+	// admitted says that the head at the end of that link has welcomed the node.
+	admitted atomic.Bool
 	// crash ends when the node is killed.
 	crash context.Context
 }
@@ -149,6 +153,11 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		return err
 	}
 	defer dir.Close()
+	stopHTTP, err := n.serveHTTP(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
 	if n.lifeline, err = openLifeline(ctx, dir.Path("workers.lock"), n.Log); err != nil {
 		return err
 	}

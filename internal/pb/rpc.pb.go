@@ -180,7 +180,9 @@ type Introduction struct {
 	// The hashes of the shipped files in use that it has.
 	Files []string `protobuf:"bytes,5,rep,name=files,proto3" json:"files,omitempty"`
 	// As --timeouts takes them.
-	Timeouts      string `protobuf:"bytes,6,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	Timeouts string `protobuf:"bytes,6,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	// That of its HTTP listener, if it has one.
+	Url           string `protobuf:"bytes,7,opt,name=url,proto3" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +255,13 @@ func (x *Introduction) GetFiles() []string {
 func (x *Introduction) GetTimeouts() string {
 	if x != nil {
 		return x.Timeouts
+	}
+	return ""
+}
+
+func (x *Introduction) GetUrl() string {
+	if x != nil {
+		return x.Url
 	}
 	return ""
 }
@@ -1442,6 +1451,7 @@ type HeadList_Head struct {
 	// Why the leader cannot use it.
 	Trouble       string `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	Timeouts      string `protobuf:"bytes,7,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	Url           string `protobuf:"bytes,8,opt,name=url,proto3" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1521,6 +1531,13 @@ func (x *HeadList_Head) GetTrouble() string {
 func (x *HeadList_Head) GetTimeouts() string {
 	if x != nil {
 		return x.Timeouts
+	}
+	return ""
+}
+
+func (x *HeadList_Head) GetUrl() string {
+	if x != nil {
+		return x.Url
 	}
 	return ""
 }
@@ -1713,16 +1730,17 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"8\n" +
 	"\bRedirect\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\x96\x01\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xa8\x01\n" +
 	"\fIntroduction\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05empty\x18\x03 \x01(\bR\x05empty\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05files\x18\x05 \x03(\tR\x05files\x12\x1a\n" +
-	"\btimeouts\x18\x06 \x01(\tR\btimeouts\"\xe5\x01\n" +
+	"\btimeouts\x18\x06 \x01(\tR\btimeouts\x12\x10\n" +
+	"\x03url\x18\a \x01(\tR\x03url\"\xf7\x01\n" +
 	"\bHeadList\x12.\n" +
-	"\x05heads\x18\x01 \x03(\v2\x18.muster.v1.HeadList.HeadR\x05heads\x1a\xa8\x01\n" +
+	"\x05heads\x18\x01 \x03(\v2\x18.muster.v1.HeadList.HeadR\x05heads\x1a\xba\x01\n" +
 	"\x04Head\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -1730,7 +1748,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x05leads\x18\x04 \x01(\bR\x05leads\x12\x14\n" +
 	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x18\n" +
 	"\atrouble\x18\x06 \x01(\tR\atrouble\x12\x1a\n" +
-	"\btimeouts\x18\a \x01(\tR\btimeouts\"H\n" +
+	"\btimeouts\x18\a \x01(\tR\btimeouts\x12\x10\n" +
+	"\x03url\x18\b \x01(\tR\x03url\"H\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05heads\x18\x02 \x03(\tR\x05heads\x12\x17\n" +

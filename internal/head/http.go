@@ -1,0 +1,24 @@
+package head
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/web"
+)
+
+// serveHTTP opens the HTTP listener, if one is asked for, and sets the head's URL.
+func (h *head) serveHTTP() (stop func(), err error) {
+	if h.HTTP.Address == "" {
+		return func() {}, nil
+	}
+	listener, err := web.Listen(h.HTTP, h.Log)
+	if err != nil {
+		return nil, err
+	}
+	h.url = listener.URL(mux.Host(h.address))
+	routes := web.Routes{Token: h.Token, Keys: h.dialer.Keys, Ready: (&readiness{head: h}).check, Metrics: prometheus.NewRegistry()}
+	h.Log.Info("serving HTTP", zap.String("url", h.url))
+	return listener.Serve(routes, h.Log), nil
+}
