@@ -51,7 +51,7 @@ func main() {
 	command.Flags().BoolVar(&f.standby, "standby", false, "on an empty folder, found no cluster, and wait for 'muster head add'")
 	f.AddHTTP(command, httpHelp)
 	f.Add(command)
-	cli.Main(command)
+	daemon.Main(command)
 }
 
 func (f *flags) run(ctx context.Context) error {

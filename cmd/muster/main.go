@@ -41,8 +41,10 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&a.address, "address", "", "`ADDR[,ADDR]` of the heads, in place of MUSTER_ADDRESS")
 	flags.StringVar(&a.tokenFile, "token-file", "", cli.TokenFileHelp)
 	flags.StringVarP(&a.namespace, "namespace", "n", "", "`NAME` of the namespace, in place of MUSTER_NAMESPACE")
+	cli.Ambient(flags, "address", "token-file", "namespace")
 	a.root.AddCommand(a.nodesCommand(), a.nodeCommand(), a.groupCommand(), a.planCommand(), a.demandCommand(), a.runCommand(), a.jobCommand(),
 		a.headCommand(), a.snapshotCommand(), a.metricsCommand())
+	a.addCompletion(a.root)
 	return a.root
 }
 

@@ -10,12 +10,13 @@ import (
 )
 
 // checkNamespace checks --namespace, and that it agrees with the namespace of a file, if that has one.
+// One from the config file is only a default.
 func (a *app) checkNamespace(inFile string) error {
 	if a.namespace == "" {
 		return nil
 	} else if err := placement.CheckName(a.namespace); err != nil {
 		return cli.BadInputf("--namespace: %w", err)
-	} else if inFile != "" && inFile != a.namespace {
+	} else if inFile != "" && inFile != a.namespace && cli.Origin(a.root.Flag("namespace")) == "" {
 		return cli.BadInputf("--namespace is %q, but the file says %q; leave one of them out", a.namespace, inFile)
 	}
 	return nil

@@ -62,7 +62,7 @@ func main() {
 	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights, KV cache, NCCL and Gloo (default: that of --listen)")
 	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers and their stores may listen on (default: any)")
 	set.DurationVar(&f.stopGrace, "stop-grace", timing.Default().Stop, "time between a worker's SIGTERM and its SIGKILL")
-	cli.Main(command)
+	daemon.Main(command)
 }
 
 func (f *flags) run(ctx context.Context) error {

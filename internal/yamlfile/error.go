@@ -9,6 +9,9 @@ import (
 // ErrInvalid matches every error that this package makes.
 var ErrInvalid = errors.New("invalid input")
 
+// ErrEmpty matches the error for a file that has no document.
+var ErrEmpty = Invalidf("the file is empty")
+
 // fault is a mistake in the input. Its path holds the keys (strings) and list
 // positions (ints) that lead to the value at fault.
 type fault struct {

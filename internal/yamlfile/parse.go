@@ -10,6 +10,7 @@ package yamlfile
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"go.yaml.in/yaml/v3"
@@ -54,7 +55,7 @@ func Parse(file string, data []byte, limits Limits) (Value, error) {
 		return Value{}, err
 	}
 	if root == nil || isNull(root) {
-		return Value{}, errorAt(file, 1, "the file is empty")
+		return Value{}, fmt.Errorf("%s:1: %w", file, ErrEmpty)
 	}
 	if root.Kind == yaml.ScalarNode { // A slip can make a whole file read as one text.
 		if err := slipNear(file, text, root.Line); err != nil {

@@ -1,4 +1,4 @@
-// Package cli is what the three commands share: signals, error messages and exit codes.
+// Package cli is what the three commands share: flags from the environment and a file, signals, error messages and exit codes.
 package cli
 
 import (
@@ -58,9 +58,25 @@ func Main(root *cobra.Command) {
 	os.Exit(Run(ctx, root))
 }
 
+// Equip gives a program --config and --version, if it lacks them.
+func Equip(root *cobra.Command) {
+	if root.Version != "" {
+		return
+	}
+	root.Version = version()
+	root.PersistentFlags().String(configFlag, "", "YAML `FILE` with values for flags; a flag's variable, such as MUSTER_CONFIG for this one, counts for more")
+	root.Flags().Bool(versionFlag, false, "print the version")
+}
+
 // Run runs a command, reports its error, and returns its exit code.
 func Run(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
+	Equip(root)
+	if root.HasSubCommands() {
+		root.InitDefaultCompletionCmd()
+	} else {
+		root.CompletionOptions.DisableDefaultCmd = true // Its script would take over the name of coreutils' head, or of Node.js.
+	}
 	parsed := false
 	prepare(root, &parsed)
 	command, err := root.ExecuteContextC(ctx)
@@ -72,7 +88,7 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		fmt.Fprintf(stderr, "%s: %s; see `%s --help`\n", root.Name(), strings.TrimSpace(err.Error()), command.CommandPath())
 		return BadInput
 	}
-	fmt.Fprintf(stderr, "%s: %v\n", root.Name(), err)
+	fmt.Fprintf(stderr, "%s: %v%s\n", root.Name(), err, origins(command, err.Error()))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	} else if errors.Is(err, placement.ErrInvalid) {
@@ -81,7 +97,7 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	return Failed
 }
 
-// prepare has each command note that its flags and arguments were accepted, and
+// prepare has each command note that its flags and arguments were accepted, and fill in its other flags, and
 // one that only holds others refuse what is none of them. cobra would exit with 0.
 func prepare(command *cobra.Command, parsed *bool) {
 	for _, child := range command.Commands() {
@@ -90,6 +106,9 @@ func prepare(command *cobra.Command, parsed *bool) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(command *cobra.Command, args []string) error {
 			*parsed = true
+			if err := Configure(command); err != nil {
+				return err
+			}
 			return run(command, args)
 		}
 		return

@@ -2,8 +2,6 @@
 package daemon
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -28,7 +26,7 @@ func (f *Flags) Add(command *cobra.Command) {
 	flags.StringVar(&f.DataDir, "data-dir", "", "`DIR` for this process's own state (required)")
 	flags.StringVar(&f.Advertise, "advertise", "", "`HOST[:PORT]` that others dial, if it is not the one that is listened on")
 	flags.StringVar(&f.TokenFile, "token-file", "", cli.TokenFileHelp)
-	flags.StringVar(&f.timeouts, "timeouts", os.Getenv("MUSTER_TIMEOUTS"), "`PRESET[,NAME=DURATION]...`, the same on all heads and nodes: default, or slow for a slow network (default: MUSTER_TIMEOUTS)")
+	flags.StringVar(&f.timeouts, "timeouts", "", "`PRESET[,NAME=DURATION]...`, the same on all heads and nodes: default, or slow for a slow network")
 	flags.StringVar(&f.logLevel, "log-level", "info", "`LEVEL`: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "`FORMAT`: text or json")
 }
@@ -49,7 +47,7 @@ func (f *Flags) Check(defaultPort string) (log *zap.Logger, err error) {
 		}
 	}
 	if f.Timing, err = timing.Parse(f.timeouts); err != nil {
-		return nil, cli.BadInputf("--timeouts or MUSTER_TIMEOUTS: %w", err)
+		return nil, cli.BadInputf("--timeouts: %w", err)
 	}
 	log, err = logging.New(f.logLevel, f.logFormat)
 	return log, cli.Exit(cli.BadInput, err)
