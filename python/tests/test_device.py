@@ -25,6 +25,11 @@ def test_device_arrays_on_the_doubles():
     at_once(run, "01")
 
 
+def test_cache_transfers_wait_for_the_stream():
+    variables = {"LD_LIBRARY_PATH": str(ROOT / ".tools/doubles")}
+    subprocess.run([sys.executable, Path(__file__).with_name("device_cache.py")], env=os.environ | variables, check=True)
+
+
 def test_torch_is_asked_for_the_current_stream_of_each_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream={0: 0, 3: 0xABC0}[device]))
     views = [_tensor.view("t", torch.ones(1)) for _ in range(4)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import array
 import ctypes
 import operator
+import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,8 +63,8 @@ def packed(name: str, blocks: BlockList) -> bytes:
     if not isinstance(blocks, Sequence) or isinstance(blocks, (str, bytes, bytearray)):
         raise InvalidError(f"{name} must be a list, an array or a tensor of block numbers, not a {type(blocks).__name__}")
     try:
-        return array.array("q", blocks).tobytes()
-    except (TypeError, OverflowError) as error:
+        return struct.pack(f"{len(blocks)}q", *blocks)
+    except (struct.error, TypeError) as error:
         raise InvalidError(f"{name} must hold block numbers: {error}") from None
 
 
