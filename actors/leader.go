@@ -46,6 +46,8 @@ type Leader struct {
 	root   *actor.PID
 	// links holds the *link.Link of each registered node, by name. The roster writes it.
 	links sync.Map
+	// queries holds each query for telemetry that awaits its answer.
+	queries sync.Map
 	// earmarks is written by the scheduler.
 	earmarks atomic.Pointer[placement.Earmarks]
 

@@ -80,7 +80,9 @@ func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
 		w.setting.Listening(config.Advertise)
 		config.Dial = w.setting.Network.Dial
 	}
-	return auto.Open(config, o.Options)
+	endpoint, err := auto.Open(config, o.Options)
+	w.measure(endpoint)
+	return endpoint, err
 }
 
 func (w *Worker) completeRDMA(o rdma.Options) rdma.Options {

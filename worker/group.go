@@ -100,6 +100,7 @@ func (w *Worker) joinGroup(ctx context.Context, name string, o groupOptions) (tr
 		host.Close()
 		return nil, fmt.Errorf("form group %q: %w", name, err)
 	}
+	w.measure(group)
 	return group, nil
 }
 

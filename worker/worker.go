@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/owner"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
@@ -26,6 +27,7 @@ type Worker struct {
 	identity *pb.Identity
 	keys     *auth.Keys
 	owner    owner.Owner
+	meter    *meter.Meter
 	// handlers holds an actors.Handler for each type of request, by its name.
 	handlers sync.Map
 	// caching is set while an engine from StartCache runs.
@@ -58,7 +60,11 @@ func Attach(ctx context.Context) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{setting: setting, identity: identity, keys: keys}, nil
+	w := &Worker{setting: setting, identity: identity, keys: keys, meter: setting.Meter()}
+	return w, w.OnStop(func() error { // It comes last, when the endpoints have closed.
+		w.meter.Flush()
+		return nil
+	})
 }
 
 // Role returns the worker's role in its job, or the kind of its actor.
@@ -115,6 +121,13 @@ func (w *Worker) OnStop(closer func() error) error { return w.owner.Own(closer) 
 
 // Close closes the worker's endpoints, and calls what was given to OnStop. An actor's Worker is closed for it.
 func (w *Worker) Close() error { return w.owner.Close() }
+
+// measure has an endpoint or a group count what it moves for this worker.
+func (w *Worker) measure(mover any) {
+	if metered, ok := mover.(meter.Metered); ok {
+		metered.UseMeter(w.meter)
+	}
+}
 
 func (w *Worker) ports() ports.Range {
 	return ports.Range{First: int(w.identity.FirstPort), Last: int(w.identity.LastPort)}

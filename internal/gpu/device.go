@@ -32,6 +32,8 @@ type Machine struct {
 	Watch Watch
 	// Examine, unless it is nil, returns at once why a GPU is unfit for work, or "". It knows nothing once Watch has returned.
 	Examine func(index int) string
+	// Read, unless it is nil, asks the driver what a GPU is doing. That may hang, so use a [Sampler].
+	Read func(index int) Reading
 }
 
 // A Watch calls fail for each GPU that develops a fault, with its Index, until ctx ends.

@@ -17,6 +17,7 @@ type term struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	rounds  rounds
 }
 
 // followElections runs the leader's actors whenever this head leads, until ctx ends.

@@ -38,7 +38,7 @@ type launch struct {
 func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit {
 	l := &launch{node: n, order: order, ready: ready}
 	var revoke func()
-	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced, publish: l.publish, find: l.find})
+	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced, publish: l.publish, find: l.find, flowed: l.flowed})
 	defer revoke()
 
 	var exit *pb.Exit

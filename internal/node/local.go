@@ -32,6 +32,7 @@ type ticket struct {
 	announce func(*pb.Announcement)
 	publish  func(name string, address *pb.Address) (remove func(), err error)
 	find     func(ctx context.Context, query *pb.Search, tell func(*pb.Sighting) error) error
+	flowed   func(*pb.FlowReport) error
 }
 
 // serveLocal listens on path, or in a temporary folder if path is too long.

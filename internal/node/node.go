@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node/machine"
+	"github.com/muster/muster/internal/node/traffic"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/internal/timing"
@@ -91,6 +92,8 @@ type node struct {
 	lifeline    lifeline
 	oomCounter  func() machine.OOMCounter
 	health      *health
+	sampler     *gpu.Sampler
+	traffic     traffic.Log
 	// socketVariables tell NCCL and Gloo the data interface, as NAME=VALUE.
 	socketVariables []string
 	// heads is what the last leader listed; nil until one has admitted the node.
@@ -134,6 +137,7 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("bad token: %w", err)
 	}
 	n := &node{Config: config, self: config.Record(), dialer: mux.Dialer{Network: config.Network, Keys: keys}, downloading: semaphore.NewWeighted(1)}
+	n.sampler = gpu.NewSampler(config.Machine, readingPatience)
 	if err := ledger.PlacementNode(n.self).Validate(); err != nil {
 		return err
 	}
@@ -206,6 +210,11 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 		return err
 	}
 	defer n.tree.Stop()
+	stopTelemetry, err := actors.ServeTelemetry(n.system, n.Name, n.telemetry)
+	if err != nil {
+		return err
+	}
+	defer stopTelemetry()
 
 	server := mux.NewServer()
 	pb.RegisterLogsServer(server, logService{workspaces: n.workspaces})

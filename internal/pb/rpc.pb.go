@@ -1381,6 +1381,68 @@ func (x *Publication) GetAddress() *Address {
 	return nil
 }
 
+// FlowReport is what a worker has moved since its last one.
+type FlowReport struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ticket *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Flows  []*Flow                `protobuf:"bytes,2,rep,name=flows,proto3" json:"flows,omitempty"`
+	// The time since the first of those bytes.
+	OverNanos     int64 `protobuf:"varint,3,opt,name=over_nanos,json=overNanos,proto3" json:"over_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FlowReport) Reset() {
+	*x = FlowReport{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FlowReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FlowReport) ProtoMessage() {}
+
+func (x *FlowReport) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FlowReport.ProtoReflect.Descriptor instead.
+func (*FlowReport) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *FlowReport) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+func (x *FlowReport) GetFlows() []*Flow {
+	if x != nil {
+		return x.Flows
+	}
+	return nil
+}
+
+func (x *FlowReport) GetOverNanos() int64 {
+	if x != nil {
+		return x.OverNanos
+	}
+	return 0
+}
+
 type Search struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ticket        *Ticket                `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
@@ -1392,7 +1454,7 @@ type Search struct {
 
 func (x *Search) Reset() {
 	*x = Search{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1466,7 @@ func (x *Search) String() string {
 func (*Search) ProtoMessage() {}
 
 func (x *Search) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1479,7 @@ func (x *Search) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Search.ProtoReflect.Descriptor instead.
 func (*Search) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Search) GetTicket() *Ticket {
@@ -1458,7 +1520,7 @@ type HeadList_Head struct {
 
 func (x *HeadList_Head) Reset() {
 	*x = HeadList_Head{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1532,7 @@ func (x *HeadList_Head) String() string {
 func (*HeadList_Head) ProtoMessage() {}
 
 func (x *HeadList_Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1618,7 @@ type Demand_Shape struct {
 
 func (x *Demand_Shape) Reset() {
 	*x = Demand_Shape{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[26]
+	mi := &file_muster_v1_rpc_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1630,7 @@ func (x *Demand_Shape) String() string {
 func (*Demand_Shape) ProtoMessage() {}
 
 func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[26]
+	mi := &file_muster_v1_rpc_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1635,7 +1697,7 @@ type LogPage_Line struct {
 
 func (x *LogPage_Line) Reset() {
 	*x = LogPage_Line{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[29]
+	mi := &file_muster_v1_rpc_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1709,7 @@ func (x *LogPage_Line) String() string {
 func (*LogPage_Line) ProtoMessage() {}
 
 func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[29]
+	mi := &file_muster_v1_rpc_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1785,7 @@ var File_muster_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\"\a\n" +
+	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x19muster/v1/telemetry.proto\"\a\n" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
@@ -1858,14 +1920,21 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\vPublication\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12,\n" +
-	"\aaddress\x18\x03 \x01(\v2\x12.muster.v1.AddressR\aaddress\"l\n" +
+	"\aaddress\x18\x03 \x01(\v2\x12.muster.v1.AddressR\aaddress\"}\n" +
+	"\n" +
+	"FlowReport\x12)\n" +
+	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12%\n" +
+	"\x05flows\x18\x02 \x03(\v2\x0f.muster.v1.FlowR\x05flows\x12\x1d\n" +
+	"\n" +
+	"over_nanos\x18\x03 \x01(\x03R\toverNanos\"l\n" +
 	"\x06Search\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name2\xb5\v\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\xed\v\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
-	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x122\n" +
+	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x126\n" +
+	"\fGetTelemetry\x12\x10.muster.v1.Empty\x1a\x14.muster.v1.Telemetry\x122\n" +
 	"\x04Plan\x12\x12.muster.v1.Request\x1a\x16.muster.v1.GroupStatus\x120\n" +
 	"\tGetDemand\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Demand\x124\n" +
 	"\tDrainNode\x12\x15.muster.v1.DrainOrder\x1a\x10.muster.v1.Empty\x128\n" +
@@ -1905,12 +1974,13 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x03Put\x12\x10.muster.v1.Chunk\x1a\x10.muster.v1.Empty(\x01\x12)\n" +
 	"\x03Get\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Chunk0\x0127\n" +
 	"\x04Logs\x12/\n" +
-	"\x04Read\x12\x13.muster.v1.LogQuery\x1a\x12.muster.v1.LogPage2\xdb\x01\n" +
+	"\x04Read\x12\x13.muster.v1.LogQuery\x1a\x12.muster.v1.LogPage2\x93\x02\n" +
 	"\x05Local\x120\n" +
 	"\x06Attach\x12\x11.muster.v1.Ticket\x1a\x13.muster.v1.Identity\x125\n" +
 	"\bAnnounce\x12\x17.muster.v1.Announcement\x1a\x10.muster.v1.Empty\x127\n" +
 	"\aPublish\x12\x16.muster.v1.Publication\x1a\x10.muster.v1.Empty(\x010\x01\x120\n" +
-	"\x04Find\x12\x11.muster.v1.Search\x1a\x13.muster.v1.Sighting0\x01B-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x04Find\x12\x11.muster.v1.Search\x1a\x13.muster.v1.Sighting0\x01\x126\n" +
+	"\vReportFlows\x12\x15.muster.v1.FlowReport\x1a\x10.muster.v1.EmptyB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_rpc_proto_rawDescOnce sync.Once
@@ -1924,7 +1994,7 @@ func file_muster_v1_rpc_proto_rawDescGZIP() []byte {
 	return file_muster_v1_rpc_proto_rawDescData
 }
 
-var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Empty)(nil),             // 0: muster.v1.Empty
 	(*Ref)(nil),               // 1: muster.v1.Ref
@@ -1948,139 +2018,148 @@ var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Identity)(nil),          // 19: muster.v1.Identity
 	(*Announcement)(nil),      // 20: muster.v1.Announcement
 	(*Publication)(nil),       // 21: muster.v1.Publication
-	(*Search)(nil),            // 22: muster.v1.Search
-	(*HeadList_Head)(nil),     // 23: muster.v1.HeadList.Head
-	nil,                       // 24: muster.v1.NodeStatus.AvailableEntry
-	nil,                       // 25: muster.v1.NodeStatus.AvailableGpusEntry
-	(*Demand_Shape)(nil),      // 26: muster.v1.Demand.Shape
-	nil,                       // 27: muster.v1.Demand.Shape.ResourcesEntry
-	nil,                       // 28: muster.v1.Demand.Shape.LabelsEntry
-	(*LogPage_Line)(nil),      // 29: muster.v1.LogPage.Line
-	(*Drain)(nil),             // 30: muster.v1.Drain
-	(*Node)(nil),              // 31: muster.v1.Node
-	(*Group)(nil),             // 32: muster.v1.Group
-	(*Job)(nil),               // 33: muster.v1.Job
-	(*WorkerOrder)(nil),       // 34: muster.v1.WorkerOrder
-	(*Gpu)(nil),               // 35: muster.v1.Gpu
-	(*Exit)(nil),              // 36: muster.v1.Exit
-	(*Address)(nil),           // 37: muster.v1.Address
-	(*Peer)(nil),              // 38: muster.v1.Peer
-	(*Request)(nil),           // 39: muster.v1.Request
-	(*Entry_NodeRef)(nil),     // 40: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 41: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 42: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 43: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 44: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 45: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 46: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 47: muster.v1.Entry.ScaleJob
-	(*Resize)(nil),            // 48: muster.v1.Resize
-	(*Sighting)(nil),          // 49: muster.v1.Sighting
+	(*FlowReport)(nil),        // 22: muster.v1.FlowReport
+	(*Search)(nil),            // 23: muster.v1.Search
+	(*HeadList_Head)(nil),     // 24: muster.v1.HeadList.Head
+	nil,                       // 25: muster.v1.NodeStatus.AvailableEntry
+	nil,                       // 26: muster.v1.NodeStatus.AvailableGpusEntry
+	(*Demand_Shape)(nil),      // 27: muster.v1.Demand.Shape
+	nil,                       // 28: muster.v1.Demand.Shape.ResourcesEntry
+	nil,                       // 29: muster.v1.Demand.Shape.LabelsEntry
+	(*LogPage_Line)(nil),      // 30: muster.v1.LogPage.Line
+	(*Drain)(nil),             // 31: muster.v1.Drain
+	(*Node)(nil),              // 32: muster.v1.Node
+	(*Group)(nil),             // 33: muster.v1.Group
+	(*Job)(nil),               // 34: muster.v1.Job
+	(*WorkerOrder)(nil),       // 35: muster.v1.WorkerOrder
+	(*Gpu)(nil),               // 36: muster.v1.Gpu
+	(*Exit)(nil),              // 37: muster.v1.Exit
+	(*Address)(nil),           // 38: muster.v1.Address
+	(*Flow)(nil),              // 39: muster.v1.Flow
+	(*Peer)(nil),              // 40: muster.v1.Peer
+	(*Request)(nil),           // 41: muster.v1.Request
+	(*Entry_NodeRef)(nil),     // 42: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 43: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 44: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 45: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 46: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 47: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 48: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 49: muster.v1.Entry.ScaleJob
+	(*Telemetry)(nil),         // 50: muster.v1.Telemetry
+	(*Resize)(nil),            // 51: muster.v1.Resize
+	(*Sighting)(nil),          // 52: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
-	23, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
-	30, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
-	31, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
-	24, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
-	25, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
-	30, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
+	24, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
+	31, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
+	32, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
+	25, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
+	26, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
+	31, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
 	9,  // 6: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
-	32, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
-	33, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
-	31, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
+	33, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
+	34, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
+	32, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
 	11, // 10: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
 	11, // 11: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
-	26, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
-	29, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
-	34, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
-	35, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
+	27, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
+	30, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
+	35, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
+	36, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
 	18, // 16: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
-	36, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
+	37, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
 	18, // 18: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
-	37, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
-	18, // 20: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
-	38, // 21: muster.v1.Search.peer:type_name -> muster.v1.Peer
-	27, // 22: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
-	28, // 23: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
-	0,  // 24: muster.v1.Head.Describe:input_type -> muster.v1.Empty
-	0,  // 25: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
-	39, // 26: muster.v1.Head.Plan:input_type -> muster.v1.Request
-	0,  // 27: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	7,  // 28: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	40, // 29: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	40, // 30: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	41, // 31: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 32: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	42, // 33: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	43, // 34: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	6,  // 35: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 36: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	44, // 37: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	45, // 38: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 39: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	46, // 40: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 41: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	47, // 42: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	6,  // 43: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 44: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 45: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 46: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	0,  // 47: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
-	1,  // 48: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
-	1,  // 49: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
-	0,  // 50: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
-	0,  // 51: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
-	0,  // 52: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
-	1,  // 53: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	15, // 54: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 55: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	16, // 56: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	18, // 57: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	20, // 58: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	21, // 59: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	22, // 60: muster.v1.Local.Find:input_type -> muster.v1.Search
-	5,  // 61: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	10, // 62: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	11, // 63: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	13, // 64: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	0,  // 65: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 66: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	8,  // 67: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 68: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	0,  // 69: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	48, // 70: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 71: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	12, // 72: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	11, // 73: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 74: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 75: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	45, // 76: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 77: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 78: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 79: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	12, // 80: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	11, // 81: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	14, // 82: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 83: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	4,  // 84: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
-	1,  // 85: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
-	0,  // 86: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
-	15, // 87: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
-	3,  // 88: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
-	5,  // 89: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
-	0,  // 90: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 91: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	15, // 92: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	17, // 93: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	19, // 94: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 95: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	0,  // 96: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	49, // 97: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	61, // [61:98] is the sub-list for method output_type
-	24, // [24:61] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	38, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
+	18, // 20: muster.v1.FlowReport.ticket:type_name -> muster.v1.Ticket
+	39, // 21: muster.v1.FlowReport.flows:type_name -> muster.v1.Flow
+	18, // 22: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
+	40, // 23: muster.v1.Search.peer:type_name -> muster.v1.Peer
+	28, // 24: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
+	29, // 25: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
+	0,  // 26: muster.v1.Head.Describe:input_type -> muster.v1.Empty
+	0,  // 27: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
+	0,  // 28: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
+	41, // 29: muster.v1.Head.Plan:input_type -> muster.v1.Request
+	0,  // 30: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
+	7,  // 31: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	42, // 32: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	42, // 33: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	43, // 34: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	1,  // 35: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	44, // 36: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	45, // 37: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	6,  // 38: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	1,  // 39: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	46, // 40: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	47, // 41: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	1,  // 42: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	48, // 43: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	1,  // 44: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	49, // 45: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	6,  // 46: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	1,  // 47: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	1,  // 48: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	1,  // 49: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	0,  // 50: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	1,  // 51: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	1,  // 52: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	0,  // 53: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	0,  // 54: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	0,  // 55: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	1,  // 56: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	15, // 57: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	1,  // 58: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	16, // 59: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	18, // 60: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	20, // 61: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	21, // 62: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	23, // 63: muster.v1.Local.Find:input_type -> muster.v1.Search
+	22, // 64: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
+	5,  // 65: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	10, // 66: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	50, // 67: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
+	11, // 68: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	13, // 69: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	0,  // 70: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	0,  // 71: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	8,  // 72: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	0,  // 73: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	0,  // 74: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	51, // 75: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	0,  // 76: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	12, // 77: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	11, // 78: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	0,  // 79: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	0,  // 80: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	47, // 81: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	0,  // 82: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	0,  // 83: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	0,  // 84: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	12, // 85: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	11, // 86: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	14, // 87: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	0,  // 88: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	4,  // 89: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	1,  // 90: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	0,  // 91: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	15, // 92: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	3,  // 93: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	5,  // 94: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 95: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
+	0,  // 96: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	15, // 97: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	17, // 98: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	19, // 99: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	0,  // 100: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	0,  // 101: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	52, // 102: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	0,  // 103: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
+	65, // [65:104] is the sub-list for method output_type
+	26, // [26:65] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_rpc_proto_init() }
@@ -2092,6 +2171,7 @@ func file_muster_v1_rpc_proto_init() {
 	file_muster_v1_ledger_proto_init()
 	file_muster_v1_peers_proto_init()
 	file_muster_v1_records_proto_init()
+	file_muster_v1_telemetry_proto_init()
 	file_muster_v1_rpc_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2099,7 +2179,7 @@ func file_muster_v1_rpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_rpc_proto_rawDesc), len(file_muster_v1_rpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   5,
 		},

@@ -23,6 +23,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Head_Describe_FullMethodName     = "/muster.v1.Head/Describe"
 	Head_ListNodes_FullMethodName    = "/muster.v1.Head/ListNodes"
+	Head_GetTelemetry_FullMethodName = "/muster.v1.Head/GetTelemetry"
 	Head_Plan_FullMethodName         = "/muster.v1.Head/Plan"
 	Head_GetDemand_FullMethodName    = "/muster.v1.Head/GetDemand"
 	Head_DrainNode_FullMethodName    = "/muster.v1.Head/DrainNode"
@@ -59,6 +60,7 @@ const (
 type HeadClient interface {
 	Describe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Cluster, error)
 	ListNodes(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*NodeList, error)
+	GetTelemetry(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Telemetry, error)
 	Plan(ctx context.Context, in *Request, opts ...grpc.CallOption) (*GroupStatus, error)
 	GetDemand(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Demand, error)
 	DrainNode(ctx context.Context, in *DrainOrder, opts ...grpc.CallOption) (*Empty, error)
@@ -113,6 +115,16 @@ func (c *headClient) ListNodes(ctx context.Context, in *Empty, opts ...grpc.Call
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NodeList)
 	err := c.cc.Invoke(ctx, Head_ListNodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) GetTelemetry(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Telemetry, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Telemetry)
+	err := c.cc.Invoke(ctx, Head_GetTelemetry_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -408,6 +420,7 @@ type Head_SaveSnapshotClient = grpc.ServerStreamingClient[Chunk]
 type HeadServer interface {
 	Describe(context.Context, *Empty) (*Cluster, error)
 	ListNodes(context.Context, *Empty) (*NodeList, error)
+	GetTelemetry(context.Context, *Empty) (*Telemetry, error)
 	Plan(context.Context, *Request) (*GroupStatus, error)
 	GetDemand(context.Context, *Empty) (*Demand, error)
 	DrainNode(context.Context, *DrainOrder) (*Empty, error)
@@ -453,6 +466,9 @@ func (UnimplementedHeadServer) Describe(context.Context, *Empty) (*Cluster, erro
 }
 func (UnimplementedHeadServer) ListNodes(context.Context, *Empty) (*NodeList, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
+}
+func (UnimplementedHeadServer) GetTelemetry(context.Context, *Empty) (*Telemetry, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTelemetry not implemented")
 }
 func (UnimplementedHeadServer) Plan(context.Context, *Request) (*GroupStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Plan not implemented")
@@ -582,6 +598,24 @@ func _Head_ListNodes_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HeadServer).ListNodes(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_GetTelemetry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).GetTelemetry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_GetTelemetry_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).GetTelemetry(ctx, req.(*Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1018,6 +1052,10 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListNodes",
 			Handler:    _Head_ListNodes_Handler,
+		},
+		{
+			MethodName: "GetTelemetry",
+			Handler:    _Head_GetTelemetry_Handler,
 		},
 		{
 			MethodName: "Plan",
@@ -1566,10 +1604,11 @@ var Logs_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Local_Attach_FullMethodName   = "/muster.v1.Local/Attach"
-	Local_Announce_FullMethodName = "/muster.v1.Local/Announce"
-	Local_Publish_FullMethodName  = "/muster.v1.Local/Publish"
-	Local_Find_FullMethodName     = "/muster.v1.Local/Find"
+	Local_Attach_FullMethodName      = "/muster.v1.Local/Attach"
+	Local_Announce_FullMethodName    = "/muster.v1.Local/Announce"
+	Local_Publish_FullMethodName     = "/muster.v1.Local/Publish"
+	Local_Find_FullMethodName        = "/muster.v1.Local/Find"
+	Local_ReportFlows_FullMethodName = "/muster.v1.Local/ReportFlows"
 )
 
 // LocalClient is the client API for Local service.
@@ -1584,6 +1623,7 @@ type LocalClient interface {
 	Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Publication, Empty], error)
 	// Sends each new reason for waiting, and then the outcome.
 	Find(ctx context.Context, in *Search, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Sighting], error)
+	ReportFlows(ctx context.Context, in *FlowReport, opts ...grpc.CallOption) (*Empty, error)
 }
 
 type localClient struct {
@@ -1646,6 +1686,16 @@ func (c *localClient) Find(ctx context.Context, in *Search, opts ...grpc.CallOpt
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Local_FindClient = grpc.ServerStreamingClient[Sighting]
 
+func (c *localClient) ReportFlows(ctx context.Context, in *FlowReport, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Local_ReportFlows_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LocalServer is the server API for Local service.
 // All implementations must embed UnimplementedLocalServer
 // for forward compatibility.
@@ -1658,6 +1708,7 @@ type LocalServer interface {
 	Publish(grpc.BidiStreamingServer[Publication, Empty]) error
 	// Sends each new reason for waiting, and then the outcome.
 	Find(*Search, grpc.ServerStreamingServer[Sighting]) error
+	ReportFlows(context.Context, *FlowReport) (*Empty, error)
 	mustEmbedUnimplementedLocalServer()
 }
 
@@ -1679,6 +1730,9 @@ func (UnimplementedLocalServer) Publish(grpc.BidiStreamingServer[Publication, Em
 }
 func (UnimplementedLocalServer) Find(*Search, grpc.ServerStreamingServer[Sighting]) error {
 	return status.Error(codes.Unimplemented, "method Find not implemented")
+}
+func (UnimplementedLocalServer) ReportFlows(context.Context, *FlowReport) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportFlows not implemented")
 }
 func (UnimplementedLocalServer) mustEmbedUnimplementedLocalServer() {}
 func (UnimplementedLocalServer) testEmbeddedByValue()               {}
@@ -1755,6 +1809,24 @@ func _Local_Find_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Local_FindServer = grpc.ServerStreamingServer[Sighting]
 
+func _Local_ReportFlows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FlowReport)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LocalServer).ReportFlows(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Local_ReportFlows_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LocalServer).ReportFlows(ctx, req.(*FlowReport))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Local_ServiceDesc is the grpc.ServiceDesc for Local service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1769,6 +1841,10 @@ var Local_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Announce",
 			Handler:    _Local_Announce_Handler,
+		},
+		{
+			MethodName: "ReportFlows",
+			Handler:    _Local_ReportFlows_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

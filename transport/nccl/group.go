@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
@@ -29,6 +30,8 @@ type group struct {
 	// host is nil in a group that another framework made.
 	host    transport.Group
 	checked bool
+	// sent and received are nil outside a worker.
+	sent, received *meter.Counter
 
 	turn     chan struct{} // Held for each call.
 	inFlight atomic.Pointer[flight]
@@ -46,6 +49,7 @@ var errLeft = fmt.Errorf("the group is %w", transport.ErrClosed)
 func newGroup(comm *communicator, id library.ID, rank, size int, host transport.Group, checked bool) *group {
 	g := &group{rank: rank, size: size, comm: comm, host: host, checked: checked, turn: make(chan struct{}, 1), watched: make(chan struct{})}
 	g.life, g.kill = context.WithCancelCause(context.Background())
+	g.UseMeter(meter.Process.Load())
 	comm.start(id, rank, size)
 	go g.watch()
 	return g
@@ -181,10 +185,11 @@ func (g *group) onHost(err error) error {
 
 // onDevice gives NCCL the calls, does what must go on meanwhile, and waits for both.
 // An error from meanwhile has ended the group.
-func (g *group) onDevice(calls []library.Call, meanwhile func() error) error {
+func (g *group) onDevice(calls []library.Call, meanwhile func() error) (err error) {
 	if len(calls) == 0 {
 		return meanwhile()
 	}
+	defer func() { g.count(calls, err) }()
 	if err := g.comm.ready(g.life); err != nil {
 		return g.blame(err)
 	}
@@ -192,7 +197,7 @@ func (g *group) onDevice(calls []library.Call, meanwhile func() error) error {
 	defer flight.close()
 	g.inFlight.Store(flight)
 	defer g.inFlight.Store(nil)
-	err := flight.launch(calls)
+	err = flight.launch(calls)
 	if err == nil {
 		err = cmp.Or(meanwhile(), flight.land(g.life))
 	}

@@ -55,12 +55,15 @@ func discover(lib nvml.Interface, config Config) (machine gpu.Machine, err error
 	if len(healthy) > 0 {
 		// The handles are kept, since NVML may refuse to look any up once one GPU is lost.
 		var loaded sync.RWMutex
+		readings := &reader{cards: slices.Clone(healthy)}
+		machine.Read = readings.read
 		machine.Watch = func(ctx context.Context, fail func(int, string)) {
 			watch(ctx, lib, slices.Clone(healthy), fail, config.Log)
 			loaded.Lock()
 			defer loaded.Unlock()
-			healthy = nil
-			_ = lib.Shutdown()
+			if healthy = nil; readings.close() {
+				_ = lib.Shutdown()
+			}
 		}
 		machine.Examine = func(index int) string {
 			loaded.RLock()

@@ -28,7 +28,9 @@ type LinkCall struct {
 	Regions  []uint64 `protobuf:"fixed64,1,rep,packed,name=regions,proto3" json:"regions,omitempty"`
 	Describe bool     `protobuf:"varint,2,opt,name=describe,proto3" json:"describe,omitempty"`
 	// With no regions, a request to the back end.
-	Request       []byte `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	Request []byte `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	// The bytes that the caller has just read directly, of which the other end would not know otherwise.
+	BytesRead     int64 `protobuf:"varint,4,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -82,6 +84,13 @@ func (x *LinkCall) GetRequest() []byte {
 		return x.Request
 	}
 	return nil
+}
+
+func (x *LinkCall) GetBytesRead() int64 {
+	if x != nil {
+		return x.BytesRead
+	}
+	return 0
 }
 
 // LinkReply answers a LinkCall.
@@ -159,11 +168,13 @@ var File_muster_data_v1_call_proto protoreflect.FileDescriptor
 
 const file_muster_data_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/data/v1/call.proto\x12\x0emuster.data.v1\"Z\n" +
+	"\x19muster/data/v1/call.proto\x12\x0emuster.data.v1\"y\n" +
 	"\bLinkCall\x12\x18\n" +
 	"\aregions\x18\x01 \x03(\x06R\aregions\x12\x1a\n" +
 	"\bdescribe\x18\x02 \x01(\bR\bdescribe\x12\x18\n" +
-	"\arequest\x18\x03 \x01(\fR\arequest\"u\n" +
+	"\arequest\x18\x03 \x01(\fR\arequest\x12\x1d\n" +
+	"\n" +
+	"bytes_read\x18\x04 \x01(\x03R\tbytesRead\"u\n" +
 	"\tLinkReply\x12\x14\n" +
 	"\x05sizes\x18\x01 \x03(\x12R\x05sizes\x12 \n" +
 	"\vdescriptors\x18\x02 \x03(\fR\vdescriptors\x12\x16\n" +

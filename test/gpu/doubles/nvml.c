@@ -88,4 +88,7 @@ LACKS(nvmlDeviceGetFieldValues, nvmlDevice_t device, int count, nvmlFieldValue_t
 LACKS(nvmlDeviceGetMemoryAffinity, nvmlDevice_t device, unsigned size, unsigned long *nodes, nvmlAffinityScope_t scope)
 LACKS(nvmlDeviceGetNvLinkState, nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
 LACKS(nvmlDeviceGetTopologyCommonAncestor, nvmlDevice_t a, nvmlDevice_t b, nvmlGpuTopologyLevel_t *level)
+LACKS(nvmlDeviceGetUtilizationRates, nvmlDevice_t device, nvmlUtilization_t *rates)
+LACKS(nvmlDeviceGetTemperature, nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *celsius)
+LACKS(nvmlDeviceGetPowerUsage, nvmlDevice_t device, unsigned *milliwatts)
 LACKS(nvmlEventSetCreate, nvmlEventSet_t *set)

@@ -14,7 +14,7 @@ import (
 // So the peer cannot hold its memory still meanwhile: it may deregister it, and a
 // NIC may even give its key to another region. What was read counts only if the
 // peer says afterwards that the regions still stand.
-func (l *link) readDirectly(ctx context.Context, pieces []transport.Piece) error {
+func (l *link) readDirectly(ctx context.Context, pieces []transport.Piece, bytes int64) error {
 	segments := segmentsOf(pieces)
 	wanted := map[transport.Region]*loan{}
 	for _, s := range segments {
@@ -24,8 +24,11 @@ func (l *link) readDirectly(ctx context.Context, pieces []transport.Piece) error
 	if errors.Is(err, ErrStage) || errors.Is(err, transport.ErrStale) || errors.Is(err, transport.ErrOutOfRange) {
 		return err
 	}
+	if err != nil {
+		bytes = 0
+	}
 	// A path's own error is often only the symptom of a region or a peer that has gone.
-	if gone := l.confirm(ctx, slices.Collect(maps.Keys(wanted))); gone != nil {
+	if gone := l.confirm(ctx, slices.Collect(maps.Keys(wanted)), bytes); gone != nil {
 		return gone
 	}
 	return err

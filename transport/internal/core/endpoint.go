@@ -9,11 +9,13 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/transport"
 )
 
@@ -34,7 +36,8 @@ type endpoint struct {
 	regions    *registry
 	choice     Choice
 	dialPeer   func(context.Context, string) (net.Conn, error) // It may be nil.
-	slots      chan *slot                                      // The idle ones.
+	meter      atomic.Pointer[meter.Meter]
+	slots      chan *slot // The idle ones.
 
 	life      context.Context // Ends when Close begins.
 	end       context.CancelFunc

@@ -165,6 +165,7 @@ func (e *endpoint) establish(
 	if err := l.negotiate(ctx, secure, mine, theirs); err != nil {
 		return nil, err
 	}
+	l.counters = l.newCounters(mine.Service)
 	if l.encrypted {
 		stream = secure
 	}

@@ -83,6 +83,9 @@ func (in *inbound) takeNotice(size int64) error {
 	if err := in.fill(notice); err != nil {
 		return err
 	}
+	if in.counters.notices {
+		in.counters.received.Moved(size)
+	}
 	select {
 	case in.notices <- notice[:size]:
 		return nil

@@ -31,10 +31,11 @@ type link struct {
 	heard              atomic.Bool
 	notes              []string // Guarded by the endpoint's mutex.
 
-	path    Path // Nil over tcp.
-	backend int  // The path's place among the endpoint's back ends.
-	loans   loans
-	calls   calls
+	path     Path // Nil over tcp.
+	backend  int  // The path's place among the endpoint's back ends.
+	loans    loans
+	calls    calls
+	counters counters
 
 	life    context.Context // Its cause is why the link ended.
 	end     context.CancelCauseFunc

@@ -43,7 +43,7 @@ func (l *link) borrow(ctx context.Context, wanted map[transport.Region]*loan) er
 	}
 	l.loans.mu.Unlock()
 
-	return l.inquire(ctx, missing, true, func(region transport.Region, size int64, descriptor []byte) error {
+	return l.inquire(ctx, missing, true, 0, func(region transport.Region, size int64, descriptor []byte) error {
 		imported, err := l.path.Import(descriptor)
 		if err != nil {
 			return err
@@ -78,17 +78,18 @@ func (l *link) repayOne(loan *loan) {
 	}
 }
 
-// confirm succeeds if the peer still has the regions registered.
-func (l *link) confirm(ctx context.Context, regions []transport.Region) error {
-	return l.inquire(ctx, regions, false, func(transport.Region, int64, []byte) error { return nil })
+// confirm succeeds if the peer still has the regions registered. It tells the peer how much was read from them.
+func (l *link) confirm(ctx context.Context, regions []transport.Region, read int64) error {
+	return l.inquire(ctx, regions, false, read, func(transport.Region, int64, []byte) error { return nil })
 }
 
 // inquire asks the peer about regions, and calls found for each until one is not registered.
 func (l *link) inquire(
-	ctx context.Context, regions []transport.Region, describe bool, found func(_ transport.Region, size int64, descriptor []byte) error,
+	ctx context.Context, regions []transport.Region, describe bool, read int64, found func(_ transport.Region, size int64, descriptor []byte) error,
 ) error {
 	for some := range slices.Chunk(regions, regionsPerCall) {
-		call := &datapb.LinkCall{Describe: describe, Regions: make([]uint64, len(some))}
+		call := &datapb.LinkCall{Describe: describe, Regions: make([]uint64, len(some)), BytesRead: read}
+		read = 0
 		for i, region := range some {
 			call.Regions[i] = uint64(region)
 		}
@@ -136,6 +137,9 @@ func (l *link) lend(call *datapb.LinkCall) *datapb.LinkReply {
 			reply.Descriptors[i] = e.registrations[l.backend].Descriptor()
 			l.loans.lent[transport.Region(number)] = struct{}{}
 		}
+	}
+	if call.BytesRead > 0 && !slices.Contains(reply.Sizes, unregistered) {
+		l.counters.sent.Moved(call.BytesRead)
 	}
 	return reply
 }

@@ -24,7 +24,9 @@ func (l *link) send(ctx context.Context, notice []byte, after transport.After) e
 	}
 	select {
 	case l.unreceived <- struct{}{}:
-		l.post(frameNotice, 0, notice)
+		if l.post(frameNotice, 0, notice); l.counters.notices {
+			l.counters.sent.Moved(int64(len(notice)))
+		}
 		return nil
 	case <-l.life.Done():
 		return l.Err()

@@ -52,6 +52,11 @@ func (out *outbound) write(frames []byte) error { return moveBytes(out.socket, &
 // that is deregistered on the way, filler completes the frame and a refusal follows it.
 func (out *outbound) answer(b *batch) error {
 	if len(b.verdict) > 0 {
+		if parseHeader(b.verdict).kind == frameIntact {
+			out.counters.sent.Moved(b.bytes)
+		} else {
+			out.counters.sent.Failed()
+		}
 		return out.write(b.verdict)
 	}
 	size, pad := int(b.bytes), padding(int(b.bytes))
@@ -61,7 +66,7 @@ func (out *outbound) answer(b *batch) error {
 		out.buffers = append(out.buffers[:0], header, b.slot.Bytes()[:size], trailer)
 		_, err := out.socket.move(out.buffers, unguarded{})
 		out.endpoint.returnSlot(b)
-		return err
+		return out.sent(b, err)
 	}
 	buffers, ok := out.view.open(b.spans, append(out.buffers[:0], header))
 	out.buffers = append(buffers, trailer) //nolint:gocritic // It keeps the grown array for the next batch.
@@ -73,11 +78,11 @@ func (out *outbound) answer(b *batch) error {
 		}
 		left, err := out.socket.move(out.buffers, &out.view)
 		if !errors.Is(err, errFenced) {
-			return err
+			return out.sent(b, err)
 		}
 		unsent := left.size() - len(trailer)
 		if unsent <= 0 { // The data had all gone in time.
-			return out.write(left[0])
+			return out.sent(b, out.write(left[0]))
 		}
 		if unsent > size {
 			if err := out.write(left[0]); err != nil { // The rest of the header.
@@ -88,5 +93,14 @@ func (out *outbound) answer(b *batch) error {
 			return err
 		}
 	}
+	out.counters.sent.Failed()
 	return out.write(appendRefusal(nil, b.tag, out.view.fault))
+}
+
+// sent counts a batch unless its write gave an error, which it returns. That ends the link, and the reader counts the failure.
+func (out *outbound) sent(b *batch, err error) error {
+	if err == nil {
+		out.counters.sent.Moved(b.bytes)
+	}
+	return err
 }

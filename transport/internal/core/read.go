@@ -11,26 +11,29 @@ import (
 
 func (l *link) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
 	if !l.enter() {
+		l.counters.countRead(0, l.Err())
 		return l.Err()
 	}
 	defer l.users.Done()
-	return l.explain("read", l.read(ctx, pieces, after))
+	bytes, err := l.read(ctx, pieces, after)
+	l.counters.countRead(bytes, err)
+	return l.explain("read", err)
 }
 
-func (l *link) read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
+func (l *link) read(ctx context.Context, pieces []transport.Piece, after transport.After) (int64, error) {
 	if err := l.await(ctx, after); err != nil {
-		return err
+		return 0, err
 	}
 	bytes, onGPU, err := l.endpoint.regions.checkLocal(pieces)
 	if err != nil || bytes == 0 {
-		return err
+		return 0, err
 	}
 	if l.path != nil {
-		if err := l.readDirectly(ctx, pieces); !errors.Is(err, ErrStage) {
-			return err
+		if err := l.readDirectly(ctx, pieces, bytes); !errors.Is(err, ErrStage) {
+			return bytes, err
 		}
 	}
-	return l.request(ctx, pieces, bytes, onGPU)
+	return bytes, l.request(ctx, pieces, bytes, onGPU)
 }
 
 // A read is one call of Read, which is asked for in batches. Whoever writes to
