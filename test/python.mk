@@ -4,7 +4,7 @@ TEST_PYTHON := $(TOOLS)/python-tests
 OLDEST_PYTHON := $(TOOLS)/python-3.10
 PYTEST_PACKAGES := cloudpickle pytest pytest-timeout
 # These run again on the oldest Python, which has neither torch nor numpy.
-BARE_TESTS := $(addprefix python/tests/test_,drivers.py jobs.py local.py placement.py)
+BARE_TESTS := $(addprefix python/tests/test_,actors.py drivers.py jobs.py local.py placement.py placement_docs.py roles_example.py)
 
 .PHONY: python-library test-python
 
@@ -17,7 +17,7 @@ python-library:
 test-python: export PYTHONPATH := $(CURDIR)/python
 test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library nccl-double
 	OTHER_PYTHON="$(OLDEST_PYTHON)/bin/python" "$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
-	$(if $(PYTEST),,OTHER_PYTHON="$(TEST_PYTHON)/bin/python" "$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(BARE_TESTS))
+	$(if $(PYTEST),,OTHER_PYTHON="$(TEST_PYTHON)/bin/python" "$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider -k "not torch_distributed" $(BARE_TESTS))
 
 # The same transfers from Python and from Go. ARGS='--samples 5' is quicker.
 .PHONY: bench-python-transfers

@@ -1,3 +1,4 @@
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -6,6 +7,11 @@ import pytest
 from parties import bottleneck, form_group, open_endpoint, start_child  # noqa: F401
 
 import muster
+
+
+def pytest_configure():
+    for of_your_own_cluster in ("MUSTER_ADDRESS", "MUSTER_TOKEN", "MUSTER_NAMESPACE"):
+        os.environ.pop(of_your_own_cluster, None)
 
 
 def pytest_collection_modifyitems(items):

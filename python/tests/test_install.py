@@ -21,10 +21,15 @@ DRIVER = """
 import sys, muster
 assert muster.__file__.startswith(sys.argv[1]), muster.__file__
 
+class Doubler:
+    def double(self, number):
+        return 2 * number
+
 with muster.local(cpus=2):
     job = muster.submit(muster.JobSpec(roles={"main": muster.Role(script="worker.py", workers=2)}, working_dir="."))
     job.wait()
     print(*sorted(line.text for line in job.logs()))
+    print(muster.placement_group([{"CPU": 1}]).spawn(Doubler).double(21))
 """
 
 
@@ -67,7 +72,7 @@ def check_without_go(bin, work, installed_in):
     (work / "job/worker.py").write_text("import muster; print(muster.current_worker().rank)")
     (work / "job/driver.py").write_text(DRIVER)
     bare = {"PATH": str(bin)}
-    assert run("python", "driver.py", installed_in, env=bare, cwd=work / "job") == "0 1\n"
+    assert run("python", "driver.py", installed_in, env=bare, cwd=work / "job") == "0 1\n[42]\n"
     for command, flag in [("muster", "plan"), ("muster-head", "--peers"), ("muster-node", "--join")]:
         assert flag in run(command, "--help", env=bare)
     assert subprocess.run(["muster", "no-such-command"], env=bare).returncode == 2

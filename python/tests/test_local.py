@@ -15,9 +15,9 @@ from muster import _native
 
 
 @pytest.fixture
-def remains(monkeypatch):
+def remains():
     """Returns the processes and files that clusters started from here on still have."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("TMPDIR", folder)
 
         def find():
@@ -32,6 +32,7 @@ def remains(monkeypatch):
             return found
 
         yield find
+    _native.share_environment()  # Go must not go on using the folder.
 
 
 def test_close_leaves_nothing(remains):

@@ -149,6 +149,20 @@ def test_a_worker_finds_its_own_group_and_one_that_was_pickled(cluster, run_scri
         assert copy.deepcopy(group).info().name == "passed"
 
 
+def test_an_actor_spawns_into_a_group_that_it_was_given(cluster):
+    class Member:
+        def group(self):
+            return muster.get_current_placement_group()
+
+        def recruit(self, group):
+            return group.spawn(Member).group()
+
+    with cluster.reserve({"bundles": [{"CPU": 1}]}) as first, cluster.reserve({"bundles": [GPU]}) as second:
+        (member,) = first.spawn(Member)
+        assert member.group() == first
+        assert member.recruit(second) == [second]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -20,7 +20,6 @@ def test_the_file_places_the_roles_and_does_not_change_the_result(cluster, tmp_p
     assert first < 25 and best > 35
 
     (tmp_path / "small.yaml").write_text("device_groups:\n  all: {device: CPU, ranks: 1, workers: [sampler, prm, orm]}\n")
-    monkeypatch.delenv("MUSTER_TOKEN", raising=False)
     monkeypatch.setenv("MUSTER_TOKEN_FILE", cluster.token_file)
     places, solved = run("small.yaml", "--address", cluster.address, cwd=tmp_path)
     assert (len(places), solved) == (3, [first, best])
