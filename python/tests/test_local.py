@@ -37,9 +37,9 @@ def remains():
 
 def test_close_leaves_nothing(remains):
     with muster.local(nodes=2, cpus=1) as cluster:
-        job = cluster.submit({"roles": {"a": {"command": ["sh", "-c", "echo up; exec sleep 600"]}}})
+        job = cluster.submit({"roles": {"a": {"command": ["sh", "-c", "echo up; sleep 600; exit"]}}})
         next(job.logs(follow=True))
-        assert b"sleep\x00600\x00" in remains()
+        assert b"sh\0-c\0echo up; sleep 600; exit\0" in remains()
         assert os.stat(cluster.token_file).st_mode & 0o077 == 0
     assert remains() == []
     with pytest.raises(muster.ClosedError):
