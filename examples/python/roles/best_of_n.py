@@ -58,9 +58,9 @@ CLASSES: dict[str, type] = {"sampler": Sampler, "prm": ProcessReward, "orm": Out
 def sample_and_choose(group: muster.PlacementGroup) -> None:
     bundles = group.bundles
     for role, ranks in group.roles.items():
-        for rank in ranks:
-            devices = f"{'simulated ' if bundles[rank.bundle].simulated else ''}{rank.device} {rank.gpus}" if rank.gpus else "CPU"
-            print(f"{role} {rank.rank} is on {rank.node}, {devices}")
+        for place in ranks:
+            devices = f"{'simulated ' if bundles[place.bundle].simulated else ''}{place.device} {place.gpus}" if place.gpus else "CPU"
+            print(f"{role} {place.rank} is on {place.node}, {devices}")
     roles = {role: group.spawn(cls, role=role) for role, cls in CLASSES.items()}
 
     numbers = random.Random(0)
