@@ -18,7 +18,7 @@ const module = "github.com/muster/muster/"
 // nearest listed one above it.
 var layers = slices.Concat(
 	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test", "python"},
-	[]string{"clustertest", "internal/judge"},
+	[]string{"clustertest", "internal/judge", "internal/local"},
 	[]string{"internal/head", "internal/node", "worker", "client"},
 	[]string{"actors"},
 	[]string{"weights/sglang", "weights", "kvcache"},

@@ -120,7 +120,7 @@ func (c *Cluster) halt(m *member, cause error) {
 func (c *Cluster) runHead(ctx context.Context, m *member, up func()) error {
 	config := head.Config{
 		Listen: m.address, DataDir: m.dir, Token: c.token, Timing: c.timing, SnapshotEvery: snapshotEvery,
-		Network: c.fabric.from(m.name), Log: c.log.Named(m.name), Listening: up,
+		Network: c.fabric.from(m.name), Log: c.log.Named(m.name), Listening: func(string) { up() },
 	}
 	config.Peers, config.Standby = m.peers, m.standby
 	return head.Run(ctx, config)

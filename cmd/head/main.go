@@ -77,6 +77,7 @@ func (f *flags) run(ctx context.Context) error {
 	if config.Token, err = f.token(len(config.Peers) <= 1 && !f.standby, log); err != nil {
 		return err
 	}
+	config.Listening = func(address string) { f.explainJoining(log, address, config.Peers) }
 	if err = head.Run(ctx, config); errors.Is(err, head.ErrNotAmongPeers) {
 		return cli.Exit(cli.BadInput, err)
 	} else if err == nil {

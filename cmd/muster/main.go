@@ -44,6 +44,7 @@ func newRoot() *cobra.Command {
 	cli.Ambient(flags, "address", "token-file", "namespace")
 	a.root.AddCommand(a.nodesCommand(), a.nodeCommand(), a.groupCommand(), a.planCommand(), a.demandCommand(), a.runCommand(), a.jobCommand(),
 		a.headCommand(), a.snapshotCommand(), a.metricsCommand())
+	a.root.AddCommand(a.upCommand(), a.downCommand())
 	a.addCompletion(a.root)
 	return a.root
 }

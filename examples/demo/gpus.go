@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl"
 )
@@ -41,16 +42,16 @@ func allot(shared bool) (allotment, error) {
 	return a, nil
 }
 
-// give returns the flags and the variables that give the index-th node its GPUs.
-func (a allotment) give(index int) (flags, env []string) {
+// give returns the index-th node, with its GPUs.
+func (a allotment) give(index int) local.Node {
 	switch {
 	case a.gpus == nil:
-		return []string{"--simulate-gpus", "2"}, nil
+		return local.Node{SimulatedGPUs: new(2), Env: map[string]string{}}
 	case a.shared: // NCCL takes several ranks on one GPU only if each seems to be on a machine of its own.
-		return nil, []string{"CUDA_VISIBLE_DEVICES=" + a.gpus[0], "NCCL_HOSTID=demo-" + nodeNames[index], "NCCL_NET=Socket"}
+		return local.Node{Env: map[string]string{"CUDA_VISIBLE_DEVICES": a.gpus[0], "NCCL_HOSTID": "demo-" + nodeNames[index], "NCCL_NET": "Socket"}}
 	}
 	share := a.gpus[index*len(a.gpus)/len(nodeNames) : (index+1)*len(a.gpus)/len(nodeNames)]
-	return nil, []string{"CUDA_VISIBLE_DEVICES=" + strings.Join(share, ",")}
+	return local.Node{Env: map[string]string{"CUDA_VISIBLE_DEVICES": strings.Join(share, ",")}}
 }
 
 // describe prints what the nodes have found. It fails if the job would wait for ever for a GPU.

@@ -61,11 +61,13 @@ func run(ctx context.Context, bin, model string, oneGPU bool) error {
 	}
 	fmt.Printf("Checkpoint %s: %d tensors, %.1f MiB\n", model, len(checkpoint.Tensors), float64(checkpoint.Bytes)/(1<<20))
 
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	cluster := &cluster{bin: bin, dir: dir, fail: fail}
-	defer cluster.stop()
-	c, err := cluster.start(ctx, gpus)
+	cluster, err := startCluster(ctx, bin, gpus)
+	if err != nil {
+		return err
+	}
+	defer cluster.Stop()
+	ctx = cluster.Watch(ctx)
+	c, err := client.Dial(ctx, client.WithAddress(cluster.Address), client.WithToken(cluster.Token))
 	if err == nil {
 		defer c.Close()
 		err = gpus.describe(ctx, c)

@@ -53,8 +53,8 @@ type Config struct {
 	Log     *zap.Logger
 	// SnapshotEvery is how many entries bring a snapshot. Zero has that follow the ledger's size.
 	SnapshotEvery uint64
-	// Listening, if set, is called once the head accepts connections.
-	Listening func()
+	// Listening, if set, is called once the head accepts connections, with the address that others dial.
+	Listening func(address string)
 }
 
 type head struct {
@@ -148,7 +148,7 @@ func (h *head) run(ctx context.Context) error {
 		running.Go(func() { h.meetHeads(ctx) })
 		running.Go(func() { h.copyBlobs(ctx) })
 		if h.Listening != nil {
-			h.Listening()
+			h.Listening(h.address)
 		}
 	}))
 }

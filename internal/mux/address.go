@@ -54,6 +54,11 @@ func Host(address string) string {
 	return host
 }
 
+// IsLoopback reports whether an address is written as one that only this machine reaches.
+func IsLoopback(address string) bool {
+	return Host(address) == "localhost" || net.ParseIP(Host(address)).IsLoopback()
+}
+
 // Advertised returns what others dial to reach a socket that was asked for at
 // listen and is bound at bound. It is advertise if that is set, with the bound
 // port in place of 0. A wildcard cannot be dialled, so outward names a host for it.

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/python/internal/bridge"
-	"github.com/muster/muster/python/internal/local"
 )
 
 func init() { bridge.Define("client.local", startLocal) }

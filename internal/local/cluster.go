@@ -1,4 +1,4 @@
-// Package local runs a head and its nodes on this machine, for no longer than this process lives.
+// Package local runs a head and its nodes on this machine: a Cluster for no longer than this process lives, or one in the Background.
 package local
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 )
 
 // A Cluster is real processes on loopback, with free ports, a folder and a token of their own.
@@ -58,7 +59,7 @@ func (c *Cluster) start(ctx context.Context, nodes []Node) (err error) {
 	if c.head, err = c.launch("the head", "head", "head", nil, nil); err != nil {
 		return err
 	}
-	if c.Address, err = c.head.await(ctx, "leading the cluster"); err != nil {
+	if c.Address, err = c.head.await(ctx, leading); err != nil {
 		return err
 	}
 	owner := ownerOfGPUs(nodes)
@@ -75,7 +76,7 @@ func (c *Cluster) start(ctx context.Context, nodes []Node) (err error) {
 		c.nodes, c.PIDs[name] = append(c.nodes, p), p.pid()
 	}
 	for _, p := range c.nodes {
-		if _, err := p.await(ctx, "joined the cluster"); err != nil {
+		if _, err := p.await(ctx, joined); err != nil {
 			return err
 		}
 	}
@@ -83,9 +84,20 @@ func (c *Cluster) start(ctx context.Context, nodes []Node) (err error) {
 }
 
 func (c *Cluster) launch(title, binary, folder string, flags, env []string) (*process, error) {
-	folder = filepath.Join(c.folder, folder)
-	flags = append(flags, "--listen=127.0.0.1:0", "--data-dir="+folder, "--token-file="+c.TokenFile, "--log-format=json")
-	return startDaemon(title, filepath.Join(c.binaries, binary), flags, append(env, "MUSTER_TOKEN="), folder+".log")
+	flags = append(flags, "--listen=127.0.0.1:0", "--token-file="+c.TokenFile)
+	return newDaemon(title, filepath.Join(c.binaries, binary), filepath.Join(c.folder, folder), flags, append(env, "MUSTER_TOKEN=")).start(syscall.SIGKILL)
+}
+
+// Watch returns a context that ends when the head or a node does, with that as its cause.
+func (c *Cluster) Watch(ctx context.Context) context.Context {
+	ctx, fail := context.WithCancelCause(ctx)
+	for _, p := range append([]*process{c.head}, c.nodes...) {
+		go func() { // Stop ends it.
+			<-p.ended
+			fail(p.failure())
+		}()
+	}
+	return ctx
 }
 
 // Stop ends the nodes, and with them all workers, then the head, and removes the folder.

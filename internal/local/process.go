@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -20,6 +21,13 @@ const (
 	badInput = 2
 	// patience is longer than a node gives its workers to stop.
 	patience = time.Minute
+
+	// dataDirFlag begins a daemon's first argument, where the census looks for it.
+	dataDirFlag = "--data-dir="
+
+	// These are the messages with which a head and a node say that they are ready.
+	leading = "leading the cluster"
+	joined  = "joined the cluster"
 )
 
 type process struct {
@@ -30,16 +38,27 @@ type process struct {
 
 func invalidf(format string, args ...any) error { return yamlfile.Invalidf(format, args...) }
 
-// startDaemon gives it a file for its log, since a pipe would fill while this process is suspended.
-func startDaemon(title, path string, flags, env []string, log string) (*process, error) {
-	file, err := os.Create(log)
-	if err != nil {
-		return nil, err
+// elsewhere lists the variables of flags that would join a daemon to another cluster, or give it another's name, port or devices.
+var elsewhere = []string{
+	"MUSTER_CONFIG=", "MUSTER_PEERS=", "MUSTER_STANDBY=", "MUSTER_ADVERTISE=", "MUSTER_LISTEN=", "MUSTER_HTTP=", "MUSTER_HTTP_CERT=", "MUSTER_HTTP_KEY=",
+	"MUSTER_SIMULATE_GPUS=", "MUSTER_SIMULATE_MACHINE=",
+}
+
+// newDaemon gives it a file for its log, since a pipe would fill while this process is suspended, and break when it ends.
+func newDaemon(title, path, folder string, flags, env []string) *process {
+	flags = slices.Concat([]string{dataDirFlag + folder, "--log-format=json"}, flags)
+	if !strings.EqualFold(os.Getenv("MUSTER_LOG_LEVEL"), "debug") {
+		flags = append(flags, "--log-level=info") // await needs those lines.
 	}
-	defer file.Close()
-	p := &process{title: title, log: log, command: exec.Command(path, flags...)}
-	p.command.Env, p.command.Stderr = append(os.Environ(), env...), file
-	return p.start(syscall.SIGKILL)
+	p := &process{title: title, log: folder + ".log", command: exec.Command(path, flags...)}
+	p.command.Env = slices.Concat(os.Environ(), elsewhere, env)
+	return p
+}
+
+// detach starts a daemon that outlives this process, and holds neither its terminal nor its folder.
+func (p *process) detach() (*process, error) {
+	p.command.Dir = "/"
+	return p.start(0)
 }
 
 func startSweeper(folder string) (*process, error) {
@@ -51,8 +70,16 @@ func startSweeper(folder string) (*process, error) {
 	return p.start(syscall.SIGTERM)
 }
 
-// start has the process get a signal when this one dies, and none from the terminal.
+// start has the process get a signal when this one dies, unless that is 0, and none from the terminal.
 func (p *process) start(whenOrphaned syscall.Signal) (*process, error) {
+	if p.log != "" {
+		file, err := os.Create(p.log)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		p.command.Stderr = file
+	}
 	p.command.SysProcAttr, p.ended = apart(whenOrphaned), make(chan struct{})
 	started := make(chan error)
 	go func() {
@@ -84,13 +111,22 @@ func (p *process) await(ctx context.Context, message string) (string, error) {
 			_, last, _ := p.scan(message)
 			return "", fmt.Errorf("waiting for %s of the local cluster to start: %w; its last line: %s", p.title, context.Cause(ctx), last)
 		case <-p.ended:
-			_, last, _ := p.scan(message)
-			if _, cause, _ := strings.Cut(last, ": "); p.command.ProcessState.ExitCode() == badInput && cause != "" {
-				return "", invalidf("%s of the local cluster: %s", p.title, cause)
-			}
-			return "", fmt.Errorf("%s of the local cluster ended with %v; its last line: %s", p.title, p.command.ProcessState, last)
+			return "", p.failure()
 		}
 	}
+}
+
+// failure says why a process has ended.
+func (p *process) failure() error {
+	_, last, _ := p.scan("")
+	program, cause, _ := strings.Cut(last, ": ")
+	switch {
+	case program != "head" && program != "node":
+		return fmt.Errorf("%s of the local cluster ended with %v; its last line: %s", p.title, p.command.ProcessState, last)
+	case p.command.ProcessState.ExitCode() == badInput:
+		return invalidf("%s of the local cluster: %s", p.title, cause)
+	}
+	return fmt.Errorf("%s of the local cluster ended with %v: %s", p.title, p.command.ProcessState, cause)
 }
 
 func (p *process) scan(message string) (address, last string, found bool) {
