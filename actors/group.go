@@ -129,7 +129,7 @@ func lateRepair(group *pb.Group) *pb.Entry {
 	order := &pb.Entry_RequeueGroup{Id: group.Id}
 	switch {
 	case !ledger.Repairing(group) || !slices.ContainsFunc(group.Bundles, ledger.Held):
-	case group.Job != group.Id || !viable(group):
+	case group.Job != group.Id || !ledger.Viable(group):
 		return &pb.Entry{Decision: &pb.Entry_EvictGroup{EvictGroup: order}}
 	case len(ledger.Stranded(group)) > 0:
 		return &pb.Entry{Decision: &pb.Entry_ReleaseStranded{ReleaseStranded: order}}

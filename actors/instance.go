@@ -53,10 +53,8 @@ func (g gang) anyBundle(is func(*pb.Bundle) bool) bool {
 	return slices.ContainsFunc(g.bundles(), func(b uint32) bool { return is(g.group.Bundles[b]) })
 }
 
-// placed reports whether all of its bundles are on live nodes, to stay.
-func (g gang) placed() bool {
-	return !g.anyBundle(func(bundle *pb.Bundle) bool { return !ledger.Held(bundle) || bundle.Leaving != "" })
-}
+func (g gang) placed() bool { return ledger.Placed(g.group, g.role, g.index) }
+func (g gang) counts() bool { return ledger.Counts(g.group, g.role, g.index) }
 
 // eviction says why it must make way, or returns "".
 func (g gang) eviction() string {

@@ -101,24 +101,3 @@ func roleReady(group *pb.Group, role *pb.Role) bool {
 	}
 	return settled >= int(role.GetSpec().GetMinInstances())
 }
-
-// viable reports whether each role of a job has its minimum of instances, finished or on live nodes.
-func viable(group *pb.Group) bool {
-	for _, role := range group.Roles {
-		whole := 0
-		for i := range ledger.Kept(role) {
-			if (gang{group: group, role: role, index: i}).counts() {
-				whole++
-			}
-		}
-		if whole < int(role.Spec.MinInstances) {
-			return false
-		}
-	}
-	return true
-}
-
-// counts reports whether an instance counts towards its role's minimum.
-func (g gang) counts() bool {
-	return g.instance().State == pb.Instance_SUCCEEDED || !ledger.Ended(g.instance()) && g.placed()
-}

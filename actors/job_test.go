@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -87,7 +88,7 @@ func TestJobIsViableWithItsMinimumOnLiveNodesOrDone(t *testing.T) {
 	role := s.add(&pb.RoleSpec{InstanceSize: 1, MinInstances: 2})
 	s.exit(role, 0, 0)
 	for bundle, want := range []bool{true, true, false} {
-		if s.setLost(bundle, true); viable(s.group) != want {
+		if s.setLost(bundle, true); ledger.Viable(s.group) != want {
 			t.Errorf("with %d bundles lost, viable = %v", bundle+1, !want)
 		}
 	}

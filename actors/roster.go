@@ -56,7 +56,7 @@ func (r *roster) Receive(ctx actor.Context) {
 		r.apply(ctx, m)
 	case *pb.Leave:
 		r.admit(ctx)
-		r.bury(burial(&pb.Node{Name: m.Name, Generation: m.Generation}, "left the cluster"))
+		r.bury(burial(&pb.Node{Name: m.Name, Generation: m.Generation}, ledger.Left))
 	case *actor.Started, tick:
 		r.announceHeads(ctx)
 		r.inspectionDue = true

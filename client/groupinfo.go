@@ -138,10 +138,12 @@ func describeBundle(status *pb.GroupStatus, index int) BundleInfo {
 	}
 }
 
+const notLookedAt = "the head is about to look at it"
+
 // waitsFor says why a live group is not CREATED, or returns "".
 func waitsFor(status *pb.GroupStatus) string {
 	if unexplained(status) {
-		return "the head is about to look at it"
+		return notLookedAt
 	}
 	return status.Reason
 }

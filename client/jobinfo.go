@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -157,23 +156,24 @@ func describeJob(status *pb.GroupStatus) JobInfo {
 	case group.State == pb.Group_PENDING:
 		info.State = JobPending
 	}
-	info.Degraded = info.State == JobRunning && (group.State == pb.Group_RESCHEDULING || slices.ContainsFunc(group.Roles, hasFailed))
+	info.Degraded = info.State == JobRunning && ledger.Degraded(group)
 	if job.Failure != nil {
 		info.Failure = describeFailure(job.Failure)
 		info.Reason = info.Failure.Error()
 	}
-	for _, role := range group.Roles {
-		for i := range role.Instances {
-			for rank := range ledger.BundlesOf(role.Spec, i) {
-				info.Workers = append(info.Workers, describeWorker(status, role, i, rank))
-			}
-		}
-	}
+	info.Workers = describeWorkers(status)
 	return info
 }
 
-func hasFailed(role *pb.Role) bool {
-	return slices.ContainsFunc(ledger.Kept(role), func(instance *pb.Instance) bool { return instance.State == pb.Instance_FAILED })
+func describeWorkers(status *pb.GroupStatus) (workers []WorkerInfo) {
+	for _, role := range status.Group.Roles {
+		for i := range role.Instances {
+			for rank := range ledger.BundlesOf(role.Spec, i) {
+				workers = append(workers, describeWorker(status, role, i, rank))
+			}
+		}
+	}
+	return workers
 }
 
 func describeWorker(status *pb.GroupStatus, role *pb.Role, index, rank int) WorkerInfo {

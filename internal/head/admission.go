@@ -17,6 +17,7 @@ func newAdmission() admission {
 	lists, searches := make(chan struct{}, turns), make(chan struct{}, turns) // A search may take seconds.
 	return admission{
 		pb.Head_ListGroups_FullMethodName: lists, pb.Head_ListJobs_FullMethodName: lists, pb.Head_ListNodes_FullMethodName: lists,
+		pb.Head_ListWorkers_FullMethodName: lists, pb.Head_GetSummary_FullMethodName: lists,
 		pb.Head_Plan_FullMethodName: searches, pb.Head_GetDemand_FullMethodName: searches,
 	}
 }

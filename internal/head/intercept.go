@@ -23,6 +23,7 @@ var reads = []string{
 	pb.Head_ListNodes_FullMethodName, pb.Head_ListGroups_FullMethodName, pb.Head_ListJobs_FullMethodName,
 	pb.Head_WatchGroup_FullMethodName, pb.Head_WatchJob_FullMethodName, pb.Head_FindRole_FullMethodName,
 	pb.Head_GetDrain_FullMethodName, pb.Head_GetDemand_FullMethodName, pb.Head_Plan_FullMethodName, pb.Head_SaveSnapshot_FullMethodName,
+	pb.Head_WatchEvents_FullMethodName, pb.Head_GetSummary_FullMethodName, pb.Head_ListWorkers_FullMethodName,
 }
 
 // confirmLead fails unless a majority still follows this head. It writes a barrier, since raft's

@@ -42,7 +42,7 @@ func (h *head) followElections(ctx context.Context, r *replica) {
 func (h *head) lead(ctx context.Context, r *replica) error {
 	number := r.raft.CurrentTerm()
 	// Only a cluster's first name stands. Once this entry is applied, so are all of earlier terms.
-	if err := r.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID()}}}); err != nil {
+	if err := r.commit(&pb.Entry{Decision: &pb.Entry_NameCluster_{NameCluster: &pb.Entry_NameCluster{Id: ledger.NewID(), Leader: h.address, Term: number}}}); err != nil {
 		return err
 	}
 	if err := h.checkForRival(ctx, r); err != nil {
@@ -60,6 +60,7 @@ func (h *head) lead(ctx context.Context, r *replica) error {
 	t.ctx, t.cancel = context.WithCancel(ctx)
 	t.running.Go(func() { h.tendMembers(t.ctx, r) })
 	t.running.Go(func() { h.seekNodes(t.ctx) })
+	t.running.Go(func() { h.tellWaits(t.ctx, r) })
 	h.term.Store(t)
 	h.Log.Info("leading the cluster", zap.Uint64("term", number))
 	return nil

@@ -39,11 +39,12 @@ func (s *State) Overdue(node string, now int64) []*pb.Group {
 
 // drainNode takes a dead node too, which then gets no work when it is back.
 // Without a deadline it keeps an earlier one, so that a second command can just watch.
-func (s *State) drainNode(drain *pb.Drain) error {
+func (s *State) drainNode(drain *pb.Drain, now int64) error {
 	if _, err := s.FindNode(drain.Node); err != nil || s.Drains[drain.Node] != nil && drain.DeadlineUnixNano == 0 {
 		return err
 	}
 	s.Drains[drain.Node] = drain
+	s.tellDrain(drain, now)
 	s.Capacity.SetDraining(drain.Node, true)
 	s.change.Room = true
 	return nil
@@ -55,6 +56,7 @@ func (s *State) resumeNode(name string) error {
 		return err
 	}
 	delete(s.Drains, name)
+	s.tellOfNode(name, "resumed", info, "takes work again")
 	s.Capacity.SetDraining(name, false)
 	s.change.Room = true
 	return nil

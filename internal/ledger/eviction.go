@@ -36,6 +36,7 @@ func (s *State) preemptGroups(order *pb.Entry_PreemptGroups, now int64) error {
 		victim := s.Groups[id]
 		victim.PreemptedBy = claimant.Id
 		victim.Preemption = &pb.Preemption{By: s.Title(claimant), UnixNano: now, Count: victim.Preemption.GetCount() + 1}
+		s.tell(victim, "preempted", warning, "was preempted by "+s.Title(claimant)+", and queues again")
 		s.evictAll(victim, "preempted by "+s.Title(claimant))
 	}
 	return nil
@@ -46,6 +47,7 @@ func (s *State) evictGroup(id string) error {
 	if !s.IsWaiting(id) || !Repairing(s.Groups[id]) {
 		return fmt.Errorf("the deadline of group %q is %w", id, ErrStale)
 	}
+	s.tell(s.Groups[id], "evicted", warning, "was not repaired in time, so it gives up its other bundles and queues again")
 	s.evictAll(s.Groups[id], "its group was not repaired in time")
 	return nil
 }
@@ -58,6 +60,7 @@ func (s *State) evictAll(group *pb.Group, cause string) {
 
 // evict moves the chosen bundles of a group.
 func (s *State) evict(group *pb.Group, cause string, chosen func(int, *pb.Bundle) bool) {
+	s.tellEvicted(group, cause, chosen)
 	if group.State == pb.Group_PENDING { // Nothing runs in it yet, so it need not hold the rest.
 		s.vacate(group)
 		return

@@ -34,6 +34,7 @@ func (s *State) retireGPUs(order *pb.Entry_RetireGpus, now int64) error {
 		for _, gpu := range node.Gpus {
 			if slices.Contains(indices, gpu.Index) {
 				gpu.Fault = order.Gpus[gpu.Index]
+				s.tellOfNode(node.Name, "gpu_failed", grave, outOfService(node, gpu))
 				s.Capacity.RetireGPU(node.Name, int(gpu.Index))
 			}
 		}

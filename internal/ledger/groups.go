@@ -79,6 +79,7 @@ func (s *State) createGroup(order *pb.Entry_CreateGroup, now int64) error {
 	if creator := s.Groups[order.Owner.GetWorker().GetGroup()]; creator != nil {
 		group.Job = creator.Job
 	}
+	s.tell(group, "submitted", info, "asks for "+several(len(group.Bundles), "bundle"))
 	return nil
 }
 
@@ -165,6 +166,7 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	}
 	s.setBundles(group, bundles)
 	followMinimums(group)
+	s.tellPlaced(group, at)
 
 	if log := s.Groups[LogOf(group)]; log != nil {
 		for _, bundle := range bundles {
@@ -184,6 +186,9 @@ func (s *State) confirmGroup(order *pb.Entry_ConfirmGroup) error {
 	}
 	if !Whole(group) || Generation(group) != order.Generation {
 		return fmt.Errorf("the confirmation of %s is %w", s.Title(group), ErrStale)
+	}
+	if Unconfirmed(group) {
+		s.tell(group, "confirmed", info, "holds its bundles")
 	}
 	group.State, s.confirmed[group.Id] = pb.Group_CREATED, order.Generation
 	if !Growing(group) {
@@ -219,6 +224,7 @@ func (s *State) removeGroup(order *pb.Entry_RemoveGroup) error {
 		return fmt.Errorf("%w: group %s belongs to job %q; use `muster job stop %s`", placement.ErrInvalid, group.Id, job.Name, Argument(group.Request.Namespace, job.Name))
 	}
 	s.remove(group, order.Cause)
+	s.tell(group, "removed", info, "was removed: "+order.Cause)
 	s.removedGroups = remember(s.removedGroups, group.Id, func(id string) { delete(s.Groups, id) })
 	return nil
 }

@@ -45,9 +45,12 @@ func (s *State) submitJob(order *pb.Entry_SubmitJob, now int64) error {
 	s.jobNames[name] = order.Id
 	group := s.newGroup(order.Id, order.Request, order.Owner, now)
 	group.Job = order.Id
+	workers := 0
 	for _, spec := range order.Roles {
 		s.newRole(group, spec)
+		workers += len(spec.Bundles)
 	}
+	s.tell(group, "submitted", info, "was submitted, with "+several(workers, "worker"))
 	return nil
 }
 
@@ -95,6 +98,7 @@ func (s *State) endJob(id string, now int64) error {
 	job.EndedUnixNano = now
 	delete(s.jobNames, s.jobName(job))
 	s.remove(s.Groups[id], "its job ended")
+	s.tellEnded(job)
 	s.endedJobs = remember(s.endedJobs, id, func(id string) {
 		delete(s.Jobs, id)
 		delete(s.Groups, id)

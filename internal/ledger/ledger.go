@@ -18,9 +18,13 @@ type Ledger struct {
 	state      *State
 	subscriber func(Change)
 
-	notes    sync.Mutex // Taken after mu.
-	waits    map[string]waits
-	watchers map[string]map[chan struct{}]struct{}
+	notes     sync.Mutex // Taken after mu.
+	waits     map[string]waits
+	watchers  map[string]map[chan struct{}]struct{}
+	fresh     freshWaits
+	waitBegan chan struct{}
+	// news is nil unless somebody waits for events.
+	news chan struct{}
 }
 
 // waits are why a group has no place, and why its place is not confirmed.
@@ -31,7 +35,7 @@ type waits struct {
 
 // New returns an empty ledger.
 func New() *Ledger {
-	return &Ledger{state: NewState(), waits: map[string]waits{}, watchers: map[string]map[chan struct{}]struct{}{}}
+	return &Ledger{state: NewState(), waits: map[string]waits{}, watchers: map[string]map[chan struct{}]struct{}{}, waitBegan: make(chan struct{}, 1)}
 }
 
 // Apply takes the next entry of the log.
@@ -50,6 +54,9 @@ func (l *Ledger) Apply(index uint64, entry *pb.Entry) error {
 			return true
 		})
 	}
+	if len(l.state.told) > 0 {
+		l.wakeFollowers()
+	}
 	if l.subscriber != nil {
 		l.subscriber(change)
 	}
@@ -61,6 +68,7 @@ func (l *Ledger) Replace(state *State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state = state
+	l.wakeFollowers()
 }
 
 // View calls read with the state, which does not change meanwhile.
@@ -80,6 +88,9 @@ func (l *Ledger) Subscribe(subscriber func(Change)) {
 // ExplainPlacement says why a group has no place. Call it in the View that found out.
 func (l *Ledger) ExplainPlacement(id string, wait placement.Wait) {
 	l.note(id, func(w *waits) bool {
+		if w.place.Reason == "" || w.place.Infeasible != wait.Infeasible {
+			l.noteFresh(id)
+		}
 		changed := w.place != wait
 		w.place = wait
 		return changed

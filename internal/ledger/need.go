@@ -124,3 +124,27 @@ func (s *State) QueueAge(group *pb.Group) uint64 {
 func AtRest(group *pb.Group) bool {
 	return group.State == pb.Group_CREATED && len(group.Roles) == 0 && !Growing(group)
 }
+
+// Placed reports whether all of an instance's bundles are on live nodes, to stay.
+func Placed(group *pb.Group, role *pb.Role, instance int) bool {
+	return !slices.ContainsFunc(BundlesOf(role.Spec, instance), func(b uint32) bool { return !Held(group.Bundles[b]) || group.Bundles[b].Leaving != "" })
+}
+
+// Counts reports whether an instance counts towards its role's minimum: it has finished, or has its place.
+func Counts(group *pb.Group, role *pb.Role, instance int) bool {
+	return role.Instances[instance].State == pb.Instance_SUCCEEDED || !Ended(role.Instances[instance]) && Placed(group, role, instance)
+}
+
+func wholeInstances(group *pb.Group, role *pb.Role) (whole int) {
+	for i := range Kept(role) {
+		if Counts(group, role, i) {
+			whole++
+		}
+	}
+	return whole
+}
+
+// Viable reports whether each role of a job has its minimum of instances.
+func Viable(group *pb.Group) bool {
+	return !slices.ContainsFunc(group.Roles, func(role *pb.Role) bool { return wholeInstances(group, role) < int(role.Spec.MinInstances) })
+}

@@ -34,6 +34,7 @@ func (s *State) joinNode(node *pb.Node, now int64) error {
 	}
 	node.State, node.Cause = pb.Node_ALIVE, ""
 	s.Nodes[node.Name] = node
+	s.tellJoined(node, returning)
 	s.deadNodes = slices.DeleteFunc(s.deadNodes, func(name string) bool { return name == node.Name })
 	s.change.Room = true
 
@@ -81,11 +82,13 @@ func (s *State) bury(node *pb.Node, cause string) {
 		delete(s.Nodes, name)
 		delete(s.Drains, name)
 	})
+	s.tellDied(node.Name, cause)
 	s.Capacity.RemoveNode(node.Name)
 	s.change.Room = true
 
 	for _, id := range s.byNode.get(node.Name) {
 		group := s.Groups[id]
+		s.tellLost(group, node.Name)
 		if group.State == pb.Group_PENDING { // Nothing runs in it yet, so it need not hold the rest.
 			s.vacate(group)
 			continue
@@ -98,6 +101,7 @@ func (s *State) bury(node *pb.Node, cause string) {
 		}
 		group.State = pb.Group_RESCHEDULING
 		s.setBundles(group, bundles)
+		s.tellDegraded(group)
 	}
 }
 

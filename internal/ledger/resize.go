@@ -65,6 +65,7 @@ func (s *State) growGroup(order *pb.Entry_GrowGroup) error {
 	s.shareRequest(request)
 	group.Request = request
 	s.setBundles(group, slices.Concat(group.Bundles, slices.Repeat([]*pb.Bundle{s.newBundle(group)}, len(order.More.Bundles))))
+	s.tell(group, "resized", info, "grows by "+several(len(order.More.Bundles), "bundle"))
 	return nil
 }
 
@@ -138,6 +139,7 @@ func (s *State) shrinkGroup(order *pb.Entry_ShrinkGroup) error {
 		return fmt.Errorf("%w: that would leave %s no bundle; use `muster group remove`", placement.ErrInvalid, s.Title(group))
 	}
 	if !slices.Equal(bundles, group.Bundles) {
+		s.tell(group, "resized", info, "gives up "+numbered("bundle", where(group, func(i int, b *pb.Bundle) bool { return b != bundles[i] })))
 		group.Revision = s.Index
 		s.setBundles(group, bundles)
 		s.settle(group)

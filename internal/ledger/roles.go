@@ -206,10 +206,14 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 		}
 		roles[update.Role] = role
 	}
-	ended := false
+	s.tellSteps(group, order.Updates)
+	ended, failed := false, false
 	for _, update := range order.Updates {
 		roles[update.Role].Instances[update.Index] = update.Instance
-		ended = ended || Ended(update.Instance)
+		ended, failed = ended || Ended(update.Instance), failed || update.Instance.State == pb.Instance_FAILED
+	}
+	if failed {
+		s.tellDegraded(group)
 	}
 	for _, role := range roles {
 		s.indexRole(group, role)

@@ -57,6 +57,7 @@ func (s *State) scaleJob(order *pb.Entry_ScaleJob) error {
 	s.setBundles(group, next.Bundles)
 	followMinimums(group)
 	s.retire(group)
+	s.tellScaled(group, order.Instances)
 	return nil
 }
 

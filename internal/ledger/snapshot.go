@@ -25,6 +25,7 @@ func (s *State) Image() Image {
 	all := &pb.Snapshot{
 		Cluster: s.Cluster, Index: s.Index, Nodes: slices.Collect(maps.Values(s.Nodes)), Drains: slices.Collect(maps.Values(s.Drains)),
 		DeadNodes: slices.Clone(s.deadNodes), RemovedGroups: slices.Clone(s.removedGroups), EndedJobs: slices.Clone(s.endedJobs),
+		History: s.journal.record(),
 	}
 	for _, group := range s.Groups {
 		all.Groups = append(all.Groups, frozen(group))
@@ -47,7 +48,7 @@ func (i Image) Encode(w io.Writer) error {
 	}
 	pieces = append(pieces, &pb.Snapshot{
 		Jobs: sorted(all.Jobs, (*pb.Job).GetId), Drains: sorted(all.Drains, (*pb.Drain).GetNode),
-		DeadNodes: all.DeadNodes, RemovedGroups: all.RemovedGroups, EndedJobs: all.EndedJobs,
+		DeadNodes: all.DeadNodes, RemovedGroups: all.RemovedGroups, EndedJobs: all.EndedJobs, History: all.History,
 	})
 	var data []byte
 	for _, next := range pieces {
@@ -108,6 +109,7 @@ func Restore(data []byte) (*State, error) {
 	}
 	s.Cluster, s.Index = snapshot.Cluster, snapshot.Index
 	s.deadNodes, s.removedGroups, s.endedJobs = snapshot.DeadNodes, snapshot.RemovedGroups, snapshot.EndedJobs
+	s.journal.restore(snapshot.History)
 	for _, drain := range snapshot.Drains {
 		s.Drains[drain.Node] = drain
 	}

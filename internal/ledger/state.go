@@ -71,7 +71,10 @@ type State struct {
 	// shapes holds some bundles of recent requests, by their encoding.
 	shapes map[string]*pb.Request_Bundle
 
+	journal journal
+	// change and told are what the latest entry did, and its events.
 	change Change
+	told   []*pb.Event
 }
 
 // Change says what an entry did, so that only those concerned have to look.
@@ -104,8 +107,11 @@ func NewState() *State {
 
 // Apply takes the entry at index of the log, which it keeps.
 func (s *State) Apply(index uint64, entry *pb.Entry) (Change, error) {
-	s.Index, s.change = index, Change{}
+	s.Index, s.change, s.told = index, Change{}, nil
 	err := s.apply(entry)
+	if err == nil {
+		s.keepTold(entry.UnixNano)
+	}
 	return s.change, err
 }
 
@@ -116,6 +122,7 @@ func (s *State) apply(entry *pb.Entry) error {
 	switch d := entry.Decision.(type) {
 	case *pb.Entry_NameCluster_:
 		s.Cluster = cmp.Or(s.Cluster, d.NameCluster.Id)
+		s.tellElected(d.NameCluster)
 		return nil
 	case *pb.Entry_JoinNode_:
 		return s.joinNode(d.JoinNode.Node, entry.UnixNano)
@@ -154,7 +161,7 @@ func (s *State) apply(entry *pb.Entry) error {
 	case *pb.Entry_ReleaseStranded:
 		return s.releaseStranded(d.ReleaseStranded.Id)
 	case *pb.Entry_DrainNode:
-		return s.drainNode(d.DrainNode)
+		return s.drainNode(d.DrainNode, entry.UnixNano)
 	case *pb.Entry_ResumeNode:
 		return s.resumeNode(d.ResumeNode.Name)
 	case *pb.Entry_ClearNode:
@@ -167,6 +174,9 @@ func (s *State) apply(entry *pb.Entry) error {
 		return s.shrinkGroup(d.ShrinkGroup)
 	case *pb.Entry_ScaleJob_:
 		return s.scaleJob(d.ScaleJob)
+	case *pb.Entry_TellWaits_:
+		s.tellWaits(d.TellWaits)
+		return nil
 	default:
 		return ErrUnknownEntry
 	}

@@ -75,7 +75,7 @@ func (s *State) releaseStranded(id string) error {
 	if len(stranded) == 0 {
 		return fmt.Errorf("the deadline of group %q is %w", id, ErrStale)
 	}
-	s.mark(s.Groups[id], "its run was not repaired in time", func(i int, _ *pb.Bundle) bool {
+	s.evict(s.Groups[id], "its run was not repaired in time", func(i int, _ *pb.Bundle) bool {
 		_, listed := slices.BinarySearch(stranded, i)
 		return listed
 	})

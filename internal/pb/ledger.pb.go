@@ -55,6 +55,7 @@ type Entry struct {
 	//	*Entry_ShrinkGroup_
 	//	*Entry_ScaleJob_
 	//	*Entry_ReleaseStranded
+	//	*Entry_TellWaits_
 	Decision      isEntry_Decision `protobuf_oneof:"decision"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -338,6 +339,15 @@ func (x *Entry) GetReleaseStranded() *Entry_RequeueGroup {
 	return nil
 }
 
+func (x *Entry) GetTellWaits() *Entry_TellWaits {
+	if x != nil {
+		if x, ok := x.Decision.(*Entry_TellWaits_); ok {
+			return x.TellWaits
+		}
+	}
+	return nil
+}
+
 type isEntry_Decision interface {
 	isEntry_Decision()
 }
@@ -449,6 +459,10 @@ type Entry_ReleaseStranded struct {
 	ReleaseStranded *Entry_RequeueGroup `protobuf:"bytes,27,opt,name=release_stranded,json=releaseStranded,proto3,oneof"`
 }
 
+type Entry_TellWaits_ struct {
+	TellWaits *Entry_TellWaits `protobuf:"bytes,28,opt,name=tell_waits,json=tellWaits,proto3,oneof"`
+}
+
 func (*Entry_NameCluster_) isEntry_Decision() {}
 
 func (*Entry_JoinNode_) isEntry_Decision() {}
@@ -501,6 +515,8 @@ func (*Entry_ScaleJob_) isEntry_Decision() {}
 
 func (*Entry_ReleaseStranded) isEntry_Decision() {}
 
+func (*Entry_TellWaits_) isEntry_Decision() {}
+
 type Snapshot struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Format  uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
@@ -514,6 +530,7 @@ type Snapshot struct {
 	RemovedGroups []string `protobuf:"bytes,8,rep,name=removed_groups,json=removedGroups,proto3" json:"removed_groups,omitempty"`
 	EndedJobs     []string `protobuf:"bytes,9,rep,name=ended_jobs,json=endedJobs,proto3" json:"ended_jobs,omitempty"`
 	Drains        []*Drain `protobuf:"bytes,10,rep,name=drains,proto3" json:"drains,omitempty"`
+	History       *History `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -618,9 +635,19 @@ func (x *Snapshot) GetDrains() []*Drain {
 	return nil
 }
 
+func (x *Snapshot) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// Each leader's first entry.
 type Entry_NameCluster struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Leader        string                 `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -660,6 +687,20 @@ func (x *Entry_NameCluster) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *Entry_NameCluster) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+func (x *Entry_NameCluster) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
 }
 
 type Entry_JoinNode struct {
@@ -1767,6 +1808,60 @@ func (x *Entry_ScaleJob) GetInstances() map[string]uint32 {
 	return nil
 }
 
+// TellWaits only makes events.
+type Entry_TellWaits struct {
+	state protoimpl.MessageState  `protogen:"open.v1"`
+	Waits []*Entry_TellWaits_Wait `protobuf:"bytes,1,rep,name=waits,proto3" json:"waits,omitempty"`
+	// How many others began to wait.
+	More          uint32 `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry_TellWaits) Reset() {
+	*x = Entry_TellWaits{}
+	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry_TellWaits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry_TellWaits) ProtoMessage() {}
+
+func (x *Entry_TellWaits) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry_TellWaits.ProtoReflect.Descriptor instead.
+func (*Entry_TellWaits) Descriptor() ([]byte, []int) {
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 21}
+}
+
+func (x *Entry_TellWaits) GetWaits() []*Entry_TellWaits_Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+func (x *Entry_TellWaits) GetMore() uint32 {
+	if x != nil {
+		return x.More
+	}
+	return 0
+}
+
 type Entry_SetInstances_Update struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
@@ -1778,7 +1873,7 @@ type Entry_SetInstances_Update struct {
 
 func (x *Entry_SetInstances_Update) Reset() {
 	*x = Entry_SetInstances_Update{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	mi := &file_muster_v1_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1885,7 @@ func (x *Entry_SetInstances_Update) String() string {
 func (*Entry_SetInstances_Update) ProtoMessage() {}
 
 func (x *Entry_SetInstances_Update) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	mi := &file_muster_v1_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,11 +1922,71 @@ func (x *Entry_SetInstances_Update) GetInstance() *Instance {
 	return nil
 }
 
+type Entry_TellWaits_Wait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Infeasible    bool                   `protobuf:"varint,3,opt,name=infeasible,proto3" json:"infeasible,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry_TellWaits_Wait) Reset() {
+	*x = Entry_TellWaits_Wait{}
+	mi := &file_muster_v1_ledger_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry_TellWaits_Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry_TellWaits_Wait) ProtoMessage() {}
+
+func (x *Entry_TellWaits_Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_ledger_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry_TellWaits_Wait.ProtoReflect.Descriptor instead.
+func (*Entry_TellWaits_Wait) Descriptor() ([]byte, []int) {
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 21, 0}
+}
+
+func (x *Entry_TellWaits_Wait) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Entry_TellWaits_Wait) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Entry_TellWaits_Wait) GetInfeasible() bool {
+	if x != nil {
+		return x.Infeasible
+	}
+	return false
+}
+
 var File_muster_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x17muster/v1/records.proto\"\xeb\x1b\n" +
+	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xfd\x1d\n" +
 	"\x05Entry\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12A\n" +
 	"\fname_cluster\x18\x02 \x01(\v2\x1c.muster.v1.Entry.NameClusterH\x00R\vnameCluster\x128\n" +
@@ -1869,9 +2024,13 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"grow_group\x18\x18 \x01(\v2\x1a.muster.v1.Entry.GrowGroupH\x00R\tgrowGroup\x12A\n" +
 	"\fshrink_group\x18\x19 \x01(\v2\x1c.muster.v1.Entry.ShrinkGroupH\x00R\vshrinkGroup\x128\n" +
 	"\tscale_job\x18\x1a \x01(\v2\x19.muster.v1.Entry.ScaleJobH\x00R\bscaleJob\x12J\n" +
-	"\x10release_stranded\x18\x1b \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\x0freleaseStranded\x1a\x1d\n" +
+	"\x10release_stranded\x18\x1b \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\x0freleaseStranded\x12;\n" +
+	"\n" +
+	"tell_waits\x18\x1c \x01(\v2\x1a.muster.v1.Entry.TellWaitsH\x00R\ttellWaits\x1aI\n" +
 	"\vNameCluster\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x1a/\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x12\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x1a/\n" +
 	"\bJoinNode\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.muster.v1.NodeR\x04node\x1aT\n" +
 	"\bBuryNode\x12\x12\n" +
@@ -1957,9 +2116,18 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\tinstances\x18\x03 \x03(\v2(.muster.v1.Entry.ScaleJob.InstancesEntryR\tinstances\x1a<\n" +
 	"\x0eInstancesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a\xa6\x01\n" +
+	"\tTellWaits\x125\n" +
+	"\x05waits\x18\x01 \x03(\v2\x1f.muster.v1.Entry.TellWaits.WaitR\x05waits\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\rR\x04more\x1aN\n" +
+	"\x04Wait\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1e\n" +
 	"\n" +
-	"\bdecision\"\xd6\x02\n" +
+	"infeasible\x18\x03 \x01(\bR\n" +
+	"infeasibleB\n" +
+	"\n" +
+	"\bdecision\"\x84\x03\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x14\n" +
@@ -1973,7 +2141,8 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"ended_jobs\x18\t \x03(\tR\tendedJobs\x12(\n" +
 	"\x06drains\x18\n" +
-	" \x03(\v2\x10.muster.v1.DrainR\x06drainsB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	" \x03(\v2\x10.muster.v1.DrainR\x06drains\x12,\n" +
+	"\ahistory\x18\v \x01(\v2\x12.muster.v1.HistoryR\ahistoryB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_ledger_proto_rawDescOnce sync.Once
@@ -1987,7 +2156,7 @@ func file_muster_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_muster_v1_ledger_proto_rawDescData
 }
 
-var file_muster_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_muster_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_muster_v1_ledger_proto_goTypes = []any{
 	(*Entry)(nil),                     // 0: muster.v1.Entry
 	(*Snapshot)(nil),                  // 1: muster.v1.Snapshot
@@ -2012,20 +2181,23 @@ var file_muster_v1_ledger_proto_goTypes = []any{
 	(*Entry_GrowGroup)(nil),           // 20: muster.v1.Entry.GrowGroup
 	(*Entry_ShrinkGroup)(nil),         // 21: muster.v1.Entry.ShrinkGroup
 	(*Entry_ScaleJob)(nil),            // 22: muster.v1.Entry.ScaleJob
-	(*Entry_SetInstances_Update)(nil), // 23: muster.v1.Entry.SetInstances.Update
-	nil,                               // 24: muster.v1.Entry.RetireGpus.GpusEntry
-	nil,                               // 25: muster.v1.Entry.ScaleJob.InstancesEntry
-	(*Drain)(nil),                     // 26: muster.v1.Drain
-	(*Node)(nil),                      // 27: muster.v1.Node
-	(*Group)(nil),                     // 28: muster.v1.Group
-	(*Job)(nil),                       // 29: muster.v1.Job
-	(*Request)(nil),                   // 30: muster.v1.Request
-	(*Owner)(nil),                     // 31: muster.v1.Owner
-	(*Bundle)(nil),                    // 32: muster.v1.Bundle
-	(*RoleSpec)(nil),                  // 33: muster.v1.RoleSpec
-	(Job_Outcome)(0),                  // 34: muster.v1.Job.Outcome
-	(*Failure)(nil),                   // 35: muster.v1.Failure
-	(*Instance)(nil),                  // 36: muster.v1.Instance
+	(*Entry_TellWaits)(nil),           // 23: muster.v1.Entry.TellWaits
+	(*Entry_SetInstances_Update)(nil), // 24: muster.v1.Entry.SetInstances.Update
+	nil,                               // 25: muster.v1.Entry.RetireGpus.GpusEntry
+	nil,                               // 26: muster.v1.Entry.ScaleJob.InstancesEntry
+	(*Entry_TellWaits_Wait)(nil),      // 27: muster.v1.Entry.TellWaits.Wait
+	(*Drain)(nil),                     // 28: muster.v1.Drain
+	(*Node)(nil),                      // 29: muster.v1.Node
+	(*Group)(nil),                     // 30: muster.v1.Group
+	(*Job)(nil),                       // 31: muster.v1.Job
+	(*History)(nil),                   // 32: muster.v1.History
+	(*Request)(nil),                   // 33: muster.v1.Request
+	(*Owner)(nil),                     // 34: muster.v1.Owner
+	(*Bundle)(nil),                    // 35: muster.v1.Bundle
+	(*RoleSpec)(nil),                  // 36: muster.v1.RoleSpec
+	(Job_Outcome)(0),                  // 37: muster.v1.Job.Outcome
+	(*Failure)(nil),                   // 38: muster.v1.Failure
+	(*Instance)(nil),                  // 39: muster.v1.Instance
 }
 var file_muster_v1_ledger_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Entry.name_cluster:type_name -> muster.v1.Entry.NameCluster
@@ -2046,7 +2218,7 @@ var file_muster_v1_ledger_proto_depIdxs = []int32{
 	16, // 15: muster.v1.Entry.end_session:type_name -> muster.v1.Entry.EndSession
 	17, // 16: muster.v1.Entry.preempt_groups:type_name -> muster.v1.Entry.PreemptGroups
 	8,  // 17: muster.v1.Entry.evict_group:type_name -> muster.v1.Entry.RequeueGroup
-	26, // 18: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
+	28, // 18: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
 	18, // 19: muster.v1.Entry.resume_node:type_name -> muster.v1.Entry.NodeRef
 	18, // 20: muster.v1.Entry.clear_node:type_name -> muster.v1.Entry.NodeRef
 	19, // 21: muster.v1.Entry.retire_gpus:type_name -> muster.v1.Entry.RetireGpus
@@ -2054,30 +2226,33 @@ var file_muster_v1_ledger_proto_depIdxs = []int32{
 	21, // 23: muster.v1.Entry.shrink_group:type_name -> muster.v1.Entry.ShrinkGroup
 	22, // 24: muster.v1.Entry.scale_job:type_name -> muster.v1.Entry.ScaleJob
 	8,  // 25: muster.v1.Entry.release_stranded:type_name -> muster.v1.Entry.RequeueGroup
-	27, // 26: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
-	28, // 27: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
-	29, // 28: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
-	26, // 29: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
-	27, // 30: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
-	30, // 31: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
-	31, // 32: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
-	32, // 33: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
-	33, // 34: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
-	23, // 35: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
-	30, // 36: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
-	33, // 37: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
-	31, // 38: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
-	34, // 39: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
-	35, // 40: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
-	24, // 41: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
-	30, // 42: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
-	25, // 43: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
-	36, // 44: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	23, // 26: muster.v1.Entry.tell_waits:type_name -> muster.v1.Entry.TellWaits
+	29, // 27: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
+	30, // 28: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
+	31, // 29: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
+	28, // 30: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
+	32, // 31: muster.v1.Snapshot.history:type_name -> muster.v1.History
+	29, // 32: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
+	33, // 33: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
+	34, // 34: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
+	35, // 35: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
+	36, // 36: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
+	24, // 37: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
+	33, // 38: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
+	36, // 39: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
+	34, // 40: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
+	37, // 41: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
+	38, // 42: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
+	25, // 43: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
+	33, // 44: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
+	26, // 45: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
+	27, // 46: muster.v1.Entry.TellWaits.waits:type_name -> muster.v1.Entry.TellWaits.Wait
+	39, // 47: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_ledger_proto_init() }
@@ -2085,6 +2260,7 @@ func file_muster_v1_ledger_proto_init() {
 	if File_muster_v1_ledger_proto != nil {
 		return
 	}
+	file_muster_v1_events_proto_init()
 	file_muster_v1_records_proto_init()
 	file_muster_v1_ledger_proto_msgTypes[0].OneofWrappers = []any{
 		(*Entry_NameCluster_)(nil),
@@ -2113,6 +2289,7 @@ func file_muster_v1_ledger_proto_init() {
 		(*Entry_ShrinkGroup_)(nil),
 		(*Entry_ScaleJob_)(nil),
 		(*Entry_ReleaseStranded)(nil),
+		(*Entry_TellWaits_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2120,7 +2297,7 @@ func file_muster_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_ledger_proto_rawDesc), len(file_muster_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

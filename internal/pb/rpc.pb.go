@@ -1785,7 +1785,7 @@ var File_muster_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x19muster/v1/telemetry.proto\"\a\n" +
+	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/events.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x19muster/v1/telemetry.proto\x1a\x17muster/v1/summary.proto\"\a\n" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
@@ -1930,13 +1930,17 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x06Search\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name2\xed\v\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\x9c\r\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x126\n" +
 	"\fGetTelemetry\x12\x10.muster.v1.Empty\x1a\x14.muster.v1.Telemetry\x122\n" +
 	"\x04Plan\x12\x12.muster.v1.Request\x1a\x16.muster.v1.GroupStatus\x120\n" +
-	"\tGetDemand\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Demand\x124\n" +
+	"\tGetDemand\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Demand\x122\n" +
+	"\n" +
+	"GetSummary\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Summary\x12;\n" +
+	"\vListWorkers\x12\x16.muster.v1.WorkerQuery\x1a\x14.muster.v1.GroupList\x12<\n" +
+	"\vWatchEvents\x12\x15.muster.v1.EventQuery\x1a\x14.muster.v1.EventPage0\x01\x124\n" +
 	"\tDrainNode\x12\x15.muster.v1.DrainOrder\x1a\x10.muster.v1.Empty\x128\n" +
 	"\n" +
 	"ResumeNode\x12\x18.muster.v1.Entry.NodeRef\x1a\x10.muster.v1.Empty\x12<\n" +
@@ -2038,17 +2042,21 @@ var file_muster_v1_rpc_proto_goTypes = []any{
 	(*Flow)(nil),              // 39: muster.v1.Flow
 	(*Peer)(nil),              // 40: muster.v1.Peer
 	(*Request)(nil),           // 41: muster.v1.Request
-	(*Entry_NodeRef)(nil),     // 42: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 43: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 44: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 45: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 46: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 47: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 48: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 49: muster.v1.Entry.ScaleJob
-	(*Telemetry)(nil),         // 50: muster.v1.Telemetry
-	(*Resize)(nil),            // 51: muster.v1.Resize
-	(*Sighting)(nil),          // 52: muster.v1.Sighting
+	(*WorkerQuery)(nil),       // 42: muster.v1.WorkerQuery
+	(*EventQuery)(nil),        // 43: muster.v1.EventQuery
+	(*Entry_NodeRef)(nil),     // 44: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 45: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 46: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 47: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 48: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 49: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 50: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 51: muster.v1.Entry.ScaleJob
+	(*Telemetry)(nil),         // 52: muster.v1.Telemetry
+	(*Summary)(nil),           // 53: muster.v1.Summary
+	(*EventPage)(nil),         // 54: muster.v1.EventPage
+	(*Resize)(nil),            // 55: muster.v1.Resize
+	(*Sighting)(nil),          // 56: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
 	24, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
@@ -2082,81 +2090,87 @@ var file_muster_v1_rpc_proto_depIdxs = []int32{
 	0,  // 28: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
 	41, // 29: muster.v1.Head.Plan:input_type -> muster.v1.Request
 	0,  // 30: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	7,  // 31: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	42, // 32: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	42, // 33: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	43, // 34: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 35: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	44, // 36: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	45, // 37: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	6,  // 38: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 39: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	46, // 40: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	47, // 41: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 42: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	48, // 43: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 44: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	49, // 45: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	6,  // 46: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 47: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 48: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 49: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	0,  // 50: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
-	1,  // 51: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
-	1,  // 52: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
-	0,  // 53: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
-	0,  // 54: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
-	0,  // 55: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
-	1,  // 56: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	15, // 57: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 58: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	16, // 59: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	18, // 60: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	20, // 61: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	21, // 62: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	23, // 63: muster.v1.Local.Find:input_type -> muster.v1.Search
-	22, // 64: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
-	5,  // 65: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	10, // 66: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	50, // 67: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
-	11, // 68: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	13, // 69: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	0,  // 70: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 71: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	8,  // 72: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 73: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	0,  // 74: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	51, // 75: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 76: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	12, // 77: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	11, // 78: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 79: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 80: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	47, // 81: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 82: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 83: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 84: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	12, // 85: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	11, // 86: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	14, // 87: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 88: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	4,  // 89: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
-	1,  // 90: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
-	0,  // 91: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
-	15, // 92: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
-	3,  // 93: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
-	5,  // 94: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
-	0,  // 95: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 96: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	15, // 97: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	17, // 98: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	19, // 99: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 100: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	0,  // 101: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	52, // 102: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	0,  // 103: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
-	65, // [65:104] is the sub-list for method output_type
-	26, // [26:65] is the sub-list for method input_type
+	0,  // 31: muster.v1.Head.GetSummary:input_type -> muster.v1.Empty
+	42, // 32: muster.v1.Head.ListWorkers:input_type -> muster.v1.WorkerQuery
+	43, // 33: muster.v1.Head.WatchEvents:input_type -> muster.v1.EventQuery
+	7,  // 34: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	44, // 35: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	44, // 36: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	45, // 37: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	1,  // 38: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	46, // 39: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	47, // 40: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	6,  // 41: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	1,  // 42: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	48, // 43: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	49, // 44: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	1,  // 45: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	50, // 46: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	1,  // 47: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	51, // 48: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	6,  // 49: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	1,  // 50: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	1,  // 51: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	1,  // 52: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	0,  // 53: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	1,  // 54: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	1,  // 55: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	0,  // 56: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	0,  // 57: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	0,  // 58: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	1,  // 59: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	15, // 60: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	1,  // 61: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	16, // 62: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	18, // 63: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	20, // 64: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	21, // 65: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	23, // 66: muster.v1.Local.Find:input_type -> muster.v1.Search
+	22, // 67: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
+	5,  // 68: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	10, // 69: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	52, // 70: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
+	11, // 71: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	13, // 72: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	53, // 73: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
+	12, // 74: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
+	54, // 75: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
+	0,  // 76: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	0,  // 77: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	8,  // 78: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	0,  // 79: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	0,  // 80: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	55, // 81: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	0,  // 82: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	12, // 83: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	11, // 84: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	0,  // 85: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	0,  // 86: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	49, // 87: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	0,  // 88: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	0,  // 89: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	0,  // 90: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	12, // 91: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	11, // 92: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	14, // 93: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	0,  // 94: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	4,  // 95: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	1,  // 96: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	0,  // 97: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	15, // 98: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	3,  // 99: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	5,  // 100: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 101: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
+	0,  // 102: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	15, // 103: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	17, // 104: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	19, // 105: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	0,  // 106: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	0,  // 107: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	56, // 108: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	0,  // 109: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
+	68, // [68:110] is the sub-list for method output_type
+	26, // [26:68] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
 	26, // [26:26] is the sub-list for extension extendee
 	0,  // [0:26] is the sub-list for field type_name
@@ -2168,10 +2182,12 @@ func file_muster_v1_rpc_proto_init() {
 		return
 	}
 	file_muster_v1_actors_proto_init()
+	file_muster_v1_events_proto_init()
 	file_muster_v1_ledger_proto_init()
 	file_muster_v1_peers_proto_init()
 	file_muster_v1_records_proto_init()
 	file_muster_v1_telemetry_proto_init()
+	file_muster_v1_summary_proto_init()
 	file_muster_v1_rpc_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

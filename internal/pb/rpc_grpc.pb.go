@@ -26,6 +26,9 @@ const (
 	Head_GetTelemetry_FullMethodName = "/muster.v1.Head/GetTelemetry"
 	Head_Plan_FullMethodName         = "/muster.v1.Head/Plan"
 	Head_GetDemand_FullMethodName    = "/muster.v1.Head/GetDemand"
+	Head_GetSummary_FullMethodName   = "/muster.v1.Head/GetSummary"
+	Head_ListWorkers_FullMethodName  = "/muster.v1.Head/ListWorkers"
+	Head_WatchEvents_FullMethodName  = "/muster.v1.Head/WatchEvents"
 	Head_DrainNode_FullMethodName    = "/muster.v1.Head/DrainNode"
 	Head_ResumeNode_FullMethodName   = "/muster.v1.Head/ResumeNode"
 	Head_GetDrain_FullMethodName     = "/muster.v1.Head/GetDrain"
@@ -63,6 +66,11 @@ type HeadClient interface {
 	GetTelemetry(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Telemetry, error)
 	Plan(ctx context.Context, in *Request, opts ...grpc.CallOption) (*GroupStatus, error)
 	GetDemand(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Demand, error)
+	GetSummary(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Summary, error)
+	// Lists the groups that have the wanted workers.
+	ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (*GroupList, error)
+	// Sends one page at once, and more if the query follows.
+	WatchEvents(ctx context.Context, in *EventQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventPage], error)
 	DrainNode(ctx context.Context, in *DrainOrder, opts ...grpc.CallOption) (*Empty, error)
 	ResumeNode(ctx context.Context, in *Entry_NodeRef, opts ...grpc.CallOption) (*Empty, error)
 	GetDrain(ctx context.Context, in *Entry_NodeRef, opts ...grpc.CallOption) (*DrainStatus, error)
@@ -151,6 +159,45 @@ func (c *headClient) GetDemand(ctx context.Context, in *Empty, opts ...grpc.Call
 	return out, nil
 }
 
+func (c *headClient) GetSummary(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Summary, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Summary)
+	err := c.cc.Invoke(ctx, Head_GetSummary_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (*GroupList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GroupList)
+	err := c.cc.Invoke(ctx, Head_ListWorkers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) WatchEvents(ctx context.Context, in *EventQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventPage], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[0], Head_WatchEvents_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[EventQuery, EventPage]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_WatchEventsClient = grpc.ServerStreamingClient[EventPage]
+
 func (c *headClient) DrainNode(ctx context.Context, in *DrainOrder, opts ...grpc.CallOption) (*Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
@@ -233,7 +280,7 @@ func (c *headClient) ListGroups(ctx context.Context, in *Filter, opts ...grpc.Ca
 
 func (c *headClient) WatchGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[0], Head_WatchGroup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[1], Head_WatchGroup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -322,7 +369,7 @@ func (c *headClient) ListJobs(ctx context.Context, in *Filter, opts ...grpc.Call
 
 func (c *headClient) WatchJob(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[1], Head_WatchJob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[2], Head_WatchJob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -341,7 +388,7 @@ type Head_WatchJobClient = grpc.ServerStreamingClient[GroupStatus]
 
 func (c *headClient) HoldSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ref, Lease], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[2], Head_HoldSession_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[3], Head_HoldSession_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -394,7 +441,7 @@ func (c *headClient) RemoveHead(ctx context.Context, in *Ref, opts ...grpc.CallO
 
 func (c *headClient) SaveSnapshot(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[3], Head_SaveSnapshot_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[4], Head_SaveSnapshot_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -423,6 +470,11 @@ type HeadServer interface {
 	GetTelemetry(context.Context, *Empty) (*Telemetry, error)
 	Plan(context.Context, *Request) (*GroupStatus, error)
 	GetDemand(context.Context, *Empty) (*Demand, error)
+	GetSummary(context.Context, *Empty) (*Summary, error)
+	// Lists the groups that have the wanted workers.
+	ListWorkers(context.Context, *WorkerQuery) (*GroupList, error)
+	// Sends one page at once, and more if the query follows.
+	WatchEvents(*EventQuery, grpc.ServerStreamingServer[EventPage]) error
 	DrainNode(context.Context, *DrainOrder) (*Empty, error)
 	ResumeNode(context.Context, *Entry_NodeRef) (*Empty, error)
 	GetDrain(context.Context, *Entry_NodeRef) (*DrainStatus, error)
@@ -475,6 +527,15 @@ func (UnimplementedHeadServer) Plan(context.Context, *Request) (*GroupStatus, er
 }
 func (UnimplementedHeadServer) GetDemand(context.Context, *Empty) (*Demand, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDemand not implemented")
+}
+func (UnimplementedHeadServer) GetSummary(context.Context, *Empty) (*Summary, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSummary not implemented")
+}
+func (UnimplementedHeadServer) ListWorkers(context.Context, *WorkerQuery) (*GroupList, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListWorkers not implemented")
+}
+func (UnimplementedHeadServer) WatchEvents(*EventQuery, grpc.ServerStreamingServer[EventPage]) error {
+	return status.Error(codes.Unimplemented, "method WatchEvents not implemented")
 }
 func (UnimplementedHeadServer) DrainNode(context.Context, *DrainOrder) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DrainNode not implemented")
@@ -655,6 +716,53 @@ func _Head_GetDemand_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _Head_GetSummary_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).GetSummary(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_GetSummary_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).GetSummary(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_ListWorkers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WorkerQuery)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).ListWorkers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_ListWorkers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).ListWorkers(ctx, req.(*WorkerQuery))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_WatchEvents_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(EventQuery)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(HeadServer).WatchEvents(m, &grpc.GenericServerStream[EventQuery, EventPage]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_WatchEventsServer = grpc.ServerStreamingServer[EventPage]
 
 func _Head_DrainNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainOrder)
@@ -1066,6 +1174,14 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Head_GetDemand_Handler,
 		},
 		{
+			MethodName: "GetSummary",
+			Handler:    _Head_GetSummary_Handler,
+		},
+		{
+			MethodName: "ListWorkers",
+			Handler:    _Head_ListWorkers_Handler,
+		},
+		{
 			MethodName: "DrainNode",
 			Handler:    _Head_DrainNode_Handler,
 		},
@@ -1143,6 +1259,11 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchEvents",
+			Handler:       _Head_WatchEvents_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "WatchGroup",
 			Handler:       _Head_WatchGroup_Handler,

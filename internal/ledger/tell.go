@@ -1,0 +1,302 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
+)
+
+// Applying an entry also puts what it did into words. An entry makes a few events for each group
+// that it touches, however many bundles and workers that has. docs/observing.md lists the kinds.
+
+const (
+	info    = pb.Event_INFO
+	warning = pb.Event_WARNING
+	grave   = pb.Event_ERROR
+
+	// maxMessage bounds an event's sentence in bytes, and maxListed the things that it names.
+	maxMessage = 600
+	maxListed  = 4
+)
+
+// about returns an event that only has a group, or its job, for its subject.
+func (s *State) about(group *pb.Group) *pb.Event {
+	e := &pb.Event{Subject: pb.Event_GROUP, Name: cmp.Or(group.Request.Name, group.Id), Id: group.Id, Namespace: Namespace(group.Request.Namespace)}
+	if job := s.Jobs[group.Id]; job != nil {
+		e.Subject, e.Name = pb.Event_JOB, job.Name
+	}
+	return e
+}
+
+// ofGroup returns an event whose sentence goes on from the group's title.
+func (s *State) ofGroup(group *pb.Group, kind string, severity pb.Event_Severity, predicate string) *pb.Event {
+	e := s.about(group)
+	e.Kind, e.Severity, e.Message = kind, severity, s.Title(group)+" "+predicate
+	return e
+}
+
+func ofNode(name, kind string, severity pb.Event_Severity, predicate string) *pb.Event {
+	return &pb.Event{Kind: kind, Severity: severity, Subject: pb.Event_NODE, Name: name, Node: name, Message: "node " + name + " " + predicate}
+}
+
+func (s *State) ofFailedJob(job *pb.Job) *pb.Event {
+	cause := job.Cause
+	if job.Failure != nil {
+		cause = Blame(job.Failure)
+	}
+	e := s.ofGroup(s.Groups[job.Id], "failed", grave, "failed: "+cause)
+	e.Node = job.Failure.GetNode()
+	return e
+}
+
+func (s *State) tell(group *pb.Group, kind string, severity pb.Event_Severity, predicate string) *pb.Event {
+	e := s.ofGroup(group, kind, severity, predicate)
+	s.told = append(s.told, e)
+	return e
+}
+
+func (s *State) tellOfNode(name, kind string, severity pb.Event_Severity, predicate string) {
+	s.told = append(s.told, ofNode(name, kind, severity, predicate))
+}
+
+func (s *State) tellDied(name, cause string) {
+	if cause == Left {
+		s.tellOfNode(name, "died", info, Left)
+	} else {
+		s.tellOfNode(name, "died", grave, "is dead: "+cause)
+	}
+}
+
+func outOfService(node *pb.Node, gpu *pb.Gpu) string {
+	return fmt.Sprintf("has %s %d out of service: %s", deviceWord(node, ""), gpu.Index, gpu.Fault)
+}
+
+// keepTold moves the events of an entry that was taken to the journal.
+func (s *State) keepTold(now int64) {
+	for i, e := range s.told {
+		e.Index, e.Ordinal, e.UnixNano, e.Message = s.Index, uint32(i+1), now, clip(e.Message)
+		s.journal.add(e)
+	}
+}
+
+// clip makes one line of bounded length.
+func clip(text string) string {
+	if len(text) > maxMessage {
+		text = strings.ToValidUTF8(text[:maxMessage-len("...")], "") + "..."
+	}
+	return strings.ReplaceAll(text, "\n", " ")
+}
+
+func several(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// listed names the first few of n things.
+func listed(n int, name func(int) string) string {
+	var names []string
+	for i := range min(n, maxListed) {
+		names = append(names, name(i))
+	}
+	if n > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), n-maxListed)
+	}
+	return strings.Join(names, ", ")
+}
+
+// numbered returns words such as "bundle 3" or "bundles 0, 1, 2, 3 and 12 more".
+func numbered(noun string, numbers []int) string {
+	if len(numbers) != 1 {
+		noun += "s"
+	}
+	return noun + " " + listed(len(numbers), func(i int) string { return strconv.Itoa(numbers[i]) })
+}
+
+func (s *State) tellElected(order *pb.Entry_NameCluster) {
+	if order.Leader != "" {
+		s.told = append(s.told, &pb.Event{
+			Kind: "elected", Subject: pb.Event_HEAD, Name: order.Leader, Message: fmt.Sprintf("head %s leads the cluster, in term %d", order.Leader, order.Term),
+		})
+	}
+}
+
+func (s *State) tellJoined(node *pb.Node, returning bool) {
+	verb, gpus := "joined", "no GPU"
+	if returning {
+		verb = "is back"
+	}
+	if len(node.Gpus) > 0 {
+		gpus = several(len(node.Gpus), deviceWord(node, ""))
+	}
+	s.tellOfNode(node.Name, "joined", info, fmt.Sprintf("%s at %s, with %s", verb, node.Address, gpus))
+}
+
+func deviceWord(node *pb.Node, accelerator string) string {
+	if gpus := node.GetGpus(); accelerator == "" && len(gpus) > 0 && gpus[0].Simulated {
+		return "simulated GPU"
+	}
+	return strings.TrimSuffix(cmp.Or(accelerator, placement.GPU), "s")
+}
+
+func (s *State) tellDrain(drain *pb.Drain, now int64) {
+	predicate := "is draining: it gets no new work"
+	if drain.DeadlineUnixNano != 0 {
+		predicate += fmt.Sprintf(", and what is left there moves in %v", time.Duration(max(0, drain.DeadlineUnixNano-now)).Round(time.Second))
+	}
+	s.tellOfNode(drain.Node, "draining", info, predicate)
+}
+
+// tellPlaced says where the bundles with these indices now are.
+func (s *State) tellPlaced(group *pb.Group, at []int) {
+	byNode := map[string][]int{}
+	for _, b := range at {
+		byNode[group.Bundles[b].Node] = append(byNode[group.Bundles[b].Node], b)
+	}
+	nodes := slices.Sorted(maps.Keys(byNode))
+	where := listed(len(nodes), func(i int) string {
+		here := byNode[nodes[i]]
+		var gpus []int
+		accelerator := Accelerator(group, here[0])
+		for _, b := range here {
+			if Accelerator(group, b) == accelerator {
+				gpus = append(gpus, Numbers[int](group.Bundles[b].Gpus)...)
+			}
+		}
+		if slices.Sort(gpus); len(gpus) == 0 {
+			return nodes[i]
+		}
+		return nodes[i] + " (" + numbered(deviceWord(s.Nodes[nodes[i]], accelerator), slices.Compact(gpus)) + ")"
+	})
+	switch {
+	case group.State == pb.Group_PENDING:
+		s.tell(group, "placed", info, "was placed on "+where)
+	case group.Bundles[at[0]].Growth != 0:
+		s.tell(group, "placed", info, "has its new "+numbered("bundle", at)+" placed on "+where)
+	default:
+		s.tell(group, "moved", info, "moved "+numbered("bundle", at)+" to "+where)
+	}
+}
+
+// where returns the indices of the chosen bundles.
+func where(group *pb.Group, chosen func(int, *pb.Bundle) bool) (at []int) {
+	for i, bundle := range group.Bundles {
+		if chosen(i, bundle) {
+			at = append(at, i)
+		}
+	}
+	return at
+}
+
+// tellLost comes before the bundles on a dead node are given up.
+func (s *State) tellLost(group *pb.Group, node string) {
+	if at := where(group, func(_ int, b *pb.Bundle) bool { return b.Node == node }); len(at) > 0 {
+		s.tell(group, "lost", warning, "lost "+numbered("bundle", at)+" with node "+node).Node = node
+	}
+}
+
+// tellEvicted comes before the chosen bundles are marked as leaving.
+func (s *State) tellEvicted(group *pb.Group, cause string, chosen func(int, *pb.Bundle) bool) {
+	if at := where(group, func(i int, b *pb.Bundle) bool { return b.Node != "" && b.Leaving == "" && chosen(i, b) }); len(at) > 0 {
+		e := s.tell(group, "evicted", warning, "must move "+numbered("bundle", at)+": "+cause)
+		if node := group.Bundles[at[0]].Node; !slices.ContainsFunc(at, func(b int) bool { return group.Bundles[b].Node != node }) {
+			e.Node = node
+		}
+	}
+}
+
+// tellDegraded speaks of a job that has just lost instances, if it has enough left.
+func (s *State) tellDegraded(group *pb.Group) {
+	if job := s.Jobs[group.Id]; job == nil || job.Outcome != pb.Job_UNDECIDED || !Viable(group) {
+		return
+	}
+	for _, role := range group.Roles {
+		if whole, all := wholeInstances(group, role), len(Kept(role)); whole < all && !role.NeedsAll {
+			s.tell(group, "degraded", warning, fmt.Sprintf("runs on with %d of the %d instances of role %q", whole, all, role.Spec.Name))
+		}
+	}
+}
+
+func (s *State) tellScaled(group *pb.Group, counts map[string]uint32) {
+	roles := slices.Sorted(maps.Keys(counts))
+	s.tell(group, "resized", info, "was scaled to "+listed(len(roles), func(i int) string {
+		return fmt.Sprintf("%s of role %q", several(int(counts[roles[i]]), "instance"), roles[i])
+	}))
+}
+
+func (s *State) tellEnded(job *pb.Job) {
+	switch group := s.Groups[job.Id]; job.Outcome {
+	case pb.Job_SUCCEEDED:
+		s.tell(group, "succeeded", info, "succeeded")
+	case pb.Job_FAILED:
+		s.told = append(s.told, s.ofFailedJob(job))
+	default:
+		s.tell(group, "stopped", info, "was stopped: "+job.Cause)
+	}
+}
+
+// Blame says which worker failed, and how.
+func Blame(f *pb.Failure) string {
+	role := f.Role
+	if f.Instance > 0 {
+		role += " instance " + strconv.Itoa(int(f.Instance))
+	}
+	return fmt.Sprintf("%s rank %d on node %s: %s", role, f.Rank, f.Node, f.Exit.GetCause())
+}
+
+// tellSteps comes before the updates are made. For each role it tells of the first instance that takes each kind of step, and counts the others.
+func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Update) {
+	type step struct{ role, kind string }
+	var order []step
+	takers := map[step][]*pb.Entry_SetInstances_Update{}
+	for _, update := range updates {
+		if kind := stepKind(RoleOf(group, update.Role).Instances[update.Index], update.Instance); kind != "" {
+			key := step{update.Role, kind}
+			if takers[key] = append(takers[key], update); len(takers[key]) == 1 {
+				order = append(order, key)
+			}
+		}
+	}
+	for _, key := range order {
+		spec, all := RoleOf(group, key.role).Spec, takers[key]
+		first := all[0].Instance
+		workers := fmt.Sprintf("%s of %q", several(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
+		switch key.kind {
+		case "started":
+			s.tell(group, key.kind, info, "started "+workers)
+		case "restarted":
+			s.tell(group, key.kind, info, fmt.Sprintf("started %s again, in generation %d", workers, first.Generation))
+		default:
+			predicate := "had a failure of " + Blame(first.Failure)
+			if first.State == pb.Instance_WAITING && !first.Failure.Exit.GetLost() {
+				predicate += fmt.Sprintf("; restart %d of %d follows", first.Restarts, spec.MaxRestarts)
+			}
+			if len(all) > 1 {
+				predicate += fmt.Sprintf("; %s failed too", several(len(all)-1, "other instance"))
+			}
+			s.tell(group, key.kind, warning, predicate).Node = first.Failure.Node
+		}
+	}
+}
+
+// stepKind returns the kind of event for a step of an instance, or "". A failure is told
+// once all the workers are accounted for, since only then is it settled who is to blame.
+func stepKind(before, after *pb.Instance) string {
+	switch {
+	case !Active(before) && Active(after) && len(before.Workers) == 0:
+		return "started"
+	case !Active(before) && Active(after):
+		return "restarted"
+	case Active(before) && (after.State == pb.Instance_WAITING || after.State == pb.Instance_FAILED) && after.Failure != nil && after.Eviction == "":
+		return "worker_failed"
+	}
+	return ""
+}
