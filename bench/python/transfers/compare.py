@@ -5,7 +5,8 @@ each with new bytes for every sample, which are checked after the clock has stop
 The rates are medians, and the ratio is the median of the rounds' ratios.
 
 - weights: a model with the 272 tensors of SmolLM2-135M is published, loaded into a live one and retired. Python's are torch modules.
-- kvcache: requests of 1,024 tokens of Llama-3-8B are pushed layer by layer, from and into shuffled blocks that the engines allocate.
+- kvcache: a request of Llama-3-8B is pushed layer by layer, from and into shuffled blocks that the engines allocate.
+  It has 4,096 tokens, as in bench/transfer. A shorter one, over the quicker back end, shows Python's fixed cost for a request.
 """
 
 import argparse
@@ -20,11 +21,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-WARM_UP = 2
+WARM_UP, BLOCK_TOKENS = 2, 16
 HIDDEN, KV, WIDE, VOCABULARY = 576, 192, 1536, 49152
 LAYER = [[HIDDEN], [HIDDEN, HIDDEN], [KV, HIDDEN], [KV, HIDDEN], [HIDDEN, HIDDEN], [HIDDEN], [WIDE, HIDDEN], [WIDE, HIDDEN], [HIDDEN, WIDE]]
-SETUP = {"shapes": [[VOCABULARY, HIDDEN], *LAYER * 30, [HIDDEN]], "layers": 32, "heads": 8, "head_dim": 128, "block_tokens": 16}
-REQUESTS, REQUEST_BLOCKS = 2, 64
+SETUP = {"shapes": [[VOCABULARY, HIDDEN], *LAYER * 30, [HIDDEN]], "layers": 32, "heads": 8, "head_dim": 128, "block_tokens": BLOCK_TOKENS}
+CASES = [("weights", "tcp", 0), ("weights", "shm", 0), ("kvcache", "tcp", 4096), ("kvcache", "shm", 4096), ("kvcache", "shm", 1024)]
 
 
 class Party(subprocess.Popen[str]):
@@ -47,45 +48,41 @@ class Party(subprocess.Popen[str]):
 class Pair:
     """A source and a destination in one language."""
 
-    def __init__(self, parties: list[Party], workload: str, backend: str) -> None:
+    def __init__(self, parties: list[Party], workload: str, backend: str, tokens: int) -> None:
         self.source, self.destination = parties
-        self.workload, self.backend = workload, backend
-        setup = SETUP | {"blocks": REQUESTS * REQUEST_BLOCKS, "key": secrets.token_hex(32), "backend": backend}
+        self.workload, self.backend, self.blocks = workload, backend, tokens // BLOCK_TOKENS
+        setup = SETUP | {"blocks": self.blocks, "key": secrets.token_hex(32), "backend": backend}
         for party, role in zip(parties, ["prefill", "decode"], strict=True):
             party.tell("open " + workload, role=role, **setup)
         self.peers = [party.hear() for party in parties]
 
     def sample(self, stamp: int) -> float:
         """Returns a rate, in 10⁹ bytes a second."""
-        ours, theirs = shuffled_requests(), shuffled_requests()
+        ours, theirs = (random.sample(range(self.blocks), self.blocks) for _ in range(2))
         self.source.ask("change", version=stamp)
-        sent = self.source.ask("sum", requests=ours)
         start = time.perf_counter()
         if self.workload == "weights":
             moved = self.destination.ask("load", offer=self.source.ask("publish", version=stamp))
             self.source.ask("retire")
         else:
-            self.destination.tell("expect", requests=theirs, peer=self.peers[0])
-            self.source.ask("push", requests=ours, peer=self.peers[1])
+            self.destination.tell("expect", request=theirs, peer=self.peers[0])
+            self.source.ask("push", request=ours, peer=self.peers[1])
             moved = self.destination.hear()
         seconds = time.perf_counter() - start
-        if self.destination.ask("sum", requests=theirs) != sent or moved != {"backend": self.backend, "bytes": sent["bytes"]}:
+        self.source.tell("sum", request=ours)
+        arrived, sent = self.destination.ask("sum", request=theirs), self.source.hear()
+        if arrived != sent or moved != {"backend": self.backend, "bytes": sent["bytes"]}:
             raise SystemExit(f"{self.workload}: what arrived differs from what was sent, or not all came over {self.backend}: {moved}")
         return float(moved["bytes"] / seconds / 1e9)
 
 
-def shuffled_requests() -> list[list[int]]:
-    blocks = random.sample(range(REQUESTS * REQUEST_BLOCKS), REQUESTS * REQUEST_BLOCKS)
-    return [blocks[i::REQUESTS] for i in range(REQUESTS)]
-
-
-def compare(commands: list[list[str]], workload: str, backend: str, samples: int) -> list[list[float]]:
+def compare(commands: list[list[str]], workload: str, backend: str, tokens: int, samples: int) -> list[list[float]]:
     with contextlib.ExitStack() as running:
         parties = [[running.enter_context(Party(command)) for _ in range(2)] for command in commands]
         for pair in parties:
             for party in pair:
                 running.callback(party.kill)
-        pairs = [Pair(pair, workload, backend) for pair in parties]
+        pairs = [Pair(pair, workload, backend, tokens) for pair in parties]
         rates: list[list[float]] = [[], []]
         for turn in range(WARM_UP + samples):
             for language in turn % 2, 1 - turn % 2:
@@ -96,15 +93,15 @@ def compare(commands: list[list[str]], workload: str, backend: str, samples: int
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("go", help="the program built from this folder")
-    parser.add_argument("--samples", type=int, default=21)
+    parser.add_argument("--samples", type=int, default=15)
     arguments = parser.parse_args()
     commands = [[sys.executable, str(Path(__file__).with_name("party.py"))], [arguments.go]]
-    print(f"{'':12} {'Python GB/s':>12} {'Go GB/s':>8} {'Python/Go':>10}")
-    for workload in "weights", "kvcache":
-        for backend in "tcp", "shm":
-            python, go = compare(commands, workload, backend, arguments.samples)
-            ratio = statistics.median(ours / theirs for ours, theirs in zip(python, go, strict=True))
-            print(f"{workload + ' ' + backend:12} {statistics.median(python):12.2f} {statistics.median(go):8.2f} {ratio:10.2f}", flush=True)
+    print(f"{'':26} {'Python GB/s':>12} {'Go GB/s':>8} {'Python/Go':>10}")
+    for workload, backend, tokens in CASES:
+        python, go = compare(commands, workload, backend, tokens, arguments.samples)
+        ratio = statistics.median(ours / theirs for ours, theirs in zip(python, go, strict=True))
+        name = f"{workload} {backend}" + (f", {tokens} tokens" if tokens else "")
+        print(f"{name:26} {statistics.median(python):12.2f} {statistics.median(go):8.2f} {ratio:10.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"slices"
-	"strconv"
 
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
@@ -31,7 +29,7 @@ type command struct {
 	Version               uint64
 	Offer                 weights.Offer
 	Peer                  kvcache.Peer
-	Requests              [][]int
+	Request               []int
 }
 
 type party struct {
@@ -139,46 +137,34 @@ func (p *party) openCache(c command) (any, error) {
 	return engine.Self(), nil
 }
 
-func (c command) request(i int) kvcache.Request {
-	return kvcache.Request{ID: strconv.Itoa(i), Peers: []kvcache.Peer{c.Peer}, Blocks: c.Requests[i]}
+func (c command) request() kvcache.Request {
+	return kvcache.Request{ID: "request", Peers: []kvcache.Peer{c.Peer}, Blocks: c.Request}
 }
 
 func (p *party) push(ctx context.Context, c command) error {
-	for i := range c.Requests {
-		departure, err := p.cache.Push(ctx, c.request(i))
-		for layer := 0; err == nil && layer < p.cache.Layout().Geometry.Layers; layer++ {
-			err = departure.Write(layer)
-		}
-		if err == nil {
-			_, err = departure.Wait(ctx)
-		}
-		if err != nil {
-			return err
-		}
+	departure, err := p.cache.Push(ctx, c.request())
+	for layer := 0; err == nil && layer < p.cache.Layout().Geometry.Layers; layer++ {
+		err = departure.Write(layer)
 	}
-	return nil
+	if err == nil {
+		_, err = departure.Wait(ctx)
+	}
+	return err
 }
 
 func (p *party) expect(ctx context.Context, c command) (any, error) {
-	var all transport.Result
-	for i := range c.Requests {
-		arrival, err := p.cache.Expect(ctx, c.request(i))
-		if err != nil {
-			return nil, err
-		}
-		result, err := arrival.Wait(ctx)
-		if err != nil {
-			return nil, err
-		}
-		all.Backend, all.Bytes = result.Backend, all.Bytes+result.Bytes
+	arrival, err := p.cache.Expect(ctx, c.request())
+	if err != nil {
+		return nil, err
 	}
-	return map[string]any{"backend": all.Backend, "bytes": all.Bytes}, nil
+	result, err := arrival.Wait(ctx)
+	return map[string]any{"backend": result.Backend, "bytes": result.Bytes}, err
 }
 
 func (p *party) sum(c command) any {
 	blocks, count := []int{0}, 1
 	if p.cache != nil {
-		blocks, count = slices.Concat(c.Requests...), p.cache.Layout().Blocks
+		blocks, count = c.Request, p.cache.Layout().Blocks
 	}
 	var crc uint32
 	var bytes int

@@ -54,15 +54,14 @@ class Party:
         return dataclasses.asdict(engine.peer)
 
     def push(self, command: Command) -> None:
-        for i, blocks in enumerate(command["requests"]):
-            departure = self.cache.push(str(i), blocks, peer_in(command))
-            for layer in range(self.cache.layout.geometry.layers):
-                departure.write(layer)
-            departure.wait()
+        departure = self.cache.push("request", command["request"], peer_in(command))
+        for layer in range(self.cache.layout.geometry.layers):
+            departure.write(layer)
+        departure.wait()
 
     def expect(self, command: Command) -> object:
-        results = [self.cache.expect(str(i), blocks, peer_in(command)).wait() for i, blocks in enumerate(command["requests"])]
-        return {"backend": results[-1].backend, "bytes": sum(result.bytes for result in results)}
+        result = self.cache.expect("request", command["request"], peer_in(command)).wait()
+        return {"backend": result.backend, "bytes": result.bytes}
 
     def change(self, command: Command) -> None:
         for memory in self.memory:
@@ -71,9 +70,7 @@ class Party:
     def sum(self, command: Command) -> object:
         pieces = self.memory
         if self.blocks:
-            pieces = [
-                memory.reshape(self.blocks, -1)[block] for memory in self.memory for blocks in command["requests"] for block in blocks
-            ]
+            pieces = [memory.reshape(self.blocks, -1)[block] for memory in self.memory for block in command["request"]]
         crc = 0
         for piece in pieces:
             crc = zlib.crc32(piece.data, crc)
