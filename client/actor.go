@@ -150,7 +150,7 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 		return l, nil
 	}
 	c := a.view.client
-	explain := explainer{notice: c.notice}
+	explain := explainer{voice: c.voice}
 	defer explain.stop()
 	var giveUp time.Time
 	var tried uint64 // The generation that giveUp is for.

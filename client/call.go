@@ -113,7 +113,7 @@ func (a *Actor) awaitRoom(ctx context.Context, l *line, weight int64) error {
 	if l.window.TryAcquire(weight) {
 		return nil
 	}
-	explain := explainer{notice: a.view.client.notice}
+	explain := explainer{voice: a.view.client.voice}
 	defer explain.stop()
 	explain.because(fmt.Sprintf("waiting for %v: %s", a, reason))
 	if l.window.Acquire(ctx, weight) != nil {

@@ -32,10 +32,10 @@ type Client struct {
 	// identity is nil unless the client runs in a worker.
 	identity *pb.Identity
 	dialer   mux.Dialer
-	notice   func(string)
-	heads    *heads
-	system   *link.System
-	session  string
+	voice
+	heads   *heads
+	system  *link.System
+	session string
 	// namespace is never empty. With everywhere, lists cover the others too.
 	namespace  string
 	everywhere bool
@@ -56,6 +56,7 @@ type Option func(*options)
 type options struct {
 	address, token, tokenFile string
 	notice                    func(string)
+	progress                  func(Progress)
 	namespace                 string
 	everywhere                bool
 }
@@ -87,7 +88,7 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	c := &Client{setting: attach.From(ctx), notice: oneAtATime(o.notice), session: ledger.NewID(), views: map[string]*view{}}
+	c := &Client{setting: attach.From(ctx), voice: newVoice(o), session: ledger.NewID(), views: map[string]*view{}}
 	addresses, err := c.configure(ctx, o)
 	if err != nil {
 		return nil, err
@@ -96,7 +97,7 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.heads = newHeads(c.life, c.dialer, addresses, c.notice)
+	c.heads = newHeads(c.life, c.dialer, addresses, c.voice)
 	to, err := c.heads.await(ctx, c.identity != nil)
 	if err == nil {
 		c.setting.LinkTimeout = cmp.Or(to.linkTimeout, c.setting.LinkTimeout)
@@ -124,7 +125,7 @@ func (c *Client) configure(ctx context.Context, o options) (addresses []string, 
 	}
 	if token == "" {
 		if token, err = awaitToken(ctx, o.tokenFile); errors.Is(err, auth.ErrNoToken) {
-			return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(addresses, ","), err)
+			return nil, fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, strings.Join(addresses, ","), err, upHint)
 		} else if err != nil {
 			return nil, err
 		}

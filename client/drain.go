@@ -40,7 +40,7 @@ func (c *Client) Drain(ctx context.Context, node string, opts ...DrainOption) er
 // AwaitDrained waits until a draining node holds no bundle, and fails if it is resumed
 // first. If ctx ends, the node goes on draining, and the error names what is left there.
 func (c *Client) AwaitDrained(ctx context.Context, node string) error {
-	explain := explainer{notice: c.notice}
+	explain := explainer{voice: c.voice}
 	defer explain.stop()
 	for reason := ""; ; {
 		status, err := ask(ctx, c, pb.HeadClient.GetDrain, &pb.Entry_NodeRef{Name: node})

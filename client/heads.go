@@ -22,7 +22,7 @@ const retryPause = 50 * time.Millisecond
 type heads struct {
 	life   context.Context
 	dialer mux.Dialer
-	notice func(string)
+	voice
 	// searching is held by the one goroutine that asks around.
 	searching chan struct{}
 	windows   windows
@@ -46,9 +46,9 @@ type leader struct {
 	end   context.CancelFunc
 }
 
-func newHeads(life context.Context, dialer mux.Dialer, addresses []string, notice func(string)) *heads {
+func newHeads(life context.Context, dialer mux.Dialer, addresses []string, voice voice) *heads {
 	return &heads{
-		life: life, dialer: dialer, notice: notice, searching: make(chan struct{}, 1), windows: newWindows(),
+		life: life, dialer: dialer, voice: voice, searching: make(chan struct{}, 1), windows: newWindows(),
 		addresses: addresses, channels: map[string]*mux.Channel{},
 	}
 }

@@ -28,7 +28,7 @@ type logReader struct {
 }
 
 func (r *logReader) run(ctx context.Context) {
-	explain := explainer{notice: r.view.client.notice}
+	explain := explainer{voice: r.view.client.voice}
 	defer explain.stop()
 	for ctx.Err() == nil {
 		status, changed, _ := r.view.latest()

@@ -75,7 +75,7 @@ func (c *Client) AddHead(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	explain := explainer{notice: c.notice}
+	explain := explainer{voice: c.voice}
 	defer explain.stop()
 	for reason := ""; ; {
 		heads, err := c.Heads(ctx)

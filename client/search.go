@@ -25,6 +25,8 @@ const (
 
 var errNoLeader = errors.New("it is up, but knows of no leader; a majority of the heads must run and reach each other")
 
+const upHint = "`muster up` starts a cluster on this machine"
+
 // errSidelined marks a head that runs, and has said why it cannot lead.
 var errSidelined = errors.New("it cannot lead")
 
@@ -54,7 +56,7 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 	defer askers.Wait()
 	asking, stop := context.WithCancel(ctx)
 	defer stop()
-	explain := explainer{notice: h.notice}
+	explain := explainer{voice: h.voice}
 	defer explain.stop()
 
 	start, answers, failures := time.Now(), make(chan answer), map[string]error{}
@@ -82,6 +84,9 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 		complaint, patience := h.complain(addresses, failures), dialPatience
 		if errors.Is(complaint, errNoLeader) {
 			patience = electionPatience
+			if !patient {
+				explain.doing("waiting for the heads to elect a leader")
+			}
 		}
 		switch {
 		case patient:
@@ -91,8 +96,10 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 			return nil, complaint
 		case time.Since(start) > patience && errors.Is(complaint, errSidelined):
 			return nil, complaint
+		case time.Since(start) > patience && patience == electionPatience:
+			return nil, fmt.Errorf("%w; start the heads that are down", complaint)
 		case time.Since(start) > patience:
-			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs", complaint)
+			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs; %s", complaint, upHint)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -73,7 +74,7 @@ func (c *Client) shipBinary(ctx context.Context, path string) (string, error) {
 	if path != "" {
 		defer p.file.Close()
 	}
-	return p.hash, c.ship(ctx, p)
+	return p.hash, c.ship(ctx, p, "the binary")
 }
 
 // shipFolder ships a working folder, and returns its hash.
@@ -84,7 +85,10 @@ func (c *Client) shipFolder(ctx context.Context, dir string, excludes []string) 
 	}
 	defer archive.Close()
 	os.Remove(archive.Name()) // So that it is gone however this process ends, and is never packed itself.
-	if err := folder.Pack(ctx, dir, excludes, archive); ctx.Err() != nil {
+	explain := explainer{voice: c.voice}
+	explain.doing("packing the working folder")
+	err = folder.Pack(ctx, dir, excludes, explain.metered(archive))
+	if explain.stop(); ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	} else if err != nil {
 		return "", invalidf("%w", err)
@@ -93,31 +97,36 @@ func (c *Client) shipFolder(ctx context.Context, dir string, excludes []string) 
 	if err != nil {
 		return "", err
 	}
-	return p.hash, c.ship(ctx, p)
+	return p.hash, c.ship(ctx, p, "the working folder")
 }
 
 // ship gives a parcel to a majority of the heads, so that it outlasts whatever the ledger does.
-func (c *Client) ship(ctx context.Context, p parcel) error {
-	explain := explainer{notice: c.notice}
+func (c *Client) ship(ctx context.Context, p parcel, what string) error {
+	explain := explainer{voice: c.voice}
 	defer explain.stop()
-	explain.because(fmt.Sprintf("shipping %.1f MiB to the cluster", float64(p.size)/(1<<20)))
+	if c.progress == nil { // Progress has the size among its figures.
+		what = fmt.Sprintf("%.1f MiB", float64(p.size)/(1<<20))
+	}
+	explain.because("shipping " + what + " to the cluster")
 	return c.heads.do(ctx, func(ctx context.Context, to *leader) error {
 		cluster, err := pb.NewHeadClient(to).Describe(ctx, &pb.Empty{})
 		if err != nil {
 			return err
-		} else if len(cluster.Heads) <= 1 {
-			return p.upload(ctx, to)
+		}
+		sent := &shipment{bytes: make([]int64, max(1, len(cluster.Heads))), report: func(bytes int64) { explain.count(bytes, p.size) }}
+		if len(cluster.Heads) <= 1 {
+			return p.upload(ctx, to, sent.to(0))
 		}
 		var all sync.WaitGroup
 		defer all.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		results := make(chan error, len(cluster.Heads))
-		for _, address := range cluster.Heads {
+		for i, address := range cluster.Heads {
 			all.Go(func() {
 				channel, err := c.heads.channel(address)
 				if err == nil {
-					err = p.upload(ctx, channel)
+					err = p.upload(ctx, channel, sent.to(i))
 				}
 				results <- err
 			})
@@ -136,10 +145,30 @@ func (c *Client) ship(ctx context.Context, p parcel) error {
 	})
 }
 
+// A shipment has got as far as a majority of the heads have.
+type shipment struct {
+	mu     sync.Mutex
+	bytes  []int64
+	report func(bytes int64)
+}
+
+// to returns what one head's upload tells how far it has got.
+func (s *shipment) to(head int) func(bytes int64) {
+	return func(bytes int64) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.bytes[head] = bytes
+		s.report(slices.Sorted(slices.Values(s.bytes))[(len(s.bytes)-1)/2])
+	}
+}
+
 // upload gives the parcel to one head, unless it has it.
-func (p parcel) upload(ctx context.Context, head grpc.ClientConnInterface) error {
+func (p parcel) upload(ctx context.Context, head grpc.ClientConnInterface, sent func(bytes int64)) error {
 	blobs := pb.NewBlobsClient(head)
 	if _, err := blobs.Stat(ctx, &pb.Ref{Key: p.hash}); status.Code(err) != codes.NotFound {
+		if err == nil {
+			sent(p.size)
+		}
 		return err
 	}
 	stream, err := blobs.Put(ctx)
@@ -147,7 +176,7 @@ func (p parcel) upload(ctx context.Context, head grpc.ClientConnInterface) error
 		return err
 	}
 	if err = stream.Send(&pb.Chunk{Hash: p.hash}); err == nil {
-		err = chunks.Send(io.NewSectionReader(p.file, 0, p.size), stream.Send)
+		err = chunks.Send(io.TeeReader(io.NewSectionReader(p.file, 0, p.size), &meter{report: sent}), stream.Send)
 	}
 	if err == nil || errors.Is(err, io.EOF) { // After EOF, the reply has the reason.
 		_, err = stream.CloseAndRecv()

@@ -29,12 +29,15 @@ type SnapshotInfo struct {
 // It has all that was acknowledged before the call. The file appears whole or not at all, in
 // place of any earlier one, and only its owner can read it: it holds no token, but each job's `env`.
 func (c *Client) SaveSnapshot(ctx context.Context, path string) (SnapshotInfo, error) {
+	explain := explainer{voice: c.voice}
+	defer explain.stop()
+	explain.doing("saving the snapshot")
 	var manifest backup.Manifest
 	err := c.heads.do(ctx, func(ctx context.Context, to *leader) (err error) {
 		manifest, err = backup.Keep(path, func(file io.Writer) error {
 			stream, err := pb.NewHeadClient(to).SaveSnapshot(ctx, &pb.Empty{})
 			if err == nil {
-				_, err = io.Copy(file, chunks.Reader(stream.Recv))
+				_, err = io.Copy(explain.metered(file), chunks.Reader(stream.Recv))
 			}
 			return err
 		})

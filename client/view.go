@@ -125,7 +125,7 @@ type condition func(*pb.GroupStatus) (met bool, reason string, err error)
 
 // await waits for a condition. If ctx ends first, the error is a *waitError.
 func (v *view) await(ctx context.Context, check condition) error {
-	explain := explainer{notice: v.client.notice}
+	explain := explainer{voice: v.client.voice}
 	defer explain.stop()
 	for {
 		status, changed, last := v.latest()

@@ -83,12 +83,7 @@ func (a *app) showJob(ctx context.Context, job *client.Job) error {
 		t.gap()
 		t.row("ROLE", "INSTANCE", "RANK", "STATE", "NODE", "GPUS", "RESTARTS", "NOTE")
 		for _, w := range j.Workers {
-			if w.Reason == "" && w.LastFailure != nil {
-				w.Reason = "last failure: " + w.LastFailure.Cause
-			} else if w.Reason == "" && w.LastEviction != "" {
-				w.Reason = "last stopped: " + w.LastEviction
-			}
-			t.row(w.Role, w.Instance, w.Rank, w.State, w.Node, w.Accelerator+" "+devices(w.GPUs, w.Simulated), w.Restarts, w.Reason)
+			t.row(w.Role, w.Instance, w.Rank, w.State, w.Node, w.Accelerator+" "+devices(w.GPUs, w.Simulated), w.Restarts, workerNote(w))
 		}
 		if j.Failure != nil && j.Failure.Tail != "" {
 			t.Flush()

@@ -26,7 +26,7 @@ func (a *app) printLogs(ctx context.Context, source logged, follow bool) error {
 
 // writeOut passes a worker's output on as it is, with its colours and progress bars.
 func (a *app) writeOut(text string) error {
-	_, err := io.WriteString(a.root.OutOrStdout(), text)
+	_, err := io.WriteString(a.display().Stdout(), text)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/cmd/internal/progress"
 	"github.com/muster/muster/internal/printable"
 )
 
@@ -31,12 +32,13 @@ type app struct {
 	namespace          string
 	allNamespaces      bool
 	json               bool
-	// stderr keeps a notice from landing in the middle of a worker's line.
-	stderr sync.Mutex
+	// display carries all output, so that no notice or progress lands in the middle of a line.
+	display func() *progress.Display
 }
 
 func newRoot() *cobra.Command {
 	a := &app{root: &cobra.Command{Use: "muster", Long: help}}
+	a.display = sync.OnceValue(func() *progress.Display { return progress.New("muster", a.root.OutOrStdout(), a.root.ErrOrStderr()) })
 	flags := a.root.PersistentFlags()
 	flags.StringVar(&a.address, "address", "", "`ADDR[,ADDR]` of the heads, in place of MUSTER_ADDRESS")
 	flags.StringVar(&a.tokenFile, "token-file", "", cli.TokenFileHelp)
@@ -45,6 +47,7 @@ func newRoot() *cobra.Command {
 	a.root.AddCommand(a.nodesCommand(), a.nodeCommand(), a.groupCommand(), a.planCommand(), a.demandCommand(), a.runCommand(), a.jobCommand(),
 		a.headCommand(), a.snapshotCommand(), a.metricsCommand())
 	a.root.AddCommand(a.upCommand(), a.downCommand())
+	a.root.AddCommand(a.statusCommand(), a.eventsCommand(), a.workersCommand())
 	a.addCompletion(a.root)
 	return a.root
 }
@@ -52,6 +55,7 @@ func newRoot() *cobra.Command {
 // connect calls use with a client.
 func (a *app) connect(ctx context.Context, use func(*client.Client) error) error {
 	options := []client.Option{client.WithAddress(a.address), client.WithTokenFile(a.tokenFile), client.WithNotices(a.notice), client.WithNamespace(a.namespace)}
+	options = append(options, client.WithProgress(a.showProgress()))
 	if a.allNamespaces {
 		options = append(options, client.WithAllNamespaces())
 	}
@@ -80,14 +84,12 @@ func (a *app) withJSON(command *cobra.Command) *cobra.Command {
 }
 
 // out is for all but the workers' own lines. Reasons and causes come from other people's programs.
-func (a *app) out() io.Writer { return printable.Writer(a.root.OutOrStdout()) }
+func (a *app) out() io.Writer { return printable.Writer(a.display().Stdout()) }
 
 // notice tells the user something that is not the command's output.
 func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", printable.Text(text))) }
 
 func (a *app) writeErr(text string) error {
-	a.stderr.Lock()
-	defer a.stderr.Unlock()
-	_, err := io.WriteString(a.root.ErrOrStderr(), text)
+	_, err := io.WriteString(a.display().Stderr(), text)
 	return err
 }

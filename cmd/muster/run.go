@@ -165,13 +165,15 @@ func (a *app) run(ctx context.Context, c *client.Client, spec job.Spec, wait tim
 	return err
 }
 
-// reportRestarts says why each attempt after the first was needed.
+// reportRestarts says why each attempt after the first was needed, and shows which workers have yet to start.
 func (a *app) reportRestarts(ctx context.Context, running *client.Job) {
-	reported := uint64(1)
+	reported, starting := uint64(1), startup{display: a.display()}
+	defer starting.show(nil)
 	for info, err := range running.Watch(ctx) {
 		if err != nil {
 			return // The reader of the log has the same error to report.
 		}
+		starting.show(info.Workers)
 		for _, w := range info.Workers {
 			if w.Generation > reported && w.LastFailure != nil {
 				reported = w.Generation

@@ -33,7 +33,11 @@ func (a *app) snapshotCommand() *cobra.Command {
 	save.Flags().StringVar(&dir, "data-dir", "", "`DIR` of a stopped head, to read in place of the cluster")
 	save.RunE = func(command *cobra.Command, args []string) error {
 		if dir != "" {
-			manifest, err := backup.Keep(args[0], func(file io.Writer) error { return head.Salvage(dir, file) })
+			manifest, err := backup.Keep(args[0], func(file io.Writer) error {
+				count := a.startCount("saving the snapshot", 0)
+				defer count.Done()
+				return head.Salvage(dir, io.MultiWriter(file, count))
+			})
 			return a.printSnapshot(client.SnapshotInfo(manifest.Summary()), err)
 		}
 		return a.connect(command.Context(), func(c *client.Client) error { return a.printSnapshot(c.SaveSnapshot(command.Context(), args[0])) })
@@ -45,7 +49,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		if dir == "" {
 			return cli.BadInputf("--data-dir is required: name a new folder for the restored head")
 		}
-		err := a.withSnapshot(args[0], func(file *os.File) (backup.Manifest, error) { return head.Restore(dir, file) })
+		err := a.withSnapshot(args[0], func(file io.ReadSeeker) (backup.Manifest, error) { return head.Restore(dir, file) })
 		if err == nil {
 			a.notice(fmt.Sprintf("stop every old head, and then run `head --data-dir %s`; it will stop the workers of groups made after the snapshot", dir))
 		}
@@ -55,7 +59,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 	show := &cobra.Command{
 		Use: "show FILE", Short: "Check a snapshot file, and say what it holds", Args: cli.Args("FILE"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			return a.withSnapshot(args[0], func(file *os.File) (backup.Manifest, error) {
+			return a.withSnapshot(args[0], func(file io.ReadSeeker) (backup.Manifest, error) {
 				manifest, _, err := backup.Read(file, nil)
 				return manifest, err
 			})
@@ -67,7 +71,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 }
 
 // withSnapshot passes a snapshot file to use, and prints what that found in it.
-func (a *app) withSnapshot(path string, use func(*os.File) (backup.Manifest, error)) error {
+func (a *app) withSnapshot(path string, use func(io.ReadSeeker) (backup.Manifest, error)) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return cli.BadInputf("%s is not a regular file", path)
 	}
@@ -76,11 +80,31 @@ func (a *app) withSnapshot(path string, use func(*os.File) (backup.Manifest, err
 		return cli.Exit(cli.BadInput, err)
 	}
 	defer file.Close()
-	manifest, err := use(file)
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	source := snapshotFile{file, a.startCount("checking the snapshot", info.Size())}
+	manifest, err := use(source)
+	source.count.Done()
 	if errors.Is(err, backup.ErrUnreadable) {
 		return cli.BadInputf("%s is %w", path, err)
 	}
 	return a.printSnapshot(client.SnapshotInfo(manifest.Summary()), err)
+}
+
+// snapshotFile shows how far it has been read. A restore reads it twice: to check it, and then to store it.
+type snapshotFile struct {
+	file  *os.File
+	count *counter
+}
+
+func (f snapshotFile) Read(data []byte) (int, error) { return io.TeeReader(f.file, f.count).Read(data) }
+
+func (f snapshotFile) Seek(offset int64, whence int) (at int64, err error) {
+	f.count.Say("restoring the snapshot")
+	f.count.bytes, err = f.file.Seek(offset, whence)
+	return f.count.bytes, err
 }
 
 // printSnapshot prints info, unless there is an error to return.

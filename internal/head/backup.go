@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -95,7 +94,7 @@ func Salvage(path string, w io.Writer) error {
 }
 
 // Restore makes, from a snapshot file, the folder of a lone head. It refuses one that has a ledger.
-func Restore(path string, file *os.File) (backup.Manifest, error) {
+func Restore(path string, file io.ReadSeeker) (backup.Manifest, error) {
 	// The whole file is checked first, so that a bad one leaves no folder.
 	manifest, data, err := backup.Read(file, nil)
 	if err != nil {

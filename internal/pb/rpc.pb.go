@@ -1785,7 +1785,7 @@ var File_muster_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/events.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x19muster/v1/telemetry.proto\x1a\x17muster/v1/summary.proto\"\a\n" +
+	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/events.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x17muster/v1/summary.proto\x1a\x19muster/v1/telemetry.proto\"\a\n" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
@@ -2186,8 +2186,8 @@ func file_muster_v1_rpc_proto_init() {
 	file_muster_v1_ledger_proto_init()
 	file_muster_v1_peers_proto_init()
 	file_muster_v1_records_proto_init()
-	file_muster_v1_telemetry_proto_init()
 	file_muster_v1_summary_proto_init()
+	file_muster_v1_telemetry_proto_init()
 	file_muster_v1_rpc_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
