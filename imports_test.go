@@ -19,7 +19,7 @@ const module = "github.com/muster/muster/"
 var layers = slices.Concat(
 	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test", "python"},
 	[]string{"clustertest", "internal/judge", "internal/local"},
-	[]string{"internal/head", "internal/node", "worker", "client"},
+	[]string{"internal/head", "internal/node", "internal/dashboard", "worker", "client"},
 	[]string{"actors"},
 	[]string{"weights/sglang", "weights", "kvcache"},
 	[]string{"internal/nccltest", "transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",

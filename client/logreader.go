@@ -83,7 +83,8 @@ func (r *logReader) readFrom(ctx context.Context, node *pb.Node, last bool) erro
 	}
 	for r.cursor < r.end {
 		status, _, _ := r.view.latest()
-		page, err := pb.NewLogsClient(channel).Read(reading, &pb.LogQuery{Log: ledger.LogOf(status.Group), Cursor: r.cursor, Wait: !last})
+		share := r.view.client.setting.LogBudget / int64(max(1, len(status.LogNodes)))
+		page, err := pb.NewLogsClient(channel).Read(reading, &pb.LogQuery{Log: ledger.LogOf(status.Group), Cursor: r.cursor, Wait: !last, Last: share})
 		if err != nil && channel.DialError() != nil {
 			return channel.DialError()
 		} else if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/head"
 	"github.com/muster/muster/internal/mux"
 )
@@ -32,8 +33,9 @@ Stopping a head stops no work.`
 type flags struct {
 	daemon.Flags
 	daemon.HTTPFlags
-	peers   []string
-	standby bool
+	peers        []string
+	standby      bool
+	dashboardURL string
 }
 
 func main() {
@@ -50,6 +52,7 @@ func main() {
 	command.Flags().StringArrayVar(&f.peers, "peers", nil, "`ADDR,ADDR,ADDR` of the heads that found the cluster, this one included")
 	command.Flags().BoolVar(&f.standby, "standby", false, "on an empty folder, found no cluster, and wait for 'muster head add'")
 	f.AddHTTP(command, httpHelp)
+	command.Flags().StringVar(&f.dashboardURL, "dashboard-url", "", "`URL` at which browsers reach --http, if that is by a name or through a proxy")
 	f.Add(command)
 	daemon.Main(command)
 }
@@ -73,6 +76,13 @@ func (f *flags) run(ctx context.Context) error {
 	}
 	if config.HTTP, err = f.HTTP(usualHTTP(ctx, f.Listen, config.Peers)); err != nil {
 		return err
+	}
+	if f.dashboardURL != "" {
+		if config.DashboardURL, err = dashboard.ParseURL(f.dashboardURL); err != nil {
+			return cli.BadInputf("--dashboard-url: %w", err)
+		} else if config.HTTP.Address == "" {
+			return cli.BadInputf("--dashboard-url is of no use with --http off: give only one of them")
+		}
 	}
 	if config.Token, err = f.token(len(config.Peers) <= 1 && !f.standby, log); err != nil {
 		return err

@@ -48,6 +48,7 @@ func newRoot() *cobra.Command {
 		a.headCommand(), a.snapshotCommand(), a.metricsCommand())
 	a.root.AddCommand(a.upCommand(), a.downCommand())
 	a.root.AddCommand(a.statusCommand(), a.eventsCommand(), a.workersCommand())
+	a.root.AddCommand(a.dashboardCommand())
 	a.addCompletion(a.root)
 	return a.root
 }

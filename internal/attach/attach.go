@@ -39,6 +39,8 @@ type Setting struct {
 	LinkTimeout  time.Duration
 	// Listening, if set, is told where a worker takes calls, and where its endpoints listen.
 	Listening func(address string)
+	// LogBudget, if set, has a client read only about so many bytes of a log's past, shared among its nodes.
+	LogBudget int64
 	// InProcess means that the nodes run actors in this process, so that no binary need be shipped.
 	InProcess bool
 	// Guest, if set, is the actor that HostActor serves, in place of a registered kind.

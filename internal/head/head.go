@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
@@ -42,6 +44,8 @@ type Config struct {
 	Listen    string
 	Advertise string
 	HTTP      web.Options
+	// DashboardURL, if set, is where browsers reach the HTTP listener.
+	DashboardURL *url.URL
 	// Peers lists the heads that found the cluster, this one included. With Standby, the head founds
 	// none, and waits to be added to one. With neither it founds one alone. They matter only to an empty folder.
 	Peers   []string
@@ -62,6 +66,7 @@ type head struct {
 	address string
 	// url is that of the HTTP listener, if there is one.
 	url       string
+	dashboard *dashboard.Dashboard
 	dialer    mux.Dialer
 	dir       *datadir.Dir
 	ledger    *ledger.Ledger
@@ -131,6 +136,7 @@ func (h *head) run(ctx context.Context) error {
 	server := mux.NewServer(grpc.UnaryInterceptor(h.unary), grpc.StreamInterceptor(h.stream))
 	pb.RegisterHeadServer(server, service{head: h})
 	pb.RegisterHeadsServer(server, headsService{head: h})
+	pb.RegisterDashboardServer(server, dashboardService{head: h})
 	pb.RegisterBlobsServer(server, blobService{store: h.blobs})
 
 	var running sync.WaitGroup

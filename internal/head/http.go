@@ -19,6 +19,10 @@ func (h *head) serveHTTP() (stop func(), err error) {
 	}
 	h.url = listener.URL(mux.Host(h.address))
 	routes := web.Routes{Token: h.Token, Keys: h.dialer.Keys, Ready: (&readiness{head: h}).check, Metrics: prometheus.NewRegistry()}
+	if routes.Other, err = h.openDashboard(); err != nil {
+		listener.Close()
+		return nil, err
+	}
 	h.Log.Info("serving HTTP", zap.String("url", h.url))
 	return listener.Serve(routes, h.Log), nil
 }

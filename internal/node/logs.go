@@ -24,9 +24,13 @@ func (s logService) Read(ctx context.Context, query *pb.LogQuery) (*pb.LogPage, 
 		return nil, err
 	}
 	defer release()
+	cursor := query.Cursor
+	if cursor == 0 && query.Last > 0 {
+		cursor = w.log.Near(w.log.End() - query.Last)
+	}
 	for {
 		changed := w.log.Changed()
-		lines, next, dropped, err := w.log.Read(query.Cursor, pageSize)
+		lines, next, dropped, err := w.log.Read(cursor, pageSize)
 		if err != nil {
 			return nil, err
 		}

@@ -946,7 +946,9 @@ type LogQuery struct {
 	Log    string                 `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
 	Cursor int64                  `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Answer only once there are lines.
-	Wait          bool `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait bool `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, cursor 0 stands for about so many bytes before the end.
+	Last          int64 `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1000,6 +1002,13 @@ func (x *LogQuery) GetWait() bool {
 		return x.Wait
 	}
 	return false
+}
+
+func (x *LogQuery) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
 }
 
 type LogPage struct {
@@ -1873,11 +1882,12 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\brenew_ms\x18\x01 \x01(\rR\arenewMs\"/\n" +
 	"\x05Chunk\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"H\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\\\n" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x12\n" +
-	"\x04wait\x18\x03 \x01(\bR\x04wait\"\xdd\x02\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\x03R\x04last\"\xdd\x02\n" +
 	"\aLogPage\x12-\n" +
 	"\x05lines\x18\x01 \x03(\v2\x17.muster.v1.LogPage.LineR\x05lines\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x12\x18\n" +

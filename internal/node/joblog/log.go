@@ -125,6 +125,20 @@ func (l *Log) Read(cursor int64, maxBytes int) (lines []Line, next int64, droppe
 	}
 }
 
+// Near returns the cursor of the line that holds the byte at offset, or of an earlier one if the log is damaged there.
+func (l *Log) Near(offset int64) int64 {
+	s, _ := l.segmentAfter(offset)
+	cursor := s.start
+	for cursor < offset {
+		_, size, err := s.read(l.dir, cursor, min(offset-cursor, 1<<20))
+		if err != nil || size == 0 || cursor+size > offset {
+			break
+		}
+		cursor += size
+	}
+	return cursor
+}
+
 // End returns the cursor after the last line.
 func (l *Log) End() int64 {
 	l.mu.Lock()

@@ -244,3 +244,20 @@ func BenchmarkWriter(b *testing.B) {
 		})
 	}
 }
+
+func TestNearFindsTheStartOfALine(t *testing.T) {
+	l := open(t, t.TempDir(), 4096)
+	w := l.Writer(Line{})
+	for i := range 1000 { // The first are rotated away.
+		fmt.Fprintf(w, "%03d\n", i)
+	}
+	must(t, w.Close())
+	size := l.End() / 1000
+	kept, _, _ := readAll(t, l, 0)
+	for back := range int64(len(kept)) * size {
+		if got, want := l.Near(l.End()-back), (l.End()-back)/size*size; got != want {
+			t.Fatalf("%d bytes before the end gave cursor %d, want %d", back, got, want)
+		}
+	}
+	wantTexts(t, l, l.Near(-1), kept...)
+}

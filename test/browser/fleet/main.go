@@ -1,0 +1,55 @@
+// Command fleet joins many simulated nodes to a head, over one connection. They hold bundles, and run no workers.
+//
+//	fleet HEAD NODES
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/cluster"
+	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
+	"github.com/muster/muster/placement"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: fleet HEAD NODES")
+	}
+	ctx, times := context.Background(), timing.Default()
+	dialer := mux.Dialer{Network: mux.OS{}, Keys: must(auth.NewKeys([]byte(must(auth.FindToken("")))))}
+	system := link.NewSystem(zap.NewNop(), times.Link)
+	leader := system.Open(must(dialer.Dial(ctx, os.Args[1], mux.Link)))
+	must(actors.Hail(ctx, leader, &pb.Node{}))
+	ended := make(chan error)
+	for i := range must(strconv.Atoi(os.Args[2])) {
+		name := fmt.Sprintf("sim-%04d", i)
+		self := node.Config{Name: name, Machine: gpu.Machine{GPUs: gpu.Simulate(name, 8)}, Resources: placement.Resources{placement.CPU: 128}}.Record()
+		self.Generation, self.Address = cluster.NewGeneration(), "127.0.0.1:1"
+		tree := must(actors.StartNode(system, actors.NodeConfig{
+			Self: self, Timeouts: times.Shared(), Welcomed: func([]string) {}, Fatal: func(err error) { ended <- err },
+		}))
+		must(actors.ServeTelemetry(system, name, func() *pb.NodeTelemetry { return &pb.NodeTelemetry{} }))
+		go func() { ended <- tree.Follow(leader) }()
+	}
+	log.Fatal(<-ended)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
