@@ -73,17 +73,17 @@ describe("a small cluster", () => {
 
   test("follows a log, of all ranks or of one", async () => {
     await row(page, "jobs", "trainer").click();
-    await appears(row(page, "log", "[main 0] first words"));
+    await appears(row(page, "log", "[worker 0] first words"));
     appendFileSync(script, "later words\n");
-    await appears(row(page, "log", "[main 0] later words"));
-    await row(page, "workers", /main 1ready/).click();
-    await eventually("one rank's lines", async () => (await page.locator("#log > *").allTextContents()).join() === "[main 1] first words,[main 1] later words");
+    await appears(row(page, "log", "[worker 0] later words"));
+    await row(page, "workers", /worker 1ready/).click();
+    await eventually("one rank's lines", async () => (await page.locator("#log > *").allTextContents()).join() === "[worker 1] first words,[worker 1] later words");
   });
 
   test("keeps the selection in the URL, and lights only what is selected", async () => {
     await page.reload();
     await appears(page.locator("#detail-title", { hasText: "trainer" }));
-    await appears(row(page, "log", "[main 1] later words"));
+    await appears(row(page, "log", "[worker 1] later words"));
     await appears(row(page, "events", "trainer"));
     assert.equal(await row(page, "events", "too-wide").count(), 0);
     assert.equal(await page.locator("#map .share.lit").count(), 10);
@@ -92,7 +92,7 @@ describe("a small cluster", () => {
   });
 
   test("keeps markup and control characters as text", async () => {
-    const markup = `<img src=x onerror="document.title='owned'"><b id=owned>`;
+    const markup = `<img/src="x"/onerror="document.title='owned'"><b/id=owned>`;
     await site.muster("run --detach --max-restarts 1 --name", markup, "--", "sh", "-c", 'echo "$0" >&2; exit 7', `${markup}\u202e\u001b[2J`);
     await row(page, "jobs", markup).filter({ hasText: "failed" }).filter({ hasText: "1 restart" }).click();
     await appears(row(page, "log", `${markup}\\u202e\\u001b[2J`));
@@ -116,7 +116,7 @@ describe("a small cluster", () => {
 
   test("shows a transfer with its back end, and plots it", async () => {
     await site.muster("run --detach --name reducer --workers 2 --strategy STRICT_SPREAD --", join(bin, "reducer"));
-    await appears(row(page, "transfers", /main 0 on .* → main 1 on .*collective(shm|tcp).*B\/s/));
+    await appears(row(page, "transfers", /worker 0 on .* → worker 1 on .*collective(shm|tcp).*B\/s/));
     await appears(page.getByRole("img", { name: /Throughput of the cluster: now (shm|tcp) [1-9]/ }));
     await capture(page, "busy");
     await row(page, "jobs", "trainer").click();
@@ -166,7 +166,7 @@ describe("a small cluster", () => {
   test("fits a narrow window, and has both themes", async () => {
     await page.setViewportSize({ width: 390, height: 800 });
     await row(page, "jobs", "trainer").click();
-    await appears(row(page, "workers", "main 0"));
+    await appears(row(page, "workers", "worker 0"));
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
     await capture(page, "narrow");
     const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
