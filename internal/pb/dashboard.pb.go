@@ -411,7 +411,7 @@ type Overview_Owner struct {
 	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Namespace string                 `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Job       bool                   `protobuf:"varint,4,opt,name=job,proto3" json:"job,omitempty"`
-	// As a job's or a group's in the JSON of the command line.
+	// As a job's or a group's in the JSON of the command line, or DEGRADED for a job that has lost bundles.
 	State      string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
 	Reason     string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	Infeasible bool   `protobuf:"varint,7,opt,name=infeasible,proto3" json:"infeasible,omitempty"`

@@ -76,6 +76,8 @@ func describeOwner(status *pb.GroupStatus) *pb.Overview_Owner {
 			owner.State = job.Outcome.String()
 		case job.Outcome != pb.Job_UNDECIDED:
 			owner.State = "STOPPING"
+		case g.State == pb.Group_RESCHEDULING:
+			owner.State = "DEGRADED"
 		case g.State != pb.Group_PENDING:
 			owner.State = "RUNNING"
 		}

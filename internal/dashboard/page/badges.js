@@ -15,10 +15,9 @@ export function assignBadges() {
     if (store.owners.get(id)?.ended ?? !store.owners.has(id)) slots.delete(id);
   }
   const taken = new Set(slots.values());
-  const newcomers = [...store.owners.values()].filter((owner) => !owner.ended && owner.state !== "PENDING" && !slots.has(owner.id));
-  const holders = [...store.owners.values()].filter((owner) => owner.state === "PENDING" && owner.gpus_held && !slots.has(owner.id));
+  const newcomers = [...store.owners.values()].filter((owner) => !owner.ended && !(owner.place && owner.state === "PENDING") && !slots.has(owner.id));
   let slot = 0;
-  for (const owner of [...newcomers, ...holders].sort((a, b) => (a.created_ms ?? 0) - (b.created_ms ?? 0))) {
+  for (const owner of newcomers.sort((a, b) => (a.created_ms ?? 0) - (b.created_ms ?? 0))) {
     while (taken.has(slot)) slot++;
     slots.set(owner.id, slot++);
   }
@@ -51,6 +50,7 @@ const tones = {
   CREATED: "good",
   RUNNING: "good",
   READY: "good",
+  DEGRADED: "warning",
   DRAINING: "warning",
   PENDING: "warning",
   RESCHEDULING: "warning",

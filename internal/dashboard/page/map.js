@@ -34,7 +34,7 @@ const map = new Listbox("map", {
 
 for (const type of ["pointerover", "focusin"]) {
   map.element.addEventListener(type, ({ target }) => {
-    const cell = target instanceof Element && !dense ? target.closest(".gpu") : null;
+    const cell = target instanceof Element && !dense ? target.closest(".gpus > *") : null;
     pointed = { node: map.optionOf(target)?.dataset.key ?? pointed.node, gpu: cell ? [...(cell.parentElement?.children ?? [])].indexOf(cell) : -1 };
     drawReadout();
   });
@@ -53,7 +53,7 @@ export function drawMap() {
   const simulated = all.filter((node) => node.simulated).length;
   const shown = nodes.length < all.length ? `${number(nodes.length)} of ${count(all.length, "node")}` : count(all.length, "node");
   const which = simulated < all.filter((node) => node.gpus).length ? ` on ${count(simulated, "node")}` : "";
-  setText(byId("map-note"), all.length === 0 ? "" : phrase(shown, simulated && `simulated GPUs${which}, which have no readings`));
+  setText(byId("map-note"), all.length === 0 ? "" : phrase(shown, simulated && `GPUs are simulated${which}`));
   setText(byId("map-empty"), nodes.length > 0 ? "" : whyEmpty(all.length));
   byId("key-meters").hidden = dense || !all.some((node) => node.gpus?.some((gpu) => gpu.reading));
   byId("key-unlisted").hidden = !all.some((node) => node.gpus?.some((gpu) => gpu.shares?.some((share) => !share.owner)));
@@ -107,11 +107,9 @@ function cell(gpu) {
     if (owner) share.dataset.owner = owner;
     made.append(share);
   }
-  if (gpu.reading && !dense) {
-    const { utilization: use = 0, memory_used: memory = 0 } = gpu.reading;
-    made.append(make("span", "meters", meter(use), meter(gpu.memory ? memory / gpu.memory : 0)));
-  }
-  return made;
+  if (!gpu.reading || dense) return made;
+  const { utilization, memory_used: used } = gpu.reading;
+  return make("div", "slot", made, meter(utilization), meter(used !== undefined && gpu.memory ? used / gpu.memory : undefined));
 }
 
 /** @param {ClusterNode} node */
@@ -120,8 +118,9 @@ function cpuCell(node) {
   return make("div", "cpus", ...owners, meter((node.cpus_held ?? 0) / (node.cpus ?? 1)));
 }
 
-/** @param {number} part from 0 to 1 */
+/** @param {number | undefined} part from 0 to 1, if it is known */
 function meter(part) {
+  if (part === undefined) return make("span", "meter unknown");
   const made = make("span", "meter");
   made.style.setProperty("--part", `${Math.round(Math.min(part, 1) * 100)}%`);
   return made;
