@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/progress"
+	"github.com/muster/muster/internal/exam/examiner"
 	"github.com/muster/muster/internal/printable"
 )
 
@@ -23,7 +24,10 @@ Names are looked for in MUSTER_NAMESPACE, or else in the namespace "default".
 
 Exit codes: 0 done; 1 failed; 2 bad flags or a bad file; 3 not placed.`
 
-func main() { cli.Main(newRoot()) }
+func main() {
+	examiner.Main()
+	cli.Main(newRoot())
+}
 
 // app holds what all commands share.
 type app struct {
@@ -49,6 +53,7 @@ func newRoot() *cobra.Command {
 	a.root.AddCommand(a.upCommand(), a.downCommand())
 	a.root.AddCommand(a.statusCommand(), a.eventsCommand(), a.workersCommand())
 	a.root.AddCommand(a.dashboardCommand())
+	a.root.AddCommand(a.doctorCommand(), a.probeCommand())
 	a.addCompletion(a.root)
 	return a.root
 }

@@ -55,11 +55,7 @@ func failOnSignal(count int) gpu.Watch {
 
 // discover returns the real GPUs. A node is of use without them, so no failure stops it.
 func discover(log *zap.Logger) gpu.Machine {
-	config := driver.Config{Sysfs: "/sys", Log: log}
-	if visible, isSet := os.LookupEnv("CUDA_VISIBLE_DEVICES"); isSet {
-		config.Visible = &visible
-	}
-	machine, err := driver.Discover(config)
+	machine, err := driver.Discover(driverConfig(log))
 	if errors.Is(err, driver.ErrNoDriver) {
 		log.Info("this is a CPU node", zap.Error(err))
 	} else if err != nil {
@@ -74,4 +70,12 @@ func discover(log *zap.Logger) gpu.Machine {
 		}
 	}
 	return machine
+}
+
+func driverConfig(log *zap.Logger) driver.Config {
+	config := driver.Config{Sysfs: "/sys", Log: log}
+	if visible, isSet := os.LookupEnv("CUDA_VISIBLE_DEVICES"); isSet {
+		config.Visible = &visible
+	}
+	return config
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/exam"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/ports"
@@ -41,6 +42,7 @@ type flags struct {
 }
 
 func main() {
+	exam.Serve(examine)
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // The heap is tiny, and the memory is the workers'.
 	}
@@ -85,6 +87,7 @@ func (f *flags) run(ctx context.Context) error {
 
 func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
 	config = node.Config{Name: f.name, Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Timing: f.Timing, Network: mux.OS{}, Log: log}
+	config.Examiner = exam.Beside("muster")
 	if !f.given("name") {
 		config.Name, _ = os.Hostname() // Without one, the check below asks for --name.
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/datadir"
+	"github.com/muster/muster/internal/exam/diagnosis"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
@@ -138,6 +139,7 @@ func (h *head) run(ctx context.Context) error {
 	pb.RegisterHeadsServer(server, headsService{head: h})
 	pb.RegisterDashboardServer(server, dashboardService{head: h})
 	pb.RegisterBlobsServer(server, blobService{store: h.blobs})
+	pb.RegisterDiagnosisServer(server, diagnosis.New(h.dialer, nil))
 
 	var running sync.WaitGroup
 	defer running.Wait()

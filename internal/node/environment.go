@@ -16,14 +16,7 @@ func (l *launch) environment(inherited []string, dir, errorFile string, reach *p
 	// Python holds back what it prints into a pipe, and the log would lag behind.
 	env := slices.Concat([]string{"PYTHONUNBUFFERED=1"}, l.socketVariables, torchDefaults(order))
 	set := func(name string, value any) { env = append(env, fmt.Sprintf("%s=%v", name, value)) }
-	for _, variable := range inherited {
-		// The token is given out only against a ticket. NODE_RANK is the machine's place
-		// in the cluster, which a launcher would take for its place in the job.
-		name, _, _ := strings.Cut(variable, "=")
-		if name == job.BackendsVariable || name == job.NCCLVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
-			env = append(env, variable)
-		}
-	}
+	env = append(env, passedOn(inherited)...)
 	for name, value := range program.Env {
 		set(name, value)
 	}
@@ -52,6 +45,19 @@ func (l *launch) environment(inherited []string, dir, errorFile string, reach *p
 	set(attach.TicketVariable, l.secret)
 	if program.Actor != "" {
 		set(attach.ActorVariable, program.Actor)
+	}
+	return env
+}
+
+// passedOn returns those of the node's own variables that workers get.
+func passedOn(inherited []string) (env []string) {
+	for _, variable := range inherited {
+		// The token is given out only against a ticket. NODE_RANK is the machine's place
+		// in the cluster, which a launcher would take for its place in the job.
+		name, _, _ := strings.Cut(variable, "=")
+		if name == job.BackendsVariable || name == job.NCCLVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
+			env = append(env, variable)
+		}
 	}
 	return env
 }

@@ -73,6 +73,8 @@ type Config struct {
 	Joined func()
 	// Started, if set, is told of each worker's process, which leads a process group. What it returns is called once that is gone.
 	Started func(pid int) (gone func())
+	// Examiner, if set, is the program that runs the checks of `muster doctor` and `muster probe`.
+	Examiner string
 	// HostActor, if set, runs in this process the actors that come with no binary.
 	HostActor func(ctx context.Context, socket, ticket string) error
 }
@@ -219,6 +221,7 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	server := mux.NewServer()
 	pb.RegisterLogsServer(server, logService{workspaces: n.workspaces})
 	pb.RegisterDirectoryServer(server, n.directory)
+	pb.RegisterDiagnosisServer(server, n.diagnosis())
 	n.Log.Info("node is listening", zap.String("name", n.Name), zap.String("address", n.self.Address),
 		zap.Stringer("resources", placement.Resources(n.self.Resources)))
 	// The link to the leader outlasts ctx, to carry the node's last word.

@@ -8,6 +8,9 @@ import (
 	"github.com/muster/muster/internal/gpu"
 )
 
-func discoverInstalled(Config) (gpu.Machine, error) {
-	return gpu.Machine{}, fmt.Errorf("%w: only a Linux build with cgo can load one", ErrNoDriver)
-}
+var errAbsent = fmt.Errorf("%w: only a Linux build with cgo can load one", ErrNoDriver)
+
+func discoverInstalled(Config) (gpu.Machine, error) { return gpu.Machine{}, errAbsent }
+
+// Versions reports that this build has no NVML.
+func Versions() (driver, library, cuda string, err error) { return "", "", "", errAbsent }

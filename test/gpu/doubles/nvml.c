@@ -26,6 +26,23 @@ nvmlReturn_t nvmlShutdown(void) {
 	return NVML_SUCCESS;
 }
 
+static const char *driver_version(void) { return getenv("MUSTER_DOUBLE_DRIVER") ?: "575.57.08"; }
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
+	snprintf(version, size, "%s", driver_version());
+	return users ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned size) {
+	snprintf(version, size, "12.%s", driver_version());
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) {
+	*version = 12090;
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
 	*count = installed_gpus();
 	return users ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;

@@ -62,6 +62,12 @@ mu_value mu_count(void) {
 	return (mu_value){result, count};
 }
 
+int mu_has_dma_buf(int ordinal) {
+	int device, has;
+	return cuMemGetHandleForAddressRange && !cuDeviceGet(&device, ordinal) &&
+		!cuDeviceGetAttribute(&has, MU_CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, device) && has;
+}
+
 static mu_result describe(mu_device *d, int ordinal) {
 	int device;
 	TRY(cuDeviceGet(&device, ordinal));
@@ -71,8 +77,7 @@ static mu_result describe(mu_device *d, int ordinal) {
 	TRY(cuDeviceGetAttribute(&d->major, MU_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
 	TRY(cuDeviceGetAttribute(&d->minor, MU_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
 	TRY(cuDeviceGetAttribute(&d->max_pitch, MU_CU_DEVICE_ATTRIBUTE_MAX_PITCH, device));
-	if (!cuMemGetHandleForAddressRange || cuDeviceGetAttribute(&d->dma_buf, MU_CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, device))
-		d->dma_buf = 0;
+	d->dma_buf = mu_has_dma_buf(ordinal);
 	return cuDevicePrimaryCtxRetain(&d->context, device);
 }
 

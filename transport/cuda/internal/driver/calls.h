@@ -32,6 +32,7 @@ typedef struct {
 void mu_load(char *why, size_t size);
 const char *mu_error_name(mu_result);
 mu_value mu_count(void);
+int mu_has_dma_buf(int ordinal);
 mu_device mu_open(int ordinal);
 // mu_enter alone leaves its context current.
 mu_result mu_enter(mu_context);

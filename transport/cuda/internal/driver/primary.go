@@ -32,6 +32,9 @@ var start = sync.OnceValues(func() (int, error) {
 // Count loads the driver if need be, and returns how many GPUs it shows. None is an error.
 func Count() (int, error) { return start() }
 
+// HasDMABuf is [Facts.DMABuf], without the cost of a context. [Count] must have succeeded.
+func HasDMABuf(ordinal int) bool { return C.mu_has_dma_buf(C.int(ordinal)) != 0 }
+
 // Open retains a GPU's primary context for good. [Count] must have succeeded.
 func Open(ordinal int) (Context, error) {
 	d := C.mu_open(C.int(ordinal))
