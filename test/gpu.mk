@@ -15,6 +15,7 @@ gpu-check:
 # test-nccl has the nccl suites, so one of their tests is enough here.
 test-gpu-doubles: test-cuda-double $(DOUBLES)/libnvidia-ml.so.1 nccl-double gpu-check
 	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=1 MUSTER_NCCL_LIBRARY="$(CURDIR)/$(DOUBLES)/libnccl.so.2" bin/gpu-check/run -nccl-tests TestTwoGroupsShareAGPU
+	test/diagnose/doubles bin/gpu-check/bin $(DOUBLES)
 	grep '^gpu ' bin/gpu-check/suites/index | while read -r _ folder tests; do \
 		$(ON_DOUBLES) go test -tags grpcnotrace,gpu -race -count=1 "./$$folder" -run "^($$(echo $$tests | tr ' ' '|'))$$|^Example" || exit; \
 	done

@@ -181,7 +181,7 @@ func drawFindings(t *table, found []diagnose.Finding, nowhere string) {
 	}
 }
 
-// where names nodes and heads briefly. A lone head is named only if the finding is its alone.
+// where names nodes and heads briefly. A head is named only if the finding is its alone.
 func where(members []string) string {
 	nodes := slices.DeleteFunc(slices.Clone(members), func(name string) bool { return strings.HasPrefix(name, "head ") })
 	switch heads := len(members) - len(nodes); {

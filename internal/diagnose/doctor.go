@@ -74,7 +74,11 @@ func (d Doctor) Cluster(ctx context.Context, headList []client.HeadInfo, chosen,
 	for _, info := range slices.Concat(chosen, bystanders(chosen, all)) {
 		node := &member{findings: findings{node: info.Name}, address: info.Address, info: info}
 		if info.State == client.NodeDead {
-			node.add(Fail, "node", "dead: "+info.Cause, "see its log, and start it again")
+			if info.Drain != nil {
+				node.add(Note, "node", "drained, and not running", "")
+			} else {
+				node.add(Fail, "node", "dead: "+info.Cause, "see its log, and start it again")
+			}
 			dead = append(dead, node)
 		} else {
 			nodes = append(nodes, node)

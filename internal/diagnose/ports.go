@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -43,8 +44,11 @@ func (d Doctor) greet(ctx context.Context, m *member) {
 		}
 		return nil
 	})
-	if err != nil && m.version == "" {
-		m.add(Fail, "node", "not checked: "+err.Error(), "see that it runs and is not stopped or hung, that this machine may reach it, and that its version is this one's")
+	switch {
+	case errors.Is(err, refusal{errOld}):
+		m.add(Fail, "version", "not checked: "+err.Error(), agreements[0].advice)
+	case err != nil && m.version == "" && m.info.Name != "":
+		m.add(Fail, "node", "not checked: "+err.Error(), "see its log, and run `muster doctor` on its machine")
 	}
 }
 
@@ -143,6 +147,8 @@ func judgePorts(m *member, tries []try) {
 		switch {
 		case t.failure == diagnosis.WrongToken:
 			advice = "copy the token file from its machine, or set MUSTER_TOKEN to that cluster's"
+		case t.failure == diagnosis.Silent:
+			advice = "see whether it is stopped, hung or overloaded, and whether the network drops large packets"
 		case t.kind == pb.Knocking_Port_WORKER:
 			port, advice = "its worker ports", "give the node --worker-ports, open that range for TCP in the firewall, and check its --data-interface"
 			if onlyHere {

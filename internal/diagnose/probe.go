@@ -158,7 +158,7 @@ func (p Probe) measure(ctx context.Context, from, to *station) (pair Pair, tried
 		return pair, false
 	}
 	// Without the peer's name and address, the failures of many pairs are alike.
-	pair.Error = strings.NewReplacer(from.offer.Name+" ("+from.offer.HostPort+"): ", "", " "+from.offer.HostPort, "").Replace(err.Error())
+	pair.Error = strings.TrimPrefix(strings.NewReplacer(from.offer.Name+" ("+from.offer.HostPort+"): ", "", " "+from.offer.HostPort, "").Replace(err.Error()), "link: ")
 	return pair, true
 }
 

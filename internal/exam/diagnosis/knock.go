@@ -20,8 +20,11 @@ import (
 // KnockTime is how long a port has to answer.
 const KnockTime = 4 * time.Second
 
-// WrongToken is the failure of a port that belongs to another cluster.
-const WrongToken = "it has another token"
+// These are the failures that are not the network's.
+const (
+	WrongToken = "it has another token"
+	Silent     = "it accepts a connection, and then is silent"
+)
 
 // Knock tries ports, all at once, and returns why each was not reached, or "". The texts have no
 // addresses, so that those of many nodes are alike.
@@ -94,6 +97,8 @@ func Cause(err error) string {
 		return ""
 	case errors.Is(err, auth.ErrWrongToken):
 		return WrongToken
+	case errors.Is(err, context.DeadlineExceeded) && !errors.As(err, new(*net.OpError)) && errors.Unwrap(err) != nil: // The handshake's, not the dial's.
+		return Silent
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return "no answer"
 	}

@@ -69,6 +69,9 @@ func (m *machine) survey(ctx context.Context, limit time.Duration) {
 	}
 	m.findNCCL(ctx)
 
+	m.heading("This machine")
+	m.run(ctx, "muster doctor", m.doctor)
+
 	m.heading("Rates, in 10⁹ bytes a second")
 	m.copyRates(ctx)
 	for _, backend := range []string{"tcp", "shm", "rdma"} {

@@ -1,0 +1,6 @@
+# `muster doctor` and `muster probe` on hosts with a slow link and blocked ports. See docs/diagnosing.md.
+
+.PHONY: test-diagnose
+
+test-diagnose: build fault-packages
+	test/faults/isolated test/diagnose/hosts bin
