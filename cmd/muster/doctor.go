@@ -72,7 +72,9 @@ func (a *app) checkHere(ctx context.Context, doctor diagnose.Doctor) error {
 			return err
 		}
 	}
+	task := a.display().Start("checking this machine")
 	found := doctor.Here(ctx, program, heads)
+	task.Done()
 	return a.conclude(ctx, found, found, func(t *table) {
 		drawFindings(t, found, "this machine")
 		t.gap()
@@ -97,7 +99,7 @@ func (a *app) checkCluster(ctx context.Context, c *client.Client, doctor diagnos
 		return err
 	}
 	var finish func()
-	doctor.Progress, finish = a.counter("checking nodes")
+	doctor.Progress, finish = a.tally("checking nodes")
 	found := doctor.Cluster(ctx, heads, chosen, nodes)
 	finish()
 	return a.conclude(ctx, found, found, func(t *table) { drawFindings(t, found, "") })
@@ -194,4 +196,8 @@ func where(members []string) string {
 	}
 }
 
-func (a *app) counter(string) (func(done, total int), func()) { return func(int, int) {}, func() {} }
+// tally shows how many of some things are done, until finish is called.
+func (a *app) tally(text string) (show func(done, total int), finish func()) {
+	task := a.display().Start(text)
+	return func(done, total int) { task.Say(fmt.Sprintf("%s: %d of %d", text, done, total)) }, task.Done
+}

@@ -85,7 +85,7 @@ func (a *app) probe(ctx context.Context, c *client.Client, probe diagnose.Probe,
 		return err
 	}
 	var finish func()
-	probe.Progress, finish = a.counter("measuring pairs")
+	probe.Progress, finish = a.tally("measuring pairs")
 	matrix := probe.Run(ctx, nodes)
 	finish()
 	return a.conclude(ctx, matrix, matrix.Findings, func(t *table) {

@@ -3,6 +3,7 @@ package diagnose
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,7 +105,7 @@ func Size(bytes int64) string {
 
 // splitCure parts one of the back ends' errors, which end with their cure, at its last colon or semicolon.
 func splitCure(text, otherwise string) (seen, advice string) {
-	text = strings.TrimSuffix(text, ": unsupported operation")
+	text = strings.ReplaceAll(text, ": "+errors.ErrUnsupported.Error(), "")
 	at := max(strings.LastIndex(text, ": "), strings.LastIndex(text, "; "))
 	verbs := []string{"check ", "give ", "install ", "leave ", "load ", "name ", "raise ", "reboot", "reset ", "see ", "set ", "start ", "unset ", "use "}
 	if at < 0 || !slices.ContainsFunc(verbs, func(verb string) bool { return strings.HasPrefix(text[at+2:], verb) }) {
