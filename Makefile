@@ -13,10 +13,20 @@ GENERATORS := github.com/bufbuild/buf/cmd/buf@v1.75.0 \
 TOOLS := $(CURDIR)/.tools
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: build demo test lint generate bench-idle bench-placement bench-transfer generators linter
+PREFIX ?= /usr/local
+
+.PHONY: build install dist demo test lint generate bench-idle bench-placement bench-transfer generators linter
 
 build:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster
+
+install: export PREFIX := $(PREFIX)
+install: export DESTDIR := $(DESTDIR)
+install: build
+	@deploy/install "$$PREFIX"
+
+dist: build
+	@deploy/archive dist
 
 demo: export MODEL := $(MODEL)
 demo:
@@ -29,7 +39,7 @@ test:
 	GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -vet=off -race -count=1 ./...
 
 lint: linter generators
-	"$(TOOLS)/golangci-lint" run --build-tags gpu,verbs,softroce,torch,nccl,double,libnccl,faults ./...
+	"$(TOOLS)/golangci-lint" run --build-tags gpu,verbs,softroce,torch,nccl,double,libnccl,faults,install,deploy ./...
 	go mod tidy -diff
 	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...

@@ -99,7 +99,14 @@ type process struct {
 func (m *machine) start(line string, rest ...string) *process {
 	m.t.Helper()
 	words := append(strings.Fields(line), rest...)
-	p := &process{machine: m, cmd: exec.Command(filepath.Join(bin, words[0]), words[1:]...), ended: make(chan struct{})}
+	return m.spawn(filepath.Join(bin, words[0]), words[1:]...)
+}
+
+// spawn runs any program, until the test ends.
+func (m *machine) spawn(path string, args ...string) *process {
+	m.t.Helper()
+	line := fmt.Sprintf("%.200s", filepath.Base(path)+" "+strings.Join(args, " "))
+	p := &process{machine: m, cmd: exec.Command(path, args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = m.dir, m.env, p, p
 	if err := p.cmd.Start(); err != nil {
 		m.t.Fatal(err)
