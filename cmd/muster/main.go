@@ -22,6 +22,8 @@ MUSTER_ADDRESS lists the heads, with commas; the default is 127.0.0.1:7400. The
 cluster token is in MUSTER_TOKEN, or in the file that a lone head writes.
 Names are looked for in MUSTER_NAMESPACE, or else in the namespace "default".
 
+A flag may also come from a variable, such as MUSTER_RUN_GPUS for --gpus of 'muster run', or from the file in --config.
+
 Exit codes: 0 done; 1 failed; 2 bad flags or a bad file; 3 not placed.`
 
 func main() {
@@ -56,6 +58,11 @@ func newRoot() *cobra.Command {
 	a.root.AddCommand(a.doctorCommand(), a.probeCommand())
 	a.addCompletion(a.root)
 	return a.root
+}
+
+// typed reports whether a flag of every command was on the command line, and so holds for this command alone.
+func (a *app) typed(flag string) bool {
+	return a.root.Flag(flag).Changed && cli.Origin(a.root.Flag(flag)) == ""
 }
 
 // connect calls use with a client.

@@ -16,7 +16,7 @@ func (a *app) checkNamespace(inFile string) error {
 		return nil
 	} else if err := placement.CheckName(a.namespace); err != nil {
 		return cli.BadInputf("--namespace: %w", err)
-	} else if inFile != "" && inFile != a.namespace && cli.Origin(a.root.Flag("namespace")) == "" {
+	} else if inFile != "" && inFile != a.namespace && a.typed("namespace") {
 		return cli.BadInputf("--namespace is %q, but the file says %q; leave one of them out", a.namespace, inFile)
 	}
 	return nil

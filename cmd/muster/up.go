@@ -177,8 +177,11 @@ func (a *app) up(ctx context.Context, cluster *local.Background, plan local.Plan
 		fmt.Fprintf(&text, "The local cluster already runs, with %s.\n\n", offer)
 	}
 	fmt.Fprintf(&text, "  Head       %s\n  Dashboard  %s\n  Logs       %s\n\nTry:\n", record.Address, cmp.Or(heads[0].URL, "off"), cluster.Folder)
-	if !reaches(a.chosenAddress(), record) || a.root.Flag("address").Changed && cli.Origin(a.root.Flag("address")) == "" {
+	if !reaches(a.chosenAddress(), record) || a.typed("address") {
 		fmt.Fprintf(&text, "  export MUSTER_ADDRESS=%s\n", record.Address)
+	}
+	if record.TokenFile != tokenFile || a.typed("token-file") {
+		fmt.Fprintf(&text, "  export MUSTER_TOKEN_FILE=%q\n", record.TokenFile)
 	}
 	fmt.Fprintf(&text, "  muster run %s\n  muster status\n", example)
 	if heads[0].URL != "" {

@@ -64,7 +64,7 @@ func Equip(root *cobra.Command) {
 		return
 	}
 	root.Version = version()
-	root.PersistentFlags().String(configFlag, "", "YAML `FILE` with values for flags; a flag's variable, such as MUSTER_CONFIG for this one, counts for more")
+	root.PersistentFlags().String(configFlag, "", "YAML `FILE` with values for flags that are neither typed nor in the environment")
 	root.Flags().Bool(versionFlag, false, "print the version")
 }
 

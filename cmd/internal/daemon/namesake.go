@@ -26,6 +26,7 @@ func Main(command *cobra.Command) {
 			os.Exit(cli.Failed)
 		}
 	}
+	command.Long += "\n\nA flag may also come from a variable, such as MUSTER_DATA_DIR for --data-dir, or from the file in --config."
 	cli.Main(command)
 }
 
