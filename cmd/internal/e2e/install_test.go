@@ -60,10 +60,6 @@ func TestInstall(t *testing.T) {
 	build(t, m.dir+"/user", `go mod init example.com/user
 		go mod edit -require github.com/muster/muster@v0.0.0 -replace github.com/muster/muster=`+clone+`
 		CGO_ENABLED=0 GOSUMDB=off GOPROXY=file://$(go env GOMODCACHE)/cache/download go build -mod=mod -o program .`)
-	// `make lint` has compiled the checkout for macOS already.
-	if kind := build(t, checkout(t, ""), `CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o `+work+`/mac ./cmd/muster && od -An -N4 -tx1 `+work+`/mac`); !strings.Contains(kind, "cf fa ed fe") {
-		t.Errorf("the command for macOS begins with %s, which is not Mach-O", kind)
-	}
 	if err := os.RemoveAll(work); err != nil {
 		t.Fatal(err)
 	}
@@ -110,4 +106,13 @@ func TestInstall(t *testing.T) {
 	needed := m.sh(`cat ` + unpacked + `/PLATFORM`).prints(`glibc (\S+) or later`)
 	m.sh(`printf '%s\n' ` + needed + ` ` + promised + ` | sort -VC`)
 	m.sh(`objdump -p ` + unpacked + `/bin/muster* | awk '/NEEDED/ && $2 !~ /^(lib(c|dl|pthread|resolv)\.so|ld-linux)/ { print; exit 1 }'`)
+}
+
+// It builds the checkout, which `make lint` has compiled for macOS already.
+func TestInstallBuildsForMacOS(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "muster")
+	kind := build(t, checkout(t, ""), `CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o `+out+` ./cmd/muster && od -An -N4 -tx1 `+out)
+	if !strings.Contains(kind, "cf fa ed fe") {
+		t.Errorf("the program begins with %s, which is not Mach-O", kind)
+	}
 }
