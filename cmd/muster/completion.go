@@ -14,7 +14,7 @@ import (
 )
 
 // completionPatience is how long a shell may stall on a cluster that does not answer.
-const completionPatience = time.Second
+var completionPatience = time.Second
 
 // A lister returns the names of the things of one kind.
 type lister func(context.Context, *client.Client) ([]string, error)

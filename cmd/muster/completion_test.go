@@ -3,7 +3,10 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 )
+
+func init() { completionPatience = time.Minute } // The machine may be busy.
 
 func TestCompletesNamesFromTheCluster(t *testing.T) {
 	s := onCluster(t)

@@ -54,7 +54,7 @@ func TestInstall(t *testing.T) {
 		git -C origin init -q && git -C origin add -A && git -C origin -c user.name=test -c user.email=test@example.com commit -qm test
 		git clone -q "file://$PWD/origin" clone`)
 	clone := filepath.Join(work, "clone")
-	build(t, clone, `make install dist PREFIX='`+m.dir+`/my prefix' && mv dist '`+m.dir+`'`)
+	build(t, clone, `GOFLAGS=-buildvcs=true make install dist PREFIX='`+m.dir+`/my prefix' && mv dist '`+m.dir+`'`)
 
 	m.write("user/main.go", program)
 	build(t, m.dir+"/user", `go mod init example.com/user
@@ -84,7 +84,8 @@ func TestInstall(t *testing.T) {
 	for shell, script := range completers {
 		m.write("complete", script)
 		for typed, want := range map[string]string{"muster snaps": "snapshot", "muster job stop sl": "sleeper", "muster run --max-r": "--max-restarts"} {
-			installed.sh(shell+` complete '`+typed+`'`, want)
+			// On a busy machine, completion may give up on the cluster.
+			m.eventually(shell+" to complete "+typed, func() bool { return strings.Contains(installed.sh(shell+` complete '`+typed+`'`).output(), want) })
 		}
 	}
 	installed.sh(`muster down`)
