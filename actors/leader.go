@@ -35,6 +35,8 @@ type LeaderConfig struct {
 	Members cluster.Membership
 	// Refuses reports whether the machine at address says that nothing listens there.
 	Refuses func(ctx context.Context, address string) bool
+	// Planned, if set, is told how long each placement or long search took. Several goroutines call it.
+	Planned func(time.Duration)
 	Timing  timing.Timing
 	Log     *zap.Logger
 }
@@ -69,6 +71,9 @@ type (
 
 // StartLeader builds the tree from the ledger, which must hold all that was committed in earlier terms.
 func StartLeader(system *link.System, config LeaderConfig) (*Leader, error) {
+	if config.Planned == nil {
+		config.Planned = func(time.Duration) {}
+	}
 	l := &Leader{config: config, system: system, root: system.NewLocalPID(leaderID)}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	root := &leaderActor{Leader: l, groups: map[string]*actor.PID{}, jobs: map[string]*actor.PID{}}

@@ -118,7 +118,12 @@ func (a *scheduler) retry() bool {
 func (a *scheduler) step(ctx actor.Context) (more bool) {
 	var batch []placement.Step
 	start := time.Now()
+	previous := start
 	for decided := range a.queue.Steps(a.catchUp()) {
+		if now := time.Now(); decided.Slots != nil {
+			a.config.Planned(now.Sub(previous))
+			previous = now
+		}
 		if batch, more = append(batch, decided), true; decided.Slots == nil || time.Since(start) > batchTime {
 			break
 		}
@@ -223,7 +228,9 @@ func (a *scheduler) startSearches(ctx actor.Context, capacity *placement.Ledger)
 			return
 		}
 		a.running.Go(func() {
+			start := time.Now()
 			search.Run()
+			a.config.Planned(time.Since(start))
 			a.system.Root.Send(self, search)
 		})
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/metrics"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
@@ -75,6 +76,7 @@ type head struct {
 	gossip    *cluster.Gossip
 	system    *link.System
 	admission admission
+	metrics   *metrics.Head
 	// replica is nil while the ledger is not open, and full says so if that is for want of room.
 	replica atomic.Pointer[replica]
 	full    atomic.Pointer[disk.FullError]
@@ -88,7 +90,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("bad token: %w", err)
 	}
-	h := &head{Config: config, dialer: mux.Dialer{Network: config.Network, Keys: keys}, ledger: ledger.New(), admission: newAdmission()}
+	h := &head{Config: config, dialer: mux.Dialer{Network: config.Network, Keys: keys}, ledger: ledger.New(), admission: newAdmission(), metrics: metrics.NewHead()}
 	if h.dir, err = datadir.Open(h.DataDir, "head", ledger.Format); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/metrics"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
@@ -38,7 +39,7 @@ func openLog(t *testing.T, path string, fail func(error)) (openHead, func(), err
 		t.Fatal(err)
 	}
 	// A lone head must not wait for its election.
-	h := &head{Config: Config{Log: zap.NewNop(), Timing: timing.Timing{Election: time.Hour}}, address: "a:1", dir: dir, ledger: ledger.New()}
+	h := &head{Config: Config{Log: zap.NewNop(), Timing: timing.Timing{Election: time.Hour}}, address: "a:1", dir: dir, ledger: ledger.New(), metrics: metrics.NewHead()}
 	r, err := h.openReplica(nil, fail)
 	if err != nil {
 		return openHead{}, nil, errors.Join(err, dir.Close())

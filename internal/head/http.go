@@ -1,7 +1,6 @@
 package head
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/mux"
@@ -18,7 +17,7 @@ func (h *head) serveHTTP() (stop func(), err error) {
 		return nil, err
 	}
 	h.url = listener.URL(mux.Host(h.address))
-	routes := web.Routes{Token: h.Token, Keys: h.dialer.Keys, Ready: (&readiness{head: h}).check, Metrics: prometheus.NewRegistry()}
+	routes := web.Routes{Token: h.Token, Keys: h.dialer.Keys, Ready: (&readiness{head: h}).check, Metrics: h.metrics.Gatherer(h.measure)}
 	if routes.Other, err = h.openDashboard(); err != nil {
 		listener.Close()
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc"
@@ -56,17 +57,21 @@ func (h *head) serve(ctx context.Context, method string, handle func(context.Con
 }
 
 func (h *head) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+	start := time.Now()
 	err = h.serve(ctx, info.FullMethod, func(ctx context.Context) error {
 		reply, err = handler(ctx, request)
 		return err
 	})
+	h.countCall(info.FullMethod, start, err)
 	return reply, err
 }
 
 func (h *head) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return h.serve(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+	err := h.serve(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 		return handler(server, termStream{stream, ctx})
 	})
+	h.countCall(info.FullMethod, time.Time{}, err)
+	return err
 }
 
 type termStream struct {

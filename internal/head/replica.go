@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/metrics"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -29,6 +30,7 @@ type replica struct {
 	streams   *raftStreams
 	transport *raft.NetworkTransport
 	votes     timedVotes
+	metrics   *metrics.Head
 	// end ends the replica, with a cause.
 	end func(error)
 	// changing is held through each change of the heads.
@@ -126,7 +128,7 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 		return nil, err
 	}
 	store.Failed = end
-	r := &replica{store: store, end: end}
+	r := &replica{store: store, end: end, metrics: h.metrics}
 	if r.id, err = h.identify(store, founders); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
@@ -192,6 +194,7 @@ func (r *replica) commitAll(entries ...*pb.Entry) []error {
 	if r.closed {
 		return slices.Repeat([]error{errNotLeader}, len(entries))
 	}
+	start := time.Now()
 	errs, futures := make([]error, len(entries)), make([]raft.ApplyFuture, len(entries))
 	for i, entry := range entries {
 		entry.UnixNano = time.Now().UnixNano()
@@ -208,6 +211,7 @@ func (r *replica) commitAll(entries ...*pb.Entry) []error {
 			errs[i] = fmt.Errorf("%w: %w", errNotLeader, err)
 		} else {
 			errs[i], _ = future.Response().(error)
+			r.metrics.CommitTime.Observe(time.Since(start).Seconds())
 		}
 	}
 	return errs

@@ -3,6 +3,7 @@ package head
 import (
 	"context"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -18,6 +19,7 @@ type term struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	rounds  rounds
+	census  latestCensus
 }
 
 // followElections runs the leader's actors whenever this head leads, until ctx ends.
@@ -50,8 +52,9 @@ func (h *head) lead(ctx context.Context, r *replica) error {
 		return err
 	}
 	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
-		Ledger: h.ledger, Commit: r.commitAll, Term: number, Heads: h.heads,
+		Ledger: h.ledger, Commit: func(entries ...*pb.Entry) []error { return h.commitCounting(r, entries) }, Term: number, Heads: h.heads,
 		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
+		Planned: func(took time.Duration) { h.metrics.PlacementTime.Observe(took.Seconds()) },
 	})
 	if err != nil {
 		return err

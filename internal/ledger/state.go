@@ -188,6 +188,17 @@ func (s *State) IsWaiting(id string) bool {
 	return waiting
 }
 
+// PendingSince returns the earliest time at which a group that is now pending in the queue was submitted or last preempted, or 0.
+func (s *State) PendingSince() (unixNano int64) {
+	for id := range s.waiting {
+		if group := s.Groups[id]; group.State == pb.Group_PENDING {
+			since := max(group.CreatedUnixNano, group.Preemption.GetUnixNano())
+			unixNano = min(cmp.Or(unixNano, since), since)
+		}
+	}
+	return unixNano
+}
+
 // Confirmed returns a generation up to which all of a group's bundles are known to have been confirmed by their nodes.
 func (s *State) Confirmed(id string) uint64 { return s.confirmed[id] }
 

@@ -18,8 +18,20 @@ import (
 )
 
 // New returns a logger that writes to standard error, as "text" or "json", and
-// makes it gRPC's too. Call it once, before anything uses gRPC.
+// makes it gRPC's and the standard library's too. Call it before anything uses gRPC.
 func New(level, format string) (*zap.Logger, error) {
+	logger, err := Alone(level, format)
+	if err != nil {
+		return nil, err
+	}
+	// gRPC warns of every failed dial, which its callers here report better.
+	grpclog.SetLoggerV2(zapgrpc.NewLogger(AtLeast(logger.Named("grpc"), zap.ErrorLevel)))
+	zap.RedirectStdLog(logger)
+	return logger, nil
+}
+
+// Alone is [New], but leaves the libraries' loggers as they are.
+func Alone(level, format string) (*zap.Logger, error) {
 	threshold, err := zapcore.ParseLevel(level)
 	if err != nil {
 		return nil, fmt.Errorf("--log-level is %q: use debug, info, warn or error", level)
@@ -38,10 +50,7 @@ func New(level, format string) (*zap.Logger, error) {
 		return nil, fmt.Errorf("--log-format is %q: use text or json", format)
 	}
 	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(printable.Writer(os.Stderr))), threshold)
-	logger := zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 100, 100))
-	// gRPC warns of every failed dial, which its callers here report better.
-	grpclog.SetLoggerV2(zapgrpc.NewLogger(AtLeast(logger.Named("grpc"), zap.ErrorLevel)))
-	return logger, nil
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 100, 100)), nil
 }
 
 // AtLeast drops what a talkative library logs below level, unless logger is at debug level.

@@ -27,10 +27,10 @@ func (h *health) fail(index int, cause string) {
 }
 
 // excuse holds back the news of a crash on a faulty GPU until ctx ends, which it does when the leader
-// evicts the worker. The exit then counts as part of that, and the bundle moves even if no restart is left.
-func (h *health) excuse(ctx context.Context, order *pb.WorkerOrder, exit *pb.Exit) {
+// evicts the worker. The exit then counts as part of that, and the bundle moves even if no restart is left. It reports whether it did.
+func (h *health) excuse(ctx context.Context, order *pb.WorkerOrder, exit *pb.Exit) bool {
 	if exit.Code == 0 || ctx.Err() != nil || order.Accelerator != "" {
-		return
+		return false
 	}
 	for _, index := range order.Gpus {
 		if h.examine != nil {
@@ -44,5 +44,7 @@ func (h *health) excuse(ctx context.Context, order *pb.WorkerOrder, exit *pb.Exi
 		case <-ctx.Done():
 		case <-time.After(h.patience):
 		}
+		return true
 	}
+	return false
 }

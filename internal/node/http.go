@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/mux"
@@ -29,5 +28,5 @@ func (n *node) serveHTTP(life context.Context) (stop func(), err error) {
 		return nil
 	}
 	n.Log.Info("serving HTTP", zap.String("url", listener.URL(mux.Host(n.HTTP.Address))))
-	return listener.Serve(web.Routes{Token: n.Token, Keys: n.dialer.Keys, Ready: ready, Metrics: prometheus.NewRegistry()}, n.Log), nil
+	return listener.Serve(web.Routes{Token: n.Token, Keys: n.dialer.Keys, Ready: ready, Metrics: n.metrics.Gatherer(n.measure)}, n.Log), nil
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/calls"
+	"github.com/muster/muster/internal/metrics"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node/joblog"
 	"github.com/muster/muster/internal/node/reaper"
@@ -40,6 +41,8 @@ func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(
 	var revoke func()
 	l.secret, revoke = n.local.issue(&ticket{identity: l.identity, announce: l.announced, publish: l.publish, find: l.find, flowed: l.flowed})
 	defer revoke()
+	n.workers.Add(1)
+	defer n.workers.Add(-1)
 
 	var exit *pb.Exit
 	var err error
@@ -57,7 +60,11 @@ func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(
 	exit.UnixNano = cmp.Or(exit.UnixNano, time.Now().UnixNano())
 	n.Log.Info("worker ended", zap.String("group", order.Id.Group), zap.String("role", order.Role),
 		zap.Uint32("rank", order.Rank), zap.String("cause", exit.Cause))
-	n.health.excuse(ctx, order, exit)
+	cause := causeOf(ctx, exit)
+	if n.health.excuse(ctx, order, exit) {
+		cause = metrics.GPUFault
+	}
+	n.metrics.Exits.WithLabelValues(cause).Inc()
 	return exit
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/muster/muster/internal/gpu"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/metrics"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node/machine"
 	"github.com/muster/muster/internal/node/traffic"
@@ -96,6 +97,9 @@ type node struct {
 	health      *health
 	sampler     *gpu.Sampler
 	traffic     traffic.Log
+	metrics     *metrics.Node
+	// workers counts those that run.
+	workers atomic.Int64
 	// socketVariables tell NCCL and Gloo the data interface, as NAME=VALUE.
 	socketVariables []string
 	// heads is what the last leader listed; nil until one has admitted the node.
@@ -139,7 +143,8 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("bad token: %w", err)
 	}
 	n := &node{Config: config, self: config.Record(), dialer: mux.Dialer{Network: config.Network, Keys: keys}, downloading: semaphore.NewWeighted(1)}
-	n.sampler = gpu.NewSampler(config.Machine, readingPatience)
+	n.health = &health{examine: n.Examine, report: n.failGPU, patience: n.Timing.Link}
+	n.sampler, n.metrics = gpu.NewSampler(config.Machine, readingPatience), metrics.NewNode()
 	if err := ledger.PlacementNode(n.self).Validate(); err != nil {
 		return err
 	}
@@ -202,7 +207,6 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	var crash context.CancelFunc
 	n.crash, crash = context.WithCancel(context.Background())
 	defer crash()
-	n.health = &health{examine: n.Examine, report: n.failGPU, patience: n.Timing.Link}
 	n.system = link.NewSystem(n.Log, n.Timing.Link)
 	defer n.system.Close()
 	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{

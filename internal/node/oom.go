@@ -13,6 +13,8 @@ import (
 // fail within one to two of these, since a large process takes many seconds to give up its memory.
 const oomSample = 15 * time.Second
 
+const probablyOOM = ", probably out of memory"
+
 // An oomWitness says whether the kernel's OOM killer struck shortly before one worker's end.
 type oomWitness struct {
 	kills func() int64
@@ -56,7 +58,7 @@ func (w *oomWitness) testify(exit *pb.Exit) {
 	switch {
 	case exit.Code == 0 || w.kills() <= w.older:
 	case exit.Code == 128+int32(syscall.SIGKILL):
-		exit.Cause += ", probably out of memory: the kernel's OOM killer had just struck " + w.where
+		exit.Cause += probablyOOM + ": the kernel's OOM killer had just struck " + w.where
 	default:
 		exit.Cause += ", soon after a process " + w.where + " ran out of memory and was killed by the kernel"
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/node/traffic"
 	"github.com/muster/muster/internal/pb"
 )
@@ -30,6 +31,9 @@ func (l *launch) flowed(report *pb.FlowReport) (err error) {
 			err = status.Error(codes.InvalidArgument, unknown.Error())
 			continue
 		}
+		l.metrics.Transferred(meter.Count{
+			Flow: meter.Flow{Backend: flow.Backend, Kind: flow.Kind, Sent: flow.Sent}, Bytes: flow.Bytes, Operations: flow.Operations, Failures: flow.Failures,
+		})
 		l.traffic.Add(l.order, flow, time.Duration(report.OverNanos), now)
 	}
 	return err

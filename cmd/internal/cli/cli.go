@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/printable"
 	"github.com/muster/muster/placement"
 )
@@ -83,18 +84,28 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	stderr := printable.Writer(root.ErrOrStderr()) // An error may quote a worker, or a file.
 	if !parsed {
-		fmt.Fprintf(stderr, "%s: %s; see `%s --help`\n", root.Name(), strings.TrimSpace(err.Error()), command.CommandPath())
+		complain(command, fmt.Sprintf("%s; see `%s --help`", strings.TrimSpace(err.Error()), command.CommandPath()))
 		return BadInput
 	}
-	fmt.Fprintf(stderr, "%s: %v%s\n", root.Name(), err, origins(command, err.Error()))
+	complain(command, err.Error()+origins(command, err.Error()))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	} else if errors.Is(err, placement.ErrInvalid) {
 		return BadInput
 	}
 	return Failed
+}
+
+// complain prints why a command ends. For a head or node that logs JSON, that is one more line of its log.
+func complain(command *cobra.Command, text string) {
+	if format := command.Flags().Lookup("log-format"); format != nil && format.Value.String() == "json" {
+		if log, err := logging.Alone("error", "json"); err == nil {
+			log.Error(text)
+			return
+		}
+	}
+	fmt.Fprintf(printable.Writer(command.ErrOrStderr()), "%s: %s\n", command.Root().Name(), text) // An error may quote a worker, or a file.
 }
 
 // prepare has each command note that its flags and arguments were accepted, and fill in its other flags, and

@@ -49,14 +49,18 @@ func TestEveryListenerAndRouteNeedsTheToken(t *testing.T) {
 		case "udp":
 			served = s.answersOnlyItsOwnGossip(l)
 		default:
-			served = s.needsACertificate(l)
+			if s.isHTTP(l) {
+				served = s.needsABearer(l)
+			} else {
+				served = s.needsACertificate(l)
+			}
 		}
 		t.Logf("%v serves %v", l, served)
 		for _, what := range served {
 			seen[what] = true
 		}
 	}
-	wanted := slices.Concat(protocols(), []string{mux.RPC, "/muster.v1.Head/ListNodes", "pings", "a store"})
+	wanted := slices.Concat(protocols(), httpRoutes(), []string{mux.RPC, "/muster.v1.Head/ListNodes", "pings", "a store"})
 	for path := range routes() {
 		wanted = append(wanted, path)
 	}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"bytes"
 	"errors"
 	"io"
@@ -145,15 +146,19 @@ func TestIdleConnectionsLockNobodyOut(t *testing.T) {
 				_, _ = io.WriteString(conn, "\x16\x03\x01") // Half of a TLS record's header. It may have made way already.
 			}
 		}
-		if keys == nil {
+		switch {
+		case s.isHTTP(l):
+			s.answers("http://"+l.address+"/healthz", "", http.StatusOK)
+		case keys == nil:
 			s.servesOnlyItsHosts(l) // A store keeps a connection for each rank, so it has a higher bound.
 			return
+		default:
+			conn, err := mux.Dialer{Network: mux.OS{}, Keys: keys}.Dial(t.Context(), l.address, spoken[0])
+			if err != nil {
+				t.Fatalf("%v is locked: %v", l, err)
+			}
+			conn.Close()
 		}
-		conn, err := mux.Dialer{Network: mux.OS{}, Keys: keys}.Dial(t.Context(), l.address, spoken[0])
-		if err != nil {
-			t.Fatalf("%v is locked: %v", l, err)
-		}
-		conn.Close()
 		if now := l.descriptors(); now > before+kept+64 {
 			t.Errorf("%v went from %d to %d descriptors", l, before, now)
 		}

@@ -88,7 +88,7 @@ func newSite(t *testing.T, flags ...string) *site {
 	s.env = append(s.env, "MUSTER_TOKEN="+s.token)
 	s.daemons = []*process{
 		s.start("head --log-level debug --data-dir head --listen", s.head),
-		s.start("node --log-level debug --cpus 4 --name a --data-dir a", flags...),
+		s.start("node --log-level debug --cpus 4 --name a --data-dir a --http 127.0.0.1:0", flags...),
 		s.start("node --log-level debug --cpus 4 --name b --data-dir b"),
 	}
 	for _, node := range s.daemons[1:] {
