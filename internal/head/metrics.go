@@ -1,8 +1,8 @@
 package head
 
 import (
-	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -34,7 +34,7 @@ func (h *head) countCall(method string, start time.Time, err error) {
 	if _, coded := status.FromError(err); !coded {
 		code = status.FromContextError(err).Code() // As gRPC will.
 	}
-	method = path.Ext(method)[1:]
+	method = strings.TrimPrefix(method, "/muster.v1.")
 	if h.metrics.RPCs.WithLabelValues(method, code.String()).Inc(); !start.IsZero() {
 		h.metrics.RPCTime.WithLabelValues(method).Observe(time.Since(start).Seconds())
 	}

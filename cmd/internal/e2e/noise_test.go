@@ -3,12 +3,12 @@
 package e2e
 
 import (
-	"net/http"
 	"bytes"
 	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
