@@ -112,7 +112,7 @@ func blame(pairs []Pair, bad func(Pair) bool) (culprits []culprit) {
 		a, b := left[0].From, left[0].To
 		subject := fmt.Sprintf("the link from %s to %s", a, b)
 		if slices.ContainsFunc(left, func(p Pair) bool { return p.From == b && p.To == a }) {
-			subject = fmt.Sprintf("the link between %s and %s", a, b)
+			subject = fmt.Sprintf("the link between %s and %s", min(a, b), max(a, b))
 		}
 		take([]string{a, b}, subject, func(p Pair) bool { return p.From == a && p.To == b || p.From == b && p.To == a })
 	}

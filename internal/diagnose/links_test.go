@@ -89,3 +89,26 @@ func TestSamplesAreBoundedAndEven(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPairThatStaysSlowIsSlow(t *testing.T) {
+	tries := map[string]int{}
+	_, found := Probe{Progress: func(int, int) {}}.measureAll(pairUp(strings.Split("abcd", ""), 12), func(p Pair) (Pair, bool) {
+		name := p.From + p.To
+		p.Backend, p.Bandwidth = "tcp", 10e9
+		if tries[name]++; name == "ab" || name == "cd" && tries[name] <= retries {
+			p.Bandwidth = 1e9
+		}
+		return p, true
+	})
+	expect(t, found, `WARN bandwidth \[a b\]`)
+}
+
+func TestAProbeBehindAFirewallGivesUp(t *testing.T) {
+	pairs, found := Probe{Progress: func(int, int) {}}.measureAll(pairUp(strings.Split("abcdefgh", ""), 240), func(p Pair) (Pair, bool) {
+		p.Error = "no answer"
+		return p, true
+	})
+	if expect(t, found, "NOTE link .*32 pairs failed, so 24 were not tried", `FAIL link \[a b c d e f g h\] all links: no answer`); len(pairs) != maxFailures {
+		t.Errorf("%d pairs were tried", len(pairs))
+	}
+}

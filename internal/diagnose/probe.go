@@ -16,8 +16,12 @@ import (
 	"github.com/muster/muster/internal/mux"
 )
 
-// retries is how many more times a pair that seems slow is measured.
-const retries = 2
+const (
+	// retries is how many more times a pair that seems slow is measured.
+	retries = 2
+	// maxFailures ends a probe, since behind a firewall each pair takes a whole time-out.
+	maxFailures = 32
+)
 
 // A Probe measures links.
 type Probe struct {
@@ -76,7 +80,7 @@ func (s *station) drop(err error) {
 
 // Run measures one pair at a time, so that none disturbs another, even through a switch.
 func (p Probe) Run(ctx context.Context, nodes []client.NodeInfo) Matrix {
-	m := Matrix{Nodes: []string{}, Pairs: []Pair{}}
+	m := Matrix{Nodes: []string{}}
 	chosen := sample(nodes, p.Pairs)
 	stations := p.open(ctx, chosen)
 	ready := map[string]*station{}
@@ -87,27 +91,8 @@ func (p Probe) Run(ctx context.Context, nodes []client.NodeInfo) Matrix {
 		}
 	}
 	planned := pairUp(m.Nodes, p.Pairs)
-	for i, pair := range planned {
-		p.Progress(i, len(planned))
-		if pair, tried := p.measure(ctx, ready[pair.From], ready[pair.To]); tried {
-			m.Pairs = append(m.Pairs, pair)
-		}
-	}
-	for range retries {
-		markSlow(m.Pairs)
-		for i, pair := range m.Pairs {
-			if !pair.Slow {
-				continue
-			}
-			if again, _ := p.measure(ctx, ready[pair.From], ready[pair.To]); again.Backend == pair.Backend {
-				if m.Pairs[i].Latency = min(pair.Latency, again.Latency); again.Bandwidth > pair.Bandwidth {
-					m.Pairs[i].Bandwidth, m.Pairs[i].Bytes = again.Bandwidth, again.Bytes
-				}
-			}
-		}
-	}
-	p.Progress(len(planned), len(planned))
-	found := judgePairs(m.Pairs)
+	var found []Finding
+	m.Pairs, found = p.measureAll(planned, func(pair Pair) (Pair, bool) { return p.measure(ctx, ready[pair.From], ready[pair.To]) })
 	if all := len(nodes) * (len(nodes) - 1); all > p.Pairs {
 		found = append(found, Finding{Note, "link", nil, fmt.Sprintf("a sample: %d of %d pairs, on %d of %d nodes", len(planned), all, len(chosen), len(nodes)),
 			fmt.Sprintf("name nodes, or raise --pairs: %d takes in every node", max(2*len(nodes), p.Pairs))})
@@ -117,6 +102,37 @@ func (p Probe) Run(ctx context.Context, nodes []client.NodeInfo) Matrix {
 	}
 	m.Findings = fold(found)
 	return m
+}
+
+// measureAll measures the pairs in turn, and those that seem slow again, and judges the best that each has done.
+func (p Probe) measureAll(planned []Pair, measure func(Pair) (_ Pair, tried bool)) (pairs []Pair, found []Finding) {
+	pairs, failures := []Pair{}, 0
+	for i, pair := range planned {
+		if p.Progress(i, len(planned)); failures == maxFailures {
+			found = append(found, Finding{Note, "link", nil, fmt.Sprintf("%d pairs failed, so %d were not tried", failures, len(planned)-i), "mend those, and probe again"})
+			break
+		}
+		if pair, tried := measure(pair); tried {
+			if pairs = append(pairs, pair); pair.Error != "" {
+				failures++
+			}
+		}
+	}
+	for range retries {
+		markSlow(pairs)
+		for i, pair := range pairs {
+			if !pair.Slow {
+				continue
+			}
+			if again, _ := measure(pair); again.Backend == pair.Backend {
+				if pairs[i].Latency = min(pair.Latency, again.Latency); again.Bandwidth > pair.Bandwidth {
+					pairs[i].Bandwidth, pairs[i].Bytes = again.Bandwidth, again.Bytes
+				}
+			}
+		}
+	}
+	slices.SortFunc(pairs, func(a, b Pair) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	return pairs, append(found, judgePairs(pairs)...)
 }
 
 // open gives the endpoints a key of their own, so that they are of no use to any worker.
@@ -178,9 +194,9 @@ func sample(nodes []client.NodeInfo, pairs int) []client.NodeInfo {
 // pairUp has each node send to the next, and to others spread over the list: to all, if most allows.
 func pairUp(nodes []string, most int) (pairs []Pair) {
 	n := len(nodes)
-	for i, from := range nodes {
-		each := min(n-1, most/n)
-		for j := range each {
+	each := min(n-1, most/max(n, 1))
+	for j := range each { // Nodes take turns, so that a probe that ends early has seen them all.
+		for i, from := range nodes {
 			pairs = append(pairs, Pair{From: from, To: nodes[(i+1+j*(n-1)/each)%n]})
 		}
 	}

@@ -2,16 +2,19 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 )
 
-// doctor must find what this program has found by itself. Its findings go into the report.
+var gpuFails = regexp.MustCompile(`(?m)^FAIL +(driver|gpus|cuda|nccl) `)
+
+// doctor must find the GPU that this program has. Its exit code does not count, since a NIC without a cable is no fault of Muster's.
 func (m *machine) doctor(ctx context.Context) (string, error) {
-	printed, err := execute(ctx, m.path("bin", "muster"), "doctor")
-	if err == nil && !strings.Contains(printed, m.gpu.Name()) {
-		err = errors.New("it does not name the GPU:\n" + printed)
+	printed, _ := command(ctx, m.path("bin", "muster"), "doctor").CombinedOutput()
+	findings, _, _ := strings.Cut(string(printed), "\n\n")
+	if !strings.Contains(findings, m.gpu.Name()) || gpuFails.MatchString(findings) {
+		return "", fmt.Errorf("it does not find the GPU in good order:\n%s", findings)
 	}
-	findings, _, _ := strings.Cut(printed, "\n\n")
-	return "\n" + findings, err
+	return "found:\n" + findings, nil
 }
