@@ -137,8 +137,8 @@ func TestDataNeedsBothHalvesOfASession(t *testing.T) {
 func TestForeignHostsAndOriginsAreRefused(t *testing.T) {
 	s := newSite(t)
 	for headers, status := range map[string]int{
-		"Host: localhost:9000|Origin: http://localhost:9000":               200,
-		"Host: [::1]:9000":                                                 200,
+		"Host: localhost:9000|Origin: http://localhost:9000": 200,
+		"Host: [::1]:9000": 200,
 		"Host: muster.example.com|Origin: https://muster.example.com":      200,
 		"Host: 127.0.0.1:7401|Origin: https://muster.example.com":          200, // A proxy that rewrites Host.
 		"Sec-Fetch-Site: cross-site|Sec-Fetch-Mode: navigate":              200,

@@ -45,12 +45,15 @@ func (d *Dashboard) gather(ctx context.Context, show func(picture)) {
 	var leader leaderChannel
 	defer leader.close()
 	now, tables := condition{Head: d.config.Head}, picture{}
-	for wait := time.Duration(0); pause(ctx, wait); {
+	var wait, took time.Duration
+	for pause(ctx, wait) {
 		start := time.Now()
 		got := leader.ask(ctx, d.config)
 		if now.Leader, now.Trouble, wait = got.leader, got.trouble, quickest; got.trouble == "" {
 			tables = tablesOf(got.overview, got.telemetry, events.all())
-			wait = interval(time.Since(start) - got.waited)
+			before := took
+			took = time.Since(start) - got.waited
+			wait = interval(min(before, took)) // One slow turn may be chance.
 			now.TimeMs, now.IntervalMs = start.UnixMilli(), wait.Milliseconds()
 			now.Waiting, now.Placed, now.Silent = got.overview.Waiting, got.overview.Placed, len(got.telemetry.Silent)
 		}

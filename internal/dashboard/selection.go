@@ -20,6 +20,8 @@ const (
 	maxLines = 500
 	// maxLine bounds the bytes of one.
 	maxLine = 2000
+	// fewBundles is the most that a small group has.
+	fewBundles = 16
 )
 
 // news is a message about the selection. What has not changed is left out.
@@ -31,12 +33,12 @@ type news struct {
 	Lines      []line             `json:"lines,omitempty"`
 	// Skipped means that lines before these were left out.
 	Skipped bool   `json:"skipped,omitempty"`
-	Notice  string `json:"notice,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
 }
 
+// A line with no label is a notice, such as that a node's part of the log cannot be read.
 type line struct {
-	Label  string `json:"label"`
+	Label  string `json:"label,omitempty"`
 	Text   string `json:"text"`
 	Stderr bool   `json:"stderr,omitempty"`
 }
@@ -60,7 +62,7 @@ func (d *Dashboard) serveSelection(to stream, r *http.Request) {
 	defer cancel()
 	failed := make(chan error, 1)
 	running.Go(func() {
-		notice := func(text string) { s.note(func(n *news) { n.Notice = text }) }
+		notice := func(text string) { s.add(line{Text: text}) }
 		failed <- d.connect(ctx, notice, func(c *client.Client) error { return s.follow(ctx, c) })
 	})
 	var spoke time.Time
@@ -76,7 +78,7 @@ func (d *Dashboard) serveSelection(to stream, r *http.Request) {
 			message.Trouble = explain(err)
 		default:
 		}
-		if message.Owner != nil || len(message.Events)+len(message.Lines)+len(message.Notice+message.Trouble) > 0 || time.Since(spoke) > heartbeat {
+		if message.Owner != nil || len(message.Events)+len(message.Lines)+len(message.Trouble) > 0 || time.Since(spoke) > heartbeat {
 			// After a failure that may pass, the stream ends, and the page asks again.
 			if spoke = time.Now(); to.send(message) != nil || err != nil && !errors.Is(err, client.ErrNotFound) {
 				return
@@ -114,12 +116,13 @@ func (s *selection) follow(ctx context.Context, c *client.Client) error {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return s.followLog(ctx, group) })
+	openLog := sync.OnceFunc(func() { tasks.Go(func() error { return s.followLog(ctx, group) }) })
 	if job != nil {
+		openLog()
 		tasks.Go(func() error { return s.followJob(ctx, job) })
 		tasks.Go(func() error { return s.events.follow(ctx, c, client.EventFilter{Job: job.ID()}) })
 	} else {
-		tasks.Go(func() error { return s.followGroup(ctx, c, group) })
+		tasks.Go(func() error { return s.followGroup(ctx, c, group, openLog) })
 		tasks.Go(func() error { return s.events.follow(ctx, c, client.EventFilter{Group: group.ID()}) })
 	}
 	return tasks.Wait()
@@ -135,13 +138,17 @@ func (s *selection) followLog(ctx context.Context, group *client.Group) error {
 		if len(l.Text) > maxLine {
 			l.Text = l.Text[:maxLine] + "…"
 		}
-		s.note(func(n *news) {
-			if n.Lines = append(n.Lines, line{l.Label, l.Text, l.Stderr}); len(n.Lines) > maxLines {
-				n.Lines, n.Skipped = n.Lines[1:], true
-			}
-		})
+		s.add(line{l.Label, l.Text, l.Stderr})
 	}
 	return nil
+}
+
+func (s *selection) add(l line) {
+	s.note(func(n *news) {
+		if n.Lines = append(n.Lines, l); len(n.Lines) > maxLines {
+			n.Lines, n.Skipped = n.Lines[1:], true
+		}
+	})
 }
 
 func (s *selection) followJob(ctx context.Context, job *client.Job) error {
@@ -155,7 +162,8 @@ func (s *selection) followJob(ctx context.Context, job *client.Job) error {
 	return nil
 }
 
-func (s *selection) followGroup(ctx context.Context, c *client.Client, group *client.Group) error {
+// followGroup opens the log of a large group only once it has actors, since that takes a connection to each node.
+func (s *selection) followGroup(ctx context.Context, c *client.Client, group *client.Group, openLog func()) error {
 	for info, err := range group.Watch(ctx) {
 		if err != nil {
 			return err
@@ -164,6 +172,9 @@ func (s *selection) followGroup(ctx context.Context, c *client.Client, group *cl
 		actors, err := c.Workers(ctx, client.WorkerFilter{Group: info.ID})
 		if err != nil {
 			return err
+		}
+		if len(actors) > 0 || len(info.Bundles) <= fewBundles {
+			openLog()
 		}
 		workers := make([]client.WorkerInfo, len(actors))
 		for i, actor := range actors {

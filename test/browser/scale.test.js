@@ -50,7 +50,9 @@ test("1,000 nodes", async (t) => {
   await page.setViewportSize({ width: 1440, height: 900 });
   await row(page, "legend", "finetune").click();
   await eventually("the owner's GPUs", async () => (await page.locator("#map .share.lit").count()) >= 1016);
-  await appears(page.getByText("No workers: this group only holds its bundles."));
+  await appears(page.getByText("No actor runs in this group."));
+  await row(page, "legend", "sweep-11").click();
+  await appears(page.locator("#detail-title", { hasText: "sweep-11" }));
   await capture(page, "large-selected");
   await page.getByRole("searchbox").fill("sim-012");
   await appears(page.getByText("10 of 1,001 nodes"));

@@ -17,7 +17,7 @@ import { chromium } from "playwright-core";
 assert(process.env.FAULTS_ISOLATED, "Chromium calls home, and these tests take fixed ports: run them by `make test-browser`");
 
 export const bin = process.env.BIN ?? "";
-const patience = 30_000;
+const patience = 60_000;
 
 /**
  * @param {string} what

@@ -23,10 +23,13 @@ export function assignBadges() {
   }
 }
 
-/** @param {string | undefined} id */
+/**
+ * Returns class names. Every other lap of the colours is round, for the dense map, which has no room for letters.
+ * @param {string | undefined} id
+ */
 export function hueOf(id) {
   const slot = slots.get(id ?? "");
-  return slot === undefined ? "unlisted" : `hue-${slot % hues}`;
+  return slot === undefined ? "unlisted" : `hue-${slot % hues}${Math.floor(slot / hues) % 2 ? " round" : ""}`;
 }
 
 /**

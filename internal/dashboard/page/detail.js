@@ -2,7 +2,7 @@
 
 import { badge, stateLabel } from "./badges.js";
 import { byId, fill, make, reconcile, setText } from "./dom.js";
-import { count, number, phrase } from "./format.js";
+import { count, number, phrase, ranges } from "./format.js";
 import { cpusOf, hardwareOf, holdersOf, readingsOf } from "./gpus.js";
 import { Listbox } from "./listbox.js";
 import { factsOf } from "./owners.js";
@@ -25,7 +25,7 @@ const workers = new Listbox("workers", {
       make("b", "name", worker.label),
       stateLabel(worker.state),
       make("span", "name", worker.node ?? ""),
-      make("span", "name", worker.gpus?.join(",") ?? ""),
+      make("span", "name", ranges(worker.gpus ?? [])),
       make("span", worker.restarts ? "number warning" : "number quiet", String(worker.restarts ?? 0)),
       make("span", "reason", reasonOf(worker)),
     );
@@ -39,7 +39,7 @@ function reasonOf({ reason = "", failure = "" }) {
 
 export function drawDetail() {
   byId("detail").hidden = !view.owner && !view.node;
-  byId("owner-detail").hidden = !view.owner;
+  byId("owner-detail").hidden = !selected.workers?.length && byId("log").hidden;
   byId("node-detail").hidden = !store.nodes.get(view.node)?.gpus;
   if (view.owner) drawOwner();
   else if (view.node) drawNode(store.nodes.get(view.node));
@@ -56,21 +56,21 @@ function drawHeading({ title, state, note = "", reason = "" }) {
 
 function drawOwner() {
   const owner = store.owners.get(view.owner) ?? selected.owner;
-  const { workers: ranks = [], all_workers: all = 0, trouble, notice } = selected;
+  const { workers: ranks = [], all_workers: all = 0, trouble } = selected;
   const part = all > ranks.length && `${number(ranks.length)} of ${count(all, "rank")} shown`;
   if (owner) drawHeading({ title: titleOf(owner), state: owner.state, note: phrase(factsOf(owner), part, owner.id), reason: trouble || owner.reason });
   else drawHeading({ title: view.owner, reason: trouble });
 
   // Two spawns of one kind have the same labels.
   workers.show(ranks.map((worker, i) => ({ ...worker, key: `${i} ${worker.label}` })));
-  setText(byId("workers-empty"), ranks.length > 0 || !selected.owner ? "" : "No workers: this group only holds its bundles.");
+  setText(byId("detail-empty"), selected.owner && byId("owner-detail").hidden ? "No actor runs in this group." : "");
   setText(byId("log-title"), view.worker ? `Log of ${view.worker}` : "Log");
-  setText(byId("log-note"), notice ?? "");
   setText(byId("log-empty"), !byId("log").hidden || !selected.owner ? "" : owner?.ended ? "Nothing was printed." : "Nothing printed yet.");
 }
 
 /** @param {ClusterNode | undefined} node */
 function drawNode(node) {
+  setText(byId("detail-empty"), "");
   if (!node) return drawHeading({ title: view.node, reason: cluster()?.time_ms ? "The cluster has no node of this name." : "" });
   drawHeading({ title: node.name, state: node.state, note: phrase(hardwareOf(node), cpusOf(node), node.address), reason: node.cause });
   reconcile(

@@ -16,6 +16,21 @@ export function count(n, noun) {
 }
 
 /**
+ * Writes 0,1,2,5 as 0–2,5.
+ * @param {number[]} indices ascending
+ */
+export function ranges(indices) {
+  /** @type {number[][]} */
+  const runs = [];
+  for (const index of indices) {
+    const run = runs.at(-1);
+    if (run?.at(-1) === index - 1) run.push(index);
+    else runs.push([index]);
+  }
+  return runs.map((run) => (run.length > 2 ? `${run[0]}–${run.at(-1)}` : run.join())).join();
+}
+
+/**
  * Amounts that move are in powers of ten, as links are rated.
  * @param {number} n
  */

@@ -2,7 +2,7 @@
 
 import { byId, make } from "./dom.js";
 
-/** @typedef {{label: string, text: string, stderr?: boolean}} Line */
+/** @typedef {{label?: string, text: string, stderr?: boolean}} Line One with no label is a notice of Muster's own. */
 
 const maxLines = 2000;
 const log = byId("log");
@@ -20,10 +20,15 @@ export function addLines(lines, skipped) {
   if (lines.length === 0) return;
   const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 24;
   log.hidden = false;
-  if (skipped) log.append(make("div", "quiet", "… lines are left out here"));
-  log.append(...lines.map((line) => make("div", line.stderr ? "stderr" : "", make("span", "quiet", `[${line.label}] `), plain(line.text))));
+  if (skipped) log.append(draw({ text: "some lines are left out here" }));
+  log.append(...lines.map(draw));
   for (let extra = log.childElementCount - maxLines; extra > 0; extra--) log.firstElementChild?.remove();
   if (atEnd) log.scrollTop = log.scrollHeight;
+}
+
+/** @param {Line} line */
+function draw({ label, text, stderr }) {
+  return label ? make("div", stderr ? "stderr" : "", make("span", "quiet", `[${label}] `), plain(text)) : make("div", "warning", `muster: ${text}`);
 }
 
 /**

@@ -30,11 +30,11 @@ function redraw() {
     drawing = false;
     assignBadges();
     drawHeader(lost);
-    drawMap();
     drawOwners();
     drawDetail();
     drawTransfers();
     drawEvents();
+    drawMap(); // Last, since it has the room that the others leave.
   });
 }
 

@@ -15,6 +15,7 @@ const roomyNodes = 48;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 let dense = false;
+let revealed = "";
 /** @type {WeakMap<HTMLElement, {node: ClusterNode, look: string}>} What each card was last drawn from. */
 const drawn = new WeakMap();
 /** @type {{node: string, gpu: number}} What the pointer or the focus is on. */
@@ -49,6 +50,7 @@ export function drawMap() {
   map.element.classList.toggle("focused", view.owner !== "" && nodes.some((node) => node.owners?.includes(view.owner)));
   setAttribute(byId("dense"), "aria-pressed", String(dense));
   map.show(nodes);
+  reveal();
 
   const simulated = all.filter((node) => node.simulated).length;
   const shown = nodes.length < all.length ? `${number(nodes.length)} of ${count(all.length, "node")}` : count(all.length, "node");
@@ -58,6 +60,18 @@ export function drawMap() {
   byId("key-meters").hidden = dense || !all.some((node) => node.gpus?.some((gpu) => gpu.reading));
   byId("key-unlisted").hidden = !all.some((node) => node.gpus?.some((gpu) => gpu.shares?.some((share) => !share.owner)));
   drawReadout();
+}
+
+/** Scrolls a new selection into view, once the panel below has taken its room. Later ticks leave the scroll alone. */
+function reveal() {
+  const selection = `${view.owner} ${view.node} ${byId("owner-detail").hidden}`;
+  if (selection === revealed || store.nodes.size === 0) return;
+  revealed = selection;
+  const cards = [...map.element.querySelectorAll(".node.lit, [aria-selected=true]")].filter((card) => card instanceof HTMLElement);
+  const { scrollTop: top, clientHeight: height } = map.element;
+  if (cards[0] && !cards.some((card) => card.offsetTop >= top && card.offsetTop + card.offsetHeight <= top + height)) {
+    map.element.scrollTop = cards[0].offsetTop - 10;
+  }
 }
 
 /** @param {number} nodes */

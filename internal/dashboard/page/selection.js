@@ -9,7 +9,7 @@ import { view } from "./view.js";
 
 /**
  * @typedef {{label: string, state: string, node?: string, gpus?: number[], restarts?: number, reason?: string, failure?: string}} Rank
- * @typedef {{owner?: Owner, workers?: Rank[], all_workers?: number, events?: ClusterEvent[], trouble?: string, notice?: string}} Selected
+ * @typedef {{owner?: Owner, workers?: Rank[], all_workers?: number, events?: ClusterEvent[], trouble?: string}} Selected
  */
 
 /** @type {Selected} A message has the fields that have changed. */
@@ -43,7 +43,7 @@ export function followSelection(watching, changed) {
      */
     message({ lines = [], skipped = false, ...change }, first) {
       if (first) clearLog();
-      selected = { ...selected, ...(first && { trouble: "", notice: "" }), ...change };
+      selected = { ...selected, ...(first && { trouble: "" }), ...change };
       addLines(lines, skipped);
       changed();
     },
