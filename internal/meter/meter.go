@@ -63,6 +63,11 @@ type Metered interface {
 	UseMeter(*Meter)
 }
 
+// Bypassed is a link that can be told of bytes that went to or from its peer by another way.
+type Bypassed interface {
+	CountBypass(sent bool, bytes int64)
+}
+
 // Counter returns a new counter, which needs no closing.
 func (m *Meter) Counter(flow Flow) *Counter {
 	if m == nil {

@@ -77,7 +77,10 @@ describe("a small cluster", () => {
     appendFileSync(script, "later words\n");
     await appears(row(page, "log", "[worker 0] later words"));
     await row(page, "workers", /worker 1ready/).click();
-    await eventually("one rank's lines", async () => (await page.locator("#log > *").allTextContents()).join() === "[worker 1] first words,[worker 1] later words");
+    await eventually(
+      "one rank's lines",
+      async () => (await page.locator("#log > *").allTextContents()).join() === "[worker 1] first words,[worker 1] later words",
+    );
   });
 
   test("keeps the selection in the URL, and lights only what is selected", async () => {
@@ -116,7 +119,7 @@ describe("a small cluster", () => {
 
   test("shows a transfer with its back end, and plots it", async () => {
     await site.muster("run --detach --name reducer --workers 2 --strategy STRICT_SPREAD --", join(bin, "reducer"));
-    await appears(row(page, "transfers", /worker 0 on .* → worker 1 on .*collective(shm|tcp).*B\/s/));
+    await appears(row(page, "transfers", /worker 0 on .* → worker 1 on .*collective(shm|tcp)[\d.]+ MB.*B\/s/));
     await appears(page.getByRole("img", { name: /Throughput of the cluster: now (shm|tcp) [1-9]/ }));
     await capture(page, "busy");
     await row(page, "jobs", "trainer").click();

@@ -86,6 +86,8 @@ func (l *lane) do(ctx context.Context, h hop) (err error) {
 		}
 		if err := l.tell(ctx, l.to, l.offers, offer); err != nil {
 			return err
+		} else if offer.File != nil && l.to.mapped() {
+			l.to.countMapped(true, chunk)
 		}
 	}
 	if h.result == nil || chunk.region != l.staging.region {
@@ -142,6 +144,7 @@ func (l *lane) take(ctx context.Context, into place) error {
 				return l.blame(l.from.rank, breach("a chunk outside its slots"))
 			}
 			copy(into.bytes, slots[offer.Offset:])
+			l.from.countMapped(false, into)
 		}
 	} else {
 		err = l.from.link.Read(ctx, []transport.Piece{{

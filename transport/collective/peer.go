@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
 )
@@ -50,6 +51,13 @@ type peer struct {
 
 // mapped reports whether the two ranks map each other's slots.
 func (p *peer) mapped() bool { return p.link.Backend() == "shm" }
+
+// countMapped counts a chunk that is copied straight from a slot, which the link does not see.
+func (p *peer) countMapped(sent bool, chunk place) {
+	if link, ok := p.link.(meter.Bypassed); ok {
+		link.CountBypass(sent, int64(len(chunk.bytes)))
+	}
+}
 
 func (g *group) peerLocked(rank int) *peer {
 	p := g.peers[rank]

@@ -29,6 +29,15 @@ func (l *link) newCounters(service string) counters {
 	return counters{received, m.Counter(flow), flow.Kind == meter.Collective}
 }
 
+// CountBypass implements [meter.Bypassed].
+func (l *link) CountBypass(sent bool, bytes int64) {
+	if sent {
+		l.counters.sent.Moved(bytes)
+	} else {
+		l.counters.received.Moved(bytes)
+	}
+}
+
 // kindOf goes by the names that the engines give their services.
 func kindOf(service string) string {
 	switch name, _, _ := strings.Cut(service, "/"); name {
