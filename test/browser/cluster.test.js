@@ -38,7 +38,7 @@ describe("a small cluster", () => {
     assert.deepEqual(await page.locator("#map b").allTextContents(), ["cpu-1", "gpu-1", "gpu-2", "gpu-10", "nvml"]);
     await appears(card(page, "cpu-1").getByText("no GPUs"));
     await appears(card(page, "gpu-1").getByText("8 simulated GPUs"));
-    await appears(card(page, "nvml").locator(".meter"));
+    await appears(card(page, "nvml").locator(".meter:not(.unknown)"));
     assert.equal(await card(page, "gpu-1").locator(".meter").count(), 0);
     await card(page, "nvml").click();
     await appears(row(page, "gpus", /[\d.]+ \/ [\d.]+ GiB.*no fault/));

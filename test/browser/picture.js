@@ -26,7 +26,7 @@ try {
   const page = await site.logIn({ viewport: { width: 1440, height: 860 } });
   page.setDefaultTimeout(300_000);
   await row(page, "jobs", "grpo").click();
-  await appears(row(page, "log", "step 200:")); // By then, the plot is nearly full.
+  await appears(row(page, "log", "step 150:")); // By then, the plot is nearly full.
   await page.mouse.move(0, 0);
   await page.screenshot({ path: process.argv[2] });
 } finally {

@@ -57,5 +57,14 @@ test("1,000 nodes", async (t) => {
   await page.getByRole("searchbox").fill("sim-012");
   await appears(page.getByText("10 of 1,001 nodes"));
   await appears(card(page, "sim-0123").getByText("8 simulated GPUs"));
+
+  await page.getByRole("searchbox").fill("fault");
+  await appears(page.getByText("1 of 1,001 nodes"));
+  await card(page, "sim-0000").getByText("sim-0000").click();
+  await appears(row(page, "gpus", /^2.*75%20.0 \/ 80.0 GiB60 °C400 Wno fault$/));
+  await appears(row(page, "gpus", /^7.*Xid 79$/));
+  const bars = await page.locator("#map .slot:nth-child(3) .meter").evaluateAll((all) => all.map((bar) => bar.style.getPropertyValue("--part")));
+  assert.deepEqual(bars, ["75%", "25%"]);
+  await capture(page, "readings");
   site.checkConsole();
 });

@@ -1,4 +1,5 @@
 // Command fleet joins many simulated nodes to a head, over one connection. They hold bundles, and run no workers.
+// The first stands in for a node with real GPUs: it has made-up readings, and a fault.
 //
 //	fleet HEAD NODES
 package main
@@ -38,13 +39,28 @@ func main() {
 		name := fmt.Sprintf("sim-%04d", i)
 		self := node.Config{Name: name, Machine: gpu.Machine{GPUs: gpu.Simulate(name, 8)}, Resources: placement.Resources{placement.CPU: 128}}.Record()
 		self.Generation, self.Address = cluster.NewGeneration(), "127.0.0.1:1"
+		telemetry := &pb.NodeTelemetry{}
+		if i == 0 {
+			telemetry.Gpus = feign(self.Gpus)
+		}
 		tree := must(actors.StartNode(system, actors.NodeConfig{
 			Self: self, Timeouts: times.Shared(), Welcomed: func([]string) {}, Fatal: func(err error) { ended <- err },
 		}))
-		must(actors.ServeTelemetry(system, name, func() *pb.NodeTelemetry { return &pb.NodeTelemetry{} }))
+		must(actors.ServeTelemetry(system, name, func() *pb.NodeTelemetry { return telemetry }))
 		go func() { ended <- tree.Follow(leader) }()
 	}
 	log.Fatal(<-ended)
+}
+
+func feign(gpus []*pb.Gpu) (readings []*pb.GpuReading) {
+	for i, device := range gpus {
+		device.Simulated, device.Model, device.Memory = false, "test double", 80<<30
+		readings = append(readings, &pb.GpuReading{
+			Index: device.Index, Utilization: new(1 - float64(i)/8), MemoryUsed: new(uint64(i) * 10 << 30), Celsius: new(60.0), Watts: new(400.0),
+		})
+	}
+	gpus[7].Fault = "Xid 79"
+	return readings
 }
 
 func must[T any](value T, err error) T {
