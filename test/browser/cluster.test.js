@@ -23,7 +23,7 @@ describe("a small cluster", () => {
   after(() => site.close());
 
   test("says what to do while it is empty", async () => {
-    await appears(page.getByText(`No node has joined yet. Start one with: node --join ${site.head}`));
+    await appears(page.getByText(`node --join ${site.head}`));
     await appears(page.getByText("Nothing is waiting."));
     await capture(page, "empty");
   });

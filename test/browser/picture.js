@@ -23,10 +23,10 @@ try {
   await site.muster("run --detach --name notebook --gpus 0.5 --", ...idle);
   await site.muster("run --detach --name tokenize --workers 2 -- true");
   await site.muster("run --detach --name pretrain --workers 4 --gpus 8 --", ...idle);
-  const page = await site.logIn({ viewport: { width: 1440, height: 860 } });
+  const page = await site.logIn({ viewport: { width: 1440, height: 900 } });
   page.setDefaultTimeout(300_000);
   await row(page, "jobs", "grpo").click();
-  await appears(row(page, "log", "step 150:")); // By then, the plot is nearly full.
+  await appears(row(page, "log", "step 220:")); // By then, the plot is nearly full.
   await page.mouse.move(0, 0);
   await page.screenshot({ path: process.argv[2] });
 } finally {

@@ -62,6 +62,15 @@ export function fill(element, ...children) {
 }
 
 /**
+ * Says why a panel is empty, perhaps with the command that would fill it. With no text it says nothing.
+ * @param {string} id
+ * @param {string} text
+ */
+export function explain(id, text, command = "") {
+  fill(byId(id), ...(text ? [make("span", "", text)] : []), ...(text && command ? [make("code", "", command)] : []));
+}
+
+/**
  * Has a child for each item, in order. A child lasts as long as its key, and so do its focus and the scroll.
  * @template Item
  * @param {HTMLElement} parent

@@ -1,7 +1,7 @@
 // The map: a card for each node, with a cell for each GPU.
 
 import { badge, hueOf, lettersOf, stateLabel } from "./badges.js";
-import { byId, fill, make, setAttribute, setText } from "./dom.js";
+import { byId, explain, fill, make, setAttribute, setText } from "./dom.js";
 import { count, number, phrase } from "./format.js";
 import { cpusOf, describeGpu, describeNode, hardwareOf } from "./gpus.js";
 import { Listbox } from "./listbox.js";
@@ -56,7 +56,9 @@ export function drawMap() {
   const shown = nodes.length < all.length ? `${number(nodes.length)} of ${count(all.length, "node")}` : count(all.length, "node");
   const which = simulated < all.filter((node) => node.gpus).length ? ` on ${count(simulated, "node")}` : "";
   setText(byId("map-note"), all.length === 0 ? "" : phrase(shown, simulated && `GPUs are simulated${which}`));
-  setText(byId("map-empty"), nodes.length > 0 ? "" : whyEmpty(all.length));
+  if (all.length > 0) explain("map-empty", nodes.length > 0 ? "" : "No node matches the filter.");
+  else if (cluster()?.time_ms) explain("map-empty", "No node has joined yet. Start one:", `node --join ${cluster()?.head} --name NAME --data-dir DIR`);
+  else explain("map-empty", "Asking the leader…");
   byId("key-meters").hidden = dense || !all.some((node) => node.gpus?.some((gpu) => gpu.reading));
   byId("key-unlisted").hidden = !all.some((node) => node.gpus?.some((gpu) => gpu.shares?.some((share) => !share.owner)));
   drawReadout();
@@ -64,7 +66,8 @@ export function drawMap() {
 
 /** Scrolls a new selection into view, once the panel below has taken its room. Later ticks leave the scroll alone. */
 function reveal() {
-  const selection = `${view.owner} ${view.node} ${byId("owner-detail").hidden}`;
+  if (!view.owner && !view.node) return;
+  const selection = `${view.owner} ${view.node} ${map.element.clientHeight}`;
   if (selection === revealed || store.nodes.size === 0) return;
   revealed = selection;
   const cards = [...map.element.querySelectorAll(".node.lit, [aria-selected=true]")].filter((card) => card instanceof HTMLElement);
@@ -72,12 +75,6 @@ function reveal() {
   if (cards[0] && !cards.some((card) => card.offsetTop >= top && card.offsetTop + card.offsetHeight <= top + height)) {
     map.element.scrollTop = cards[0].offsetTop - 10;
   }
-}
-
-/** @param {number} nodes */
-function whyEmpty(nodes) {
-  if (nodes > 0) return "No node matches the filter.";
-  return cluster()?.time_ms ? `No node has joined yet. Start one with: node --join ${cluster()?.leader} --name NAME --data-dir DIR` : "Asking the leader…";
 }
 
 /** @param {ClusterNode} node */

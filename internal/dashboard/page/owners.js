@@ -1,7 +1,7 @@
 // The three lists of owners: the map's legend, the queue, and the jobs and groups.
 
 import { badge, stateLabel } from "./badges.js";
-import { byId, fill, make, setText } from "./dom.js";
+import { byId, explain, fill, make, setText } from "./dom.js";
 import { count, duration, number, phrase } from "./format.js";
 import { Listbox } from "./listbox.js";
 import { cluster, now, store, titleOf } from "./store.js";
@@ -77,17 +77,15 @@ export function drawOwners() {
   setText(byId("queue-note"), waiting === 0 ? "" : `${part(queued.length, waiting)} waiting`);
   setText(byId("queue-empty"), queued.length > 0 || !known ? "" : waiting > 0 ? "Nothing that waits matches the filter." : "Nothing is waiting.");
 
-  const begun = matching.filter((owner) => !(owner.place && owner.state === "PENDING") && (here?.has(owner.id) ?? true));
+  const begun = here ? all.filter((owner) => here.has(owner.id)) : matching.filter((owner) => !(owner.place && owner.state === "PENDING"));
   const rows = begun.sort((a, b) => Number(!!a.ended) - Number(!!b.ended) || (b.ended_ms ?? 0) - (a.ended_ms ?? 0) || oldestFirst(b, a)).slice(0, maxRows);
   jobs.show(rows);
   const live = rows.filter((owner) => !owner.ended).length;
   setText(byId("jobs-note"), phrase(live && `${part(live, placed)} live`, rows.length > live && `${rows.length - live} ended`, here && `on ${view.node}`));
-  const none = here
-    ? "Nothing runs on this node."
-    : view.filter
-      ? "No job or group matches the filter."
-      : "Nothing has run yet. Try: muster run --workers 2 -- hostname";
-  setText(byId("jobs-empty"), rows.length > 0 || !known ? "" : none);
+  if (rows.length > 0 || !known) explain("jobs-empty", "");
+  else if (here) explain("jobs-empty", "Nothing runs on this node.");
+  else if (view.filter) explain("jobs-empty", "No job or group matches the filter.");
+  else explain("jobs-empty", "Nothing runs yet. Try:", "muster run --workers 2 -- hostname");
 }
 
 /**

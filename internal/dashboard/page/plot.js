@@ -7,6 +7,7 @@ import { store } from "./store.js";
 export function drawPlot() {
   const all = [...store.throughput.values()].sort((a, b) => a.backend.localeCompare(b.backend));
   byId("plot").hidden = all.length === 0;
+  byId("plot").classList.toggle("single", all.length === 1);
   const peak = Math.max(1, ...all.flatMap((series) => series.bytes));
   const power = 10 ** Math.floor(Math.log10(peak));
   const top = power * ([1, 1.5, 2, 3, 4, 6, 8].find((step) => step * power >= peak) ?? 10);
