@@ -82,5 +82,6 @@ func keepEndpoint(call *bridge.Call, endpoint transport.Endpoint, err error) (an
 	if err != nil {
 		return nil, bridge.OrElse(err, bridge.Invalid)
 	}
+	headroom()
 	return map[string]any{"handle": call.Keep(endpoint, endpoint.Close), "backends": endpoint.Backends()}, nil
 }
