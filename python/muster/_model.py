@@ -25,7 +25,10 @@ class _Entry:
     tied: list[str] = field(default_factory=list)
 
     def _as_argument(self) -> dict[str, Any]:
-        return self.view._as_argument() | {"shards": self.shards, "dim": self.dim, "tied": self.tied}
+        fields = self.view._as_argument()
+        if self.shards or self.tied:
+            fields.update(shards=self.shards, dim=self.dim, tied=self.tied)
+        return fields
 
 
 class Model:
@@ -39,11 +42,10 @@ class Model:
         entries = [entry for name, value in self._state().items() if (entry := _describe(name, value, write))]
         self.views = [entry.view for entry in entries]
         self._entries = _tie(entries) if write else entries
-        if write and _is_module(weights):
-            _check_live(weights, self.views)
+        self._links = _links_of(weights, self.views) if write and _is_module(weights) else None
 
-    def _as_argument(self) -> list[_Entry]:
-        return self._entries
+    def _as_argument(self) -> list[dict[str, Any]]:
+        return [entry._as_argument() for entry in self._entries]
 
     def _state(self) -> Mapping[str, Any]:
         state: Mapping[str, Any] = self._source.state_dict(keep_vars=True) if _is_module(self._source) else self._source
@@ -51,6 +53,9 @@ class Model:
 
     def check_in_place(self) -> None:
         """Refuses weights that are no longer in the memory described. A module is asked again, since it may have new parameters."""
+        unchanged = self._links is not None and all(table.get(key) is value for table, key, value in self._links)
+        if unchanged and all(view.source.data_ptr() == view.address for view in self.views):
+            return
         state = self._state()
         for view in self.views:
             now = state.get(view.name)
@@ -95,12 +100,20 @@ def _tie(entries: list[_Entry]) -> list[_Entry]:
     return list(first.values())
 
 
-def _check_live(module: Any, views: list[View]) -> None:
-    """Refuses what a hook of state_dict has computed, since the module would never see it filled."""
+def _links_of(module: Any, views: list[View]) -> list[tuple[dict[str, Any], str, object]] | None:
+    """Returns the entries that lead from a module to its tensors, which are far quicker to check than a new state_dict.
+
+    It returns None if state_dict gives other objects, and refuses copies, since the module would never see them filled.
+    """
     tensors = list(itertools.chain(module.parameters(), module.buffers()))
     own = {id(tensor) for tensor in tensors}
-    if others := [view for view in views if view.size and id(view.source) not in own]:
+    if others := [view for view in views if id(view.source) not in own]:
         storages = {_local(tensor).untyped_storage().data_ptr() for tensor in tensors if not tensor.is_sparse}
         for view in others:
-            if not _tensor.is_torch(view.source) or view.source.untyped_storage().data_ptr() not in storages:
+            if view.size and (not _tensor.is_torch(view.source) or view.source.untyped_storage().data_ptr() not in storages):
                 raise _tensor.refusal(view.name, "state_dict returns a copy of it; attach a dict of the module's live tensors")
+        return None
+    tables = [table for each in module.modules() for table in (each._modules, each._parameters, each._buffers)]
+    if not all(isinstance(table, dict) for table in tables):  # TorchScript's.
+        return None
+    return [(table, key, value) for table in tables for key, value in table.items()]

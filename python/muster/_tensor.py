@@ -62,15 +62,10 @@ class View:
     """It is to be written, and only the system can tell whether it may be."""
 
     def _as_argument(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "address": self.address,
-            "size": self.size,
-            "dtype": self.dtype,
-            "shape": self.shape,
-            "device": self.device,
-            "unproven": self.unproven,
-        }
+        fields: dict[str, Any] = {"name": self.name, "address": self.address, "size": self.size, "dtype": self.dtype, "shape": self.shape}
+        if self.device is not None or self.unproven:  # A model has hundreds of tensors, and each field costs at both ends.
+            fields.update(device=self.device, unproven=self.unproven)
+        return fields
 
     def has_moved(self) -> bool:
         """Reports whether the tensor has been given other memory since."""

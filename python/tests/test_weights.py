@@ -104,6 +104,18 @@ def test_a_model_that_has_moved_is_refused_by_name(endpoint, move):
             call()
 
 
+def test_a_layer_that_was_replaced_is_refused_and_one_that_was_wrapped_again_is_not(endpoint):
+    offer, live = weights.publish(endpoint, 1, language_model(1)).offer, language_model(2)
+    receiver = weights.Receiver(endpoint, live)
+    live.head.bias = torch.nn.Parameter(live.head.bias.data)
+    receiver.load(offer)
+    assert same(live, language_model(1))
+    receiver.attach(live)
+    live.norm = torch.nn.BatchNorm1d(4)
+    with pytest.raises(muster.InvalidError, match=r'tensor "norm.weight": it has moved'):
+        receiver.load(offer)
+
+
 def test_a_copy_from_a_state_dict_hook_is_not_attached(endpoint):
     live = torch.nn.Linear(2, 2)
     live.register_state_dict_post_hook(lambda _, state, *rest: state.update(weight=state["weight"].detach()))
