@@ -84,7 +84,11 @@ describe("a small cluster", () => {
   });
 
   test("keeps the selection in the URL, and lights only what is selected", async () => {
+    appendFileSync(script, `${"more\n".repeat(100)}last words\n`);
     await page.reload();
+    await appears(row(page, "log", "[worker 1] last words"));
+    const [last, frame] = [await row(page, "log", "last words").boundingBox(), await page.getByRole("log").boundingBox()];
+    assert(last && frame && last.y < frame.y + frame.height, "the log shows its end");
     await appears(page.locator("#detail-title", { hasText: "trainer" }));
     await appears(row(page, "log", "[worker 1] later words"));
     await appears(row(page, "events", "trainer"));

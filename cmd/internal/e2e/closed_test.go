@@ -50,7 +50,7 @@ func TestEveryListenerAndRouteNeedsTheToken(t *testing.T) {
 			served = s.answersOnlyItsOwnGossip(l)
 		default:
 			if s.isHTTP(l) {
-				served = s.needsABearer(l)
+				served = slices.Concat(s.needsABearer(l), s.needsASession(l))
 			} else {
 				served = s.needsACertificate(l)
 			}
@@ -60,7 +60,7 @@ func TestEveryListenerAndRouteNeedsTheToken(t *testing.T) {
 			seen[what] = true
 		}
 	}
-	wanted := slices.Concat(protocols(), httpRoutes(), []string{mux.RPC, "/muster.v1.Head/ListNodes", "pings", "a store"})
+	wanted := slices.Concat(protocols(), httpRoutes(), dashboardRoutes(), []string{mux.RPC, "/muster.v1.Head/ListNodes", "pings", "a store"})
 	for path := range routes() {
 		wanted = append(wanted, path)
 	}

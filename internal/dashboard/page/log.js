@@ -1,4 +1,4 @@
-// The selected owner's log. It follows the end unless the user has scrolled away from it.
+// The selected owner's log.
 
 import { byId, make } from "./dom.js";
 
@@ -18,12 +18,10 @@ export function clearLog() {
  */
 export function addLines(lines, skipped) {
   if (lines.length === 0) return;
-  const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 24;
   log.hidden = false;
   if (skipped) log.append(draw({ text: "some lines are left out here" }));
   log.append(...lines.map(draw));
   for (let extra = log.childElementCount - maxLines; extra > 0; extra--) log.firstElementChild?.remove();
-  if (atEnd) log.scrollTop = log.scrollHeight;
 }
 
 /** @param {Line} line */

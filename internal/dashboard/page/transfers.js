@@ -39,6 +39,14 @@ function idle(transfer) {
   return (transfer.idle_nanos ?? 0) / 1e6;
 }
 
+/**
+ * Rows that were ordered by exact size would keep changing places.
+ * @param {Transfer} transfer
+ */
+function magnitude(transfer) {
+  return String(transfer.flow.bytes ?? 0).length;
+}
+
 /** @param {Transfer} transfer */
 function routeOf({ role, instance, rank = 0, node, flow }) {
   const own = `${role}${instance ? `/${instance}` : ""} ${rank} on ${node}`;
@@ -57,7 +65,7 @@ function passes(transfer) {
 export function drawTransfers() {
   drawPlot();
   const shown = [...store.transfers].filter(([, transfer]) => passes(transfer));
-  list.show(shown.sort(([a, x], [b, y]) => Math.max(idle(x), rest) - Math.max(idle(y), rest) || a.localeCompare(b)));
+  list.show(shown.sort(([a, x], [b, y]) => Math.max(idle(x), rest) - Math.max(idle(y), rest) || magnitude(y) - magnitude(x) || a.localeCompare(b)));
   const { silent = 0, time_ms: known } = cluster() ?? {};
   const narrowed = (view.owner || view.node) && store.throughput.size > 0 && "of the selection; the plot is of all";
   setText(byId("transfers-note"), phrase(narrowed, silent && `no answer from ${count(silent, "node")}`));
