@@ -89,6 +89,11 @@ describe("a small cluster", () => {
     await appears(row(page, "log", "[worker 1] last words"));
     const [last, frame] = [await row(page, "log", "last words").boundingBox(), await page.getByRole("log").boundingBox()];
     assert(last && frame && last.y < frame.y + frame.height, "the log shows its end");
+    await row(page, "log", "first words").scrollIntoViewIfNeeded();
+    const read = await row(page, "log", "first words").boundingBox();
+    appendFileSync(script, "afterword\n".repeat(10));
+    await appears(row(page, "log", "afterword"));
+    assert(Math.abs(Number((await row(page, "log", "first words").boundingBox())?.y) - Number(read?.y)) < 2, "but stays where it is scrolled to");
     await appears(page.locator("#detail-title", { hasText: "trainer" }));
     await appears(row(page, "log", "[worker 1] later words"));
     await appears(row(page, "events", "trainer"));

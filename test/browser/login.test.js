@@ -30,6 +30,10 @@ test("a link logs in once", async (t) => {
   await capture(second, "login");
   site.checkConsole(/status of 401/);
 
+  Object.assign(site.env, { BROWSER: "true" });
+  await site.muster("dashboard --open");
+  await appears((await site.visit(`file://${site.dir}/.cache/muster/dashboard.html`)).getByText("No node has joined yet"));
+
   // As `ssh -L` does. The first session must outlast a second one on another port of its host.
   const tunnel = createServer((near) => {
     const far = connect(7501, "127.0.0.1");

@@ -165,7 +165,7 @@ export class Site {
     context.on("console", (message) => ["error", "warning"].includes(message.type()) && this.complaints.push(message.text()));
     context.on("weberror", (error) => this.complaints.push(String(error.error().stack)));
     const page = await context.newPage();
-    await page.goto(url);
+    await page.goto(url, { waitUntil: "commit" });
     return page;
   }
 
