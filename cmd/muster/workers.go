@@ -41,7 +41,9 @@ func workerNote(w client.WorkerInfo) string {
 		return w.Reason
 	case w.LastFailure != nil:
 		return "last failure: " + w.LastFailure.Cause
+	case w.LastEviction != "":
+		return "last stopped: " + w.LastEviction
 	default:
-		return when(w.LastEviction != "", "last stopped: "+w.LastEviction)
+		return when(w.State == client.WorkerWaiting && w.Node == "", "waits for a place")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -20,7 +21,11 @@ func (s *State) Events(q *pb.EventQuery) (*pb.EventPage, error) {
 		after = 0
 		page.Events = append(page.Events, gap(&pb.Mark{}, "the cluster has a new ledger, and the last events of the former one are lost"))
 	}
-	born, unknown := s.birth(q)
+	var born uint64
+	var unknown error
+	if q.After == 0 { // One who goes on has been through this.
+		born, unknown = s.birth(q)
+	}
 	missed := func(mark *pb.Mark) bool {
 		return mark.GetIndex() > after && mark.Index >= born && mark.UnixNano >= q.SinceUnixNano
 	}
@@ -35,14 +40,14 @@ func (s *State) Events(q *pb.EventQuery) (*pb.EventPage, error) {
 				continue
 			}
 			if unknown = nil; missed(e.Dropped) {
-				page.Events = append(page.Events, gap(e.Dropped, fmt.Sprintf("%s %q has had too many events to keep, and some before this time are forgotten", subjectWords[e.Subject], e.Name)))
+				page.Events = append(page.Events, gap(e.Dropped, fmt.Sprintf("%s has had too many events to keep, and some from before this time are forgotten", subjectTitle(e))))
 			}
 			if e.UnixNano >= q.SinceUnixNano {
 				page.Events = append(page.Events, e)
 			}
 		}
 	}
-	if unknown != nil && q.After == 0 {
+	if unknown != nil {
 		return nil, unknown
 	}
 	if forgotten != nil {
@@ -57,7 +62,12 @@ func (s *State) Events(q *pb.EventQuery) (*pb.EventPage, error) {
 	return page, nil
 }
 
-var subjectWords = map[pb.Event_Subject]string{pb.Event_HEAD: "head", pb.Event_NODE: "node", pb.Event_GROUP: "group", pb.Event_JOB: "job"}
+func subjectTitle(e *pb.Event) string {
+	if e.Subject == pb.Event_CLUSTER {
+		return "the queue"
+	}
+	return fmt.Sprintf("%s %q", strings.ToLower(e.Subject.String()), e.Name)
+}
 
 func gap(at *pb.Mark, message string) *pb.Event {
 	return &pb.Event{Index: at.Index, UnixNano: at.UnixNano, Kind: GapKind, Severity: pb.Event_WARNING, Message: message}

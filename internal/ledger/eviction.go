@@ -66,6 +66,7 @@ func (s *State) evict(group *pb.Group, cause string, chosen func(int, *pb.Bundle
 		return
 	}
 	s.mark(group, cause, chosen)
+	s.tellDegraded(group)
 }
 
 func (s *State) mark(group *pb.Group, cause string, chosen func(int, *pb.Bundle) bool) {

@@ -165,8 +165,8 @@ func (t *tally) failures(group *pb.Group) {
 		}
 	}
 	if latest != nil {
-		e := t.ofGroup(group, "", warning, fmt.Sprintf("had a failure of %s (%s so far)", Blame(latest.Failure), several(int(latest.Restarts), "restart")))
-		e.UnixNano, e.Node = at, latest.Failure.Node
+		e := t.ofFailedWorker(group, latest.Failure)
+		e.UnixNano, e.Message = at, fmt.Sprintf("%s (%s so far)", e.Message, several(int(latest.Restarts), "restart"))
 		t.problem(e)
 	}
 }

@@ -49,7 +49,7 @@ func ofNode(name, kind string, severity pb.Event_Severity, predicate string) *pb
 func (s *State) ofFailedJob(job *pb.Job) *pb.Event {
 	cause := job.Cause
 	if job.Failure != nil {
-		cause = Blame(job.Failure)
+		cause = culprit(job.Failure, true) + ": " + job.Failure.Exit.GetCause()
 	}
 	e := s.ofGroup(s.Groups[job.Id], "failed", grave, "failed: "+cause)
 	e.Node = job.Failure.GetNode()
@@ -113,12 +113,26 @@ func listed(n int, name func(int) string) string {
 	return strings.Join(names, ", ")
 }
 
-// numbered returns words such as "bundle 3" or "bundles 0, 1, 2, 3 and 12 more".
+// numbered returns words such as "bundle 3" or "bundles 0-7,12", for numbers that ascend.
 func numbered(noun string, numbers []int) string {
 	if len(numbers) != 1 {
 		noun += "s"
 	}
-	return noun + " " + listed(len(numbers), func(i int) string { return strconv.Itoa(numbers[i]) })
+	var runs []string
+	for rest := numbers; len(rest) > 0; {
+		if len(runs) == maxListed {
+			return fmt.Sprintf("%s %s and %d more", noun, strings.Join(runs, ","), len(rest))
+		}
+		n, run := 1, strconv.Itoa(rest[0])
+		for n < len(rest) && rest[n] == rest[0]+n {
+			n++
+		}
+		if n > 1 {
+			run += "-" + strconv.Itoa(rest[n-1])
+		}
+		runs, rest = append(runs, run), rest[n:]
+	}
+	return noun + " " + strings.Join(runs, ",")
 }
 
 func (s *State) tellElected(order *pb.Entry_NameCluster) {
@@ -149,8 +163,10 @@ func deviceWord(node *pb.Node, accelerator string) string {
 
 func (s *State) tellDrain(drain *pb.Drain, now int64) {
 	predicate := "is draining: it gets no new work"
-	if drain.DeadlineUnixNano != 0 {
-		predicate += fmt.Sprintf(", and what is left there moves in %v", time.Duration(max(0, drain.DeadlineUnixNano-now)).Round(time.Second))
+	if left := time.Duration(drain.DeadlineUnixNano - now).Round(time.Second); left > 0 {
+		predicate += fmt.Sprintf(", and what is left there moves in %v", left)
+	} else if drain.DeadlineUnixNano != 0 {
+		predicate += ", and what is there moves now"
 	}
 	s.tellOfNode(drain.Node, "draining", info, predicate)
 }
@@ -162,7 +178,7 @@ func (s *State) tellPlaced(group *pb.Group, at []int) {
 		byNode[group.Bundles[b].Node] = append(byNode[group.Bundles[b].Node], b)
 	}
 	nodes := slices.Sorted(maps.Keys(byNode))
-	where := listed(len(nodes), func(i int) string {
+	places := listed(len(nodes), func(i int) string {
 		here := byNode[nodes[i]]
 		var gpus []int
 		accelerator := Accelerator(group, here[0])
@@ -178,11 +194,11 @@ func (s *State) tellPlaced(group *pb.Group, at []int) {
 	})
 	switch {
 	case group.State == pb.Group_PENDING:
-		s.tell(group, "placed", info, "was placed on "+where)
+		s.tell(group, "placed", info, "was placed on "+places)
 	case group.Bundles[at[0]].Growth != 0:
-		s.tell(group, "placed", info, "has its new "+numbered("bundle", at)+" placed on "+where)
+		s.tell(group, "placed", info, "has its new "+numbered("bundle", at)+" placed on "+places)
 	default:
-		s.tell(group, "moved", info, "moved "+numbered("bundle", at)+" to "+where)
+		s.tell(group, "moved", info, "moved "+numbered("bundle", at)+" to "+places)
 	}
 }
 
@@ -243,13 +259,21 @@ func (s *State) tellEnded(job *pb.Job) {
 	}
 }
 
-// Blame says which worker failed, and how.
-func Blame(f *pb.Failure) string {
+// culprit names the worker of a failure.
+func culprit(f *pb.Failure, withInstance bool) string {
 	role := f.Role
-	if f.Instance > 0 {
+	if withInstance && f.Instance > 0 {
 		role += " instance " + strconv.Itoa(int(f.Instance))
 	}
-	return fmt.Sprintf("%s rank %d on node %s: %s", role, f.Rank, f.Node, f.Exit.GetCause())
+	return fmt.Sprintf("%s rank %d on node %s", role, f.Rank, f.Node)
+}
+
+// ofFailedWorker returns an event whose sentence can be added to. An actor's rank says which one it is.
+func (s *State) ofFailedWorker(group *pb.Group, f *pb.Failure) *pb.Event {
+	e := s.about(group)
+	e.Kind, e.Severity, e.Node = "worker_failed", warning, f.Node
+	e.Message = fmt.Sprintf("in %s, %s failed: %s", s.Title(group), culprit(f, e.Subject == pb.Event_JOB), f.Exit.GetCause())
+	return e
 }
 
 // tellSteps comes before the updates are made. For each role it tells of the first instance that takes each kind of step, and counts the others.
@@ -268,21 +292,24 @@ func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Upda
 	for _, key := range order {
 		spec, all := RoleOf(group, key.role).Spec, takers[key]
 		first := all[0].Instance
-		workers := fmt.Sprintf("%s of %q", several(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
+		workers := fmt.Sprintf("%s of role %q", several(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
+		if spec.Program.Actor != "" {
+			workers = several(len(all), strconv.Quote(spec.Name)+" actor")
+		}
 		switch key.kind {
 		case "started":
 			s.tell(group, key.kind, info, "started "+workers)
 		case "restarted":
 			s.tell(group, key.kind, info, fmt.Sprintf("started %s again, in generation %d", workers, first.Generation))
 		default:
-			predicate := "had a failure of " + Blame(first.Failure)
+			e := s.ofFailedWorker(group, first.Failure)
 			if first.State == pb.Instance_WAITING && !first.Failure.Exit.GetLost() {
-				predicate += fmt.Sprintf("; restart %d of %d follows", first.Restarts, spec.MaxRestarts)
+				e.Message += fmt.Sprintf("; restart %d of %d follows", first.Restarts, spec.MaxRestarts)
 			}
 			if len(all) > 1 {
-				predicate += fmt.Sprintf("; %s failed too", several(len(all)-1, "other instance"))
+				e.Message += fmt.Sprintf("; %s failed too", several(len(all)-1, "other instance"))
 			}
-			s.tell(group, key.kind, warning, predicate).Node = first.Failure.Node
+			s.told = append(s.told, e)
 		}
 	}
 }

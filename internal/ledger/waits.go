@@ -1,8 +1,6 @@
 package ledger
 
 import (
-	"fmt"
-
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -62,7 +60,7 @@ func (s *State) tellWaits(order *pb.Entry_TellWaits) {
 	}
 	if order.More > 0 {
 		s.told = append(s.told, &pb.Event{
-			Kind: "waiting", Message: fmt.Sprintf("%s more began to wait at the same time; `muster demand` says why", several(int(order.More), "group")),
+			Kind: "waiting", Message: several(int(order.More), "other group") + " began to wait at the same time; `muster demand` says why",
 		})
 	}
 }

@@ -34,7 +34,7 @@ type Summary struct {
 	// The first few, in the order of the queue, and how many there are.
 	Waits     []*Summary_Wait `protobuf:"bytes,6,rep,name=waits,proto3" json:"waits,omitempty"`
 	WaitCount uint32          `protobuf:"varint,7,opt,name=wait_count,json=waitCount,proto3" json:"wait_count,omitempty"`
-	// The worst few, as events with no index or kind, and how many there are.
+	// The worst few, as events with no index, and how many there are.
 	Problems      []*Event `protobuf:"bytes,8,rep,name=problems,proto3" json:"problems,omitempty"`
 	ProblemCount  uint32   `protobuf:"varint,9,opt,name=problem_count,json=problemCount,proto3" json:"problem_count,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -37,7 +37,7 @@ from ._errors import (
 )
 from ._future import Future, get, wait
 from ._group import PlacementGroup
-from ._info import BundleInfo, Failure, GPUInfo, GroupInfo, JobInfo, Line, NodeInfo, Preemption, RankInfo, WorkerInfo
+from ._info import BundleInfo, Event, Failure, GPUInfo, GroupInfo, JobInfo, Line, NodeInfo, Preemption, RankInfo, WorkerInfo
 from ._job import Job
 from ._local import LocalCluster, local
 from ._share import Share, Ticket
@@ -58,6 +58,7 @@ __all__ = [
     "Client",
     "ClosedError",
     "Endpoint",
+    "Event",
     "Failure",
     "Future",
     "GPUInfo",

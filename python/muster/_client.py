@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from . import _native
 from ._document import Document, Path, document, given
 from ._errors import InvalidError
 from ._group import Bundle, PlacementGroup
-from ._info import GroupInfo, JobInfo, NodeInfo, build
+from ._info import Event, GroupInfo, JobInfo, NodeInfo, build
 from ._job import Job
-from ._resource import Resource
+from ._resource import Resource, stream
 from ._spec import JobSpec, job_document
 
 Lifetime = Literal["detached"] | None
@@ -112,6 +113,29 @@ class Client(Resource):
     def jobs(self, *, timeout: float | None = None) -> list[JobInfo]:
         """Returns the namespace's live and recently ended jobs, oldest first."""
         return build(list[JobInfo], self._call("job.list", timeout))
+
+    def events(
+        self,
+        *,
+        job: str = "",
+        group: str = "",
+        node: str = "",
+        since: datetime.datetime | None = None,
+        after: int = 0,
+        last: int = 0,
+        follow: bool = False,
+        timeout: float | None = None,
+    ) -> Iterator[Event]:
+        """Yields what has happened, oldest first: everything, or to one job, group or node. With follow it goes on for ever.
+
+        since, the index after and the count last each leave out earlier events. timeout bounds the wait for each one.
+        """
+        if since is not None and not isinstance(since, datetime.datetime):
+            raise InvalidError(f"since must be a datetime; got {since!r}")
+        moment = since and since.astimezone(datetime.timezone.utc).isoformat()
+        wanted = {"job": job, "group": group, "node": node, "since": moment, "after": after, "last": last}
+        for event in stream("client.events", client=self, follow=follow, timeout=timeout, **wanted):
+            yield build(Event, event)
 
 
 def connect(

@@ -209,6 +209,27 @@ class Line:
         return f"[{self.label}] {self.text}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """Something that happened in the cluster."""
+
+    index: int
+    """Orders events. Those that had one cause share it."""
+    time: datetime.datetime
+    kind: str
+    """Such as "placed" or "died". A "gap" stands for events that are forgotten."""
+    severity: str
+    """INFO, WARNING or ERROR."""
+    subject: str
+    """It is "job", "group", "node", "head" or "cluster", and name says which one."""
+    name: str
+    id: str
+    namespace: str
+    node: str
+    message: str
+    """One sentence. Its wording may change."""
+
+
 _fields = functools.cache(typing.get_type_hints)
 
 

@@ -189,3 +189,19 @@ def test_only_an_attached_job_ends_with_its_client(cluster):
 def test_a_bad_job_is_refused(cluster, spec, message):
     with pytest.raises(muster.InvalidError, match=message):
         cluster.submit(spec)
+
+
+def test_events_tell_why_a_job_failed(cluster):
+    job = cluster.submit(one(command=["sh", "-c", "exit 5"]))
+    failed = next(event for event in cluster.events(job=job.name, follow=True) if event.kind == "failed")
+    assert (failed.severity, failed.subject, failed.id) == ("ERROR", "job", job.id)
+    assert failed.message.endswith("exit code 5")
+
+    events = list(cluster.events(job=job.id))
+    assert [event.kind for event in events] == ["submitted", "placed", "confirmed", "started", "worker_failed", "failed"]
+    assert list(cluster.events(job=job.id, after=events[-2].index)) == list(cluster.events(job=job.id, last=1)) == [failed]
+    assert list(cluster.events(job=job.id, since=failed.time)) == [failed]
+    with pytest.raises(muster.NotFoundError):
+        next(cluster.events(node="elsewhere"))
+    with pytest.raises(muster.InvalidError, match="datetime"):
+        next(cluster.events(since="10m"))
