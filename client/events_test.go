@@ -36,7 +36,8 @@ func TestFollowerOfEventsMissesAndRepeatsNoneWhenTheLeaderDies(t *testing.T) {
 	}
 	must(s.client.Create(s.ctx, placement.Request{Name: "before", Bundles: cpus(1)}, client.Detached()))(t)
 	until(client.EventWaiting, "before")
-	s.Kill(s.Leader())
+	former := s.Leader()
+	s.Kill(former)
 	must(s.client.Create(s.ctx, placement.Request{Name: "after", Bundles: cpus(1)}, client.Detached()))(t)
 	until(client.EventWaiting, "after")
 
@@ -46,6 +47,9 @@ func TestFollowerOfEventsMissesAndRepeatsNoneWhenTheLeaderDies(t *testing.T) {
 	elections := slices.DeleteFunc(seen, func(e client.Event) bool { return e.Kind != client.EventElected })
 	if len(elections) < 2 || elections[0].Subject != "head" {
 		t.Errorf("the elections are %v", elections)
+	}
+	if problems := must(s.client.Status(s.ctx))(t).Problems; !slices.ContainsFunc(problems, func(p client.Problem) bool { return p.Name == s.Address(former) }) {
+		t.Errorf("the status misses that %s is down: %v", former, problems)
 	}
 }
 

@@ -24,9 +24,9 @@ func TestProgressCountsWhatIsShippedAndSaved(t *testing.T) {
 	check(t, c.Close())
 	size := last["packing the working folder"].Bytes
 	for text, want := range map[string]string{
-		"packing the working folder":                 fmt.Sprint(size, 0),
-		"shipping the working folder to the cluster": fmt.Sprint(size, size),
-		"saving the snapshot":                        fmt.Sprint(must(os.Stat(filepath.Join(dir, "saved")))(t).Size(), 0),
+		"packing the working folder":  fmt.Sprint(size, 0),
+		"shipping the working folder": fmt.Sprint(size, size),
+		"saving the snapshot":         fmt.Sprint(must(os.Stat(filepath.Join(dir, "saved")))(t).Size(), 0),
 	} {
 		if p := last[text]; !p.Done || p.Bytes < 1<<20 || fmt.Sprint(p.Bytes, p.Total) != want || reports[text] < 5 {
 			t.Errorf("%s: %d reports, the last %+v; want the bytes and total %s", text, reports[text], p, want)

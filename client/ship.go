@@ -105,9 +105,9 @@ func (c *Client) ship(ctx context.Context, p parcel, what string) error {
 	explain := explainer{voice: c.voice}
 	defer explain.stop()
 	if c.progress == nil { // Progress has the size among its figures.
-		what = fmt.Sprintf("%.1f MiB", float64(p.size)/(1<<20))
+		what = fmt.Sprintf("%.1f MiB to the cluster", float64(p.size)/(1<<20))
 	}
-	explain.because("shipping " + what + " to the cluster")
+	explain.because("shipping " + what)
 	return c.heads.do(ctx, func(ctx context.Context, to *leader) error {
 		cluster, err := pb.NewHeadClient(to).Describe(ctx, &pb.Empty{})
 		if err != nil {
