@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
@@ -14,17 +13,17 @@ import (
 const (
 	// maxSummarised is how many waits, and how many problems, a summary names.
 	maxSummarised = 20
-	// recently is how long the failure of a job or worker counts as a problem.
-	recently = 15 * time.Minute
+	// recently is for how many nanoseconds the failure of a job or worker counts as a problem.
+	recently = 15 * 60e9
 )
 
 // Left is the cause of death of a node that was stopped in good order.
 const Left = "left the cluster"
 
 // Summary looks at each node and group once, and copies only what it names. Call it in a View.
-func (l *Ledger) Summary(s *State, now time.Time) *pb.Summary {
+func (l *Ledger) Summary(s *State, now int64) *pb.Summary {
 	t := tally{
-		State: s, since: now.Add(-recently).UnixNano(),
+		State: s, since: now - recently,
 		sum: &pb.Summary{Cluster: s.Cluster, Nodes: &pb.Summary_Nodes{}, Gpus: &pb.Summary_Gpus{}, Groups: &pb.Summary_Groups{}, Jobs: &pb.Summary_Jobs{}},
 	}
 	for _, node := range s.Nodes {

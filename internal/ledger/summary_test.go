@@ -3,7 +3,6 @@ package ledger
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -14,7 +13,7 @@ func TestSummaryNamesOnlyTheFirstOfTheQueueAndTheWorstProblems(t *testing.T) {
 		name := fmt.Sprint("x", 100+i)
 		l.take(join(name, 1, 1), bury(name, 1), create(name, ranked(name, 1, int32(i%3)), nil))
 	}
-	sum := New().Summary(l.State, time.Unix(60, 0))
+	sum := New().Summary(l.State, 60e9)
 	if len(sum.Waits) != maxSummarised || sum.WaitCount != 100 || len(sum.Problems) != maxSummarised || sum.ProblemCount != 101 {
 		t.Fatalf("it has %d of %d waits, and %d of %d problems", len(sum.Waits), sum.WaitCount, len(sum.Problems), sum.ProblemCount)
 	}
@@ -23,7 +22,7 @@ func TestSummaryNamesOnlyTheFirstOfTheQueueAndTheWorstProblems(t *testing.T) {
 			t.Errorf("number %d: %s waits, not %s; the problem is %q", i, sum.Waits[i].Id, entry.ID, sum.Problems[i].Message)
 		}
 	}
-	if later := New().Summary(l.State, time.Unix(60, 0).Add(recently)); later.ProblemCount != 100 || later.Jobs.Failed != 1 {
+	if later := New().Summary(l.State, 60e9+recently); later.ProblemCount != 100 || later.Jobs.Failed != 1 {
 		t.Errorf("an old failure leaves %d problems, and counts as %v", later.ProblemCount, later.Jobs)
 	}
 }
@@ -40,6 +39,6 @@ func BenchmarkSummary(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		New().Summary(l.State, time.Now())
+		New().Summary(l.State, 0)
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
@@ -163,8 +163,8 @@ func deviceWord(node *pb.Node, accelerator string) string {
 
 func (s *State) tellDrain(drain *pb.Drain, now int64) {
 	predicate := "is draining: it gets no new work"
-	if left := time.Duration(drain.DeadlineUnixNano - now).Round(time.Second); left > 0 {
-		predicate += fmt.Sprintf(", and what is left there moves in %v", left)
+	if left := math.Round(float64(drain.DeadlineUnixNano-now) / 1e9); left > 0 {
+		predicate += ", and what is left there moves in " + several(int(left), "second")
 	} else if drain.DeadlineUnixNano != 0 {
 		predicate += ", and what is there moves now"
 	}
