@@ -50,10 +50,10 @@ func (d Doctor) Here(ctx context.Context, program string, heads []string) []Find
 	all := m.all
 	for _, address := range heads {
 		head := &member{findings: findings{node: "head " + address}, address: address}
-		if d.Dialer.Keys != nil {
+		judgePorts(head, d.knockAt(ctx, head, nil, nil))
+		if d.Dialer.Keys != nil && !slices.ContainsFunc(head.all, func(f Finding) bool { return f.Level == Fail }) {
 			d.greet(ctx, head)
 		}
-		judgePorts(head, d.knockAt(ctx, head, nil, nil))
 		if head.version != "" && head.version != release.Version {
 			head.add(Warn, "version", fmt.Sprintf("Muster %s, against %s on this machine", head.version, release.Version), agreements[0].advice)
 		}

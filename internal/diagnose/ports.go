@@ -30,9 +30,9 @@ func neighbours(nodes []*member, m *member) (next []*member) {
 	return next
 }
 
-// greet learns a member's version and clock, if it answers. If it does not, the check of its ports says why.
+// greet learns a member's version and clock, or says why not.
 func (d Doctor) greet(ctx context.Context, m *member) {
-	err := d.call(ctx, m, diagnosis.KnockTime, func(ctx context.Context, remote pb.DiagnosisClient) error {
+	ask := func(ctx context.Context, remote pb.DiagnosisClient) error {
 		for range 2 { // The first call also connects.
 			sent := time.Now()
 			reply, err := remote.Knock(ctx, &pb.Knocking{})
@@ -43,11 +43,15 @@ func (d Doctor) greet(ctx context.Context, m *member) {
 			m.ahead = time.Unix(0, reply.UnixNano).Sub(sent.Add(m.doubt))
 		}
 		return nil
-	})
+	}
+	var err error
+	for tries := 0; tries < 2 && m.version == ""; tries++ { // One stall should not cost a member all its checks.
+		err = d.call(ctx, m, diagnosis.KnockTime, ask)
+	}
 	switch {
 	case errors.Is(err, refusal{errOld}):
 		m.add(Fail, "version", "not checked: "+err.Error(), agreements[0].advice)
-	case err != nil && m.version == "" && m.info.Name != "":
+	case m.version == "" && err != nil:
 		m.add(Fail, "node", "not checked: "+err.Error(), "see its log, and run `muster doctor` on its machine")
 	}
 }
