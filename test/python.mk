@@ -15,9 +15,10 @@ python-library:
 
 # PYTEST='-k NAME' chooses tests, and runs them only on the newer Python.
 test-python: export PYTHONPATH := $(CURDIR)/python
+test-python: export TOOLS := $(TOOLS)
 test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library nccl-double
-	OTHER_PYTHON="$(OLDEST_PYTHON)/bin/python" "$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
-	$(if $(PYTEST),,OTHER_PYTHON="$(TEST_PYTHON)/bin/python" "$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider -k "not torch_distributed" $(BARE_TESTS))
+	"$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
+	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider -k "not torch_distributed" $(BARE_TESTS))
 
 # The same transfers from Python and from Go. ARGS='--samples 5' is quicker.
 .PHONY: bench-python-transfers

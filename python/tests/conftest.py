@@ -52,7 +52,7 @@ def run_script(cluster, tmp_path):
 @pytest.fixture(scope="session")
 def other_python():
     """A real interpreter of another minor version than this one. `make test-python` installs both."""
-    tools = Path(__file__).parents[2] / ".tools"
+    tools = Path(os.environ.get("TOOLS") or Path(__file__).parents[2] / ".tools")
     path = tools / ("python-tests" if sys.version_info[:2] == (3, 10) else "python-3.10") / "bin/python"
     assert path.exists(), "run `make test-python`"
     return path

@@ -203,10 +203,10 @@ def test_another_version_of_muster_is_refused_without_restarts(group, tmp_path):
 
 
 def test_another_version_of_python_is_refused(group, other_python):
-    path, version = other_python
+    version = subprocess.check_output([other_python, "-c", "import sys; print(*sys.version_info[:2], sep='.', end='')"], text=True)
     mine = "{}.{}".format(*sys.version_info)
     with pytest.raises(muster.InvalidError, match=rf"is Python {version} with .*, but the driver has Python {mine} with"):
-        group.spawn(dict, python=path)
+        group.spawn(dict, python=other_python)
 
 
 def test_a_missing_interpreter_is_named(group):
@@ -230,13 +230,3 @@ def test_an_actor_refuses_a_caller_of_another_version(start, group):
         )
     )
     assert lines[0].endswith(f"with Muster {muster.__version__}, and cannot read a call from Python 3.9 with Muster 0.0.7")
-
-
-@pytest.fixture
-def other_python():
-    """An interpreter of another minor version, and that version."""
-    for path in filter(None, [os.environ.get("OTHER_PYTHON"), shutil.which("python3"), "/usr/bin/python3"]):
-        version = subprocess.check_output([path, "-c", "import sys; print('%d.%d' % sys.version_info[:2], end='')"], text=True)
-        if version != "{}.{}".format(*sys.version_info):
-            return path, version
-    pytest.fail("set OTHER_PYTHON to an interpreter of another version")
