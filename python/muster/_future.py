@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import queue
 import threading
 import time
@@ -41,7 +43,7 @@ class Future(Generic[T]):
 
     def add_done_callback(self, callback: Callable[[Future[T]], object]) -> None:
         """Has callback called with this future once it is done. All callbacks share one thread, so it must not block."""
-        raise NotImplementedError
+        _notifier.watch(self._call_id(), lambda: callback(self))
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio
@@ -63,6 +65,9 @@ class Future(Generic[T]):
 
     def __reduce__(self) -> NoReturn:
         raise InvalidError("a Future cannot be sent to another process; send its result()")
+
+    def _call_id(self) -> int:
+        raise NotImplementedError
 
     def _settle(self, timeout: float | None) -> bool:
         """Waits, and reports whether the call has ended."""
@@ -93,11 +98,11 @@ class Started(Future[T]):
     def cancel(self) -> None:
         _native.library().MusterCancel(self._id)
 
-    def add_done_callback(self, callback: Callable[[Future[T]], object]) -> None:
-        _notifier.watch(self._id, lambda: callback(self))
+    def _call_id(self) -> int:
+        return self._id
 
     def _settle(self, timeout: float | None) -> bool:
-        return self._value is not None or _native.ended(self._id, timeout) > 0
+        return self._value is not None or _native.ended(self._id, timeout, in_scope=True) > 0
 
     def _outcome(self) -> T:
         with self._lock:
@@ -153,6 +158,11 @@ class _Notifier:
             self._callbacks.setdefault(id, []).append(callback)
             go.MusterWatch(id)
 
+    def unwatch(self, id: int, callback: Callable[[], object]) -> None:
+        with self._lock:
+            if left := [other for other in self._callbacks.pop(id, []) if other is not callback]:
+                self._callbacks[id] = left
+
     def _run(self) -> None:
         _native.scope.set(0)  # A thread may inherit that of an actor method.
         while True:
@@ -203,20 +213,33 @@ def wait(futures: Iterable[Future[T]], *, num_returns: int = 1, timeout: float |
     """Waits until num_returns of the futures are done, or for timeout. Returns at most so many done ones, and the others."""
     all_of_them = _checked(futures)
     _native.seconds(timeout)
-    if all_of_them and not 0 < num_returns <= len(all_of_them):
-        raise InvalidError(f"num_returns must be from 1 to the number of futures, {len(all_of_them)}; got {num_returns}")
-    deadline = None if timeout is None else time.monotonic() + timeout
+    if not isinstance(num_returns, int) or (all_of_them and not 0 < num_returns <= len(all_of_them)):
+        raise InvalidError(f"num_returns must be from 1 to the number of futures, {len(all_of_them)}; got {num_returns!r}")
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
     ready = [future for future in all_of_them if future.done()][:num_returns]
     if len(ready) < min(num_returns, len(all_of_them)) and timeout != 0:
-        ended: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
-        for future in all_of_them:
-            future.add_done_callback(ended.put)
-        with contextlib.suppress(queue.Empty):
-            for _ in range(num_returns):
-                ended.get(timeout=None if deadline is None else max(0, deadline - time.monotonic()))
+        _await_some([future._call_id() for future in all_of_them], num_returns, deadline)
         ready = [future for future in all_of_them if future.done()][:num_returns]
     chosen = set(ready)
     return ready, [future for future in all_of_them if future not in chosen]
+
+
+def _await_some(ids: list[int], count: int, deadline: float) -> None:
+    """Leaves no callback behind, since a loop may wait for the same calls any number of times."""
+    ends: queue.SimpleQueue[None] = queue.SimpleQueue()
+    note = functools.partial(ends.put, None)
+    try:
+        for id in ids:
+            _notifier.watch(id, note)
+        while count and (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(queue.Empty):
+                ends.get(timeout=min(left, _native.SLICE))
+                count -= 1
+            if count:
+                _native.check_scope()
+    finally:
+        for id in ids:
+            _notifier.unwatch(id, note)
 
 
 def _checked(futures: Iterable[Future[T]]) -> list[Future[T]]:

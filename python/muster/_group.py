@@ -137,7 +137,8 @@ class PlacementGroup(Spawning):
 
     def release(self, *, timeout: float | None = None) -> None:
         """Removes the group, and stops its workers. It may be called again."""
-        self._call("group.release", timeout)
+        with _native.cleaning_up():
+            self._call("group.release", timeout)
 
     def __enter__(self) -> PlacementGroup:
         return self

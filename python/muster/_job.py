@@ -56,7 +56,8 @@ class Job:
 
     def stop(self, *, timeout: float | None = None) -> None:
         """Stops the workers, and waits until they are gone. Stopping a job that has ended does nothing."""
-        _native.call("job.stop", job=self, timeout=timeout)
+        with _native.cleaning_up():
+            _native.call("job.stop", job=self, timeout=timeout)
 
     def __enter__(self) -> Job:
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import ctypes
 import itertools
@@ -11,7 +12,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from ctypes import c_char, c_char_p, c_double, c_int, c_int64, c_uint64
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,9 @@ FOLDER = Path(__file__).parent / "_lib"
 scope: contextvars.ContextVar[int] = contextvars.ContextVar("scope", default=0)
 """While an actor method runs, the handle of its call. Blocking calls end when that is cancelled."""
 
-# Python runs signal handlers only between calls, so a wait returns to it this often.
-_SLICE = 0.05
+SLICE = 0.05
+"""Python runs signal handlers only between calls, so a wait returns to it this often."""
+
 _Room = c_char * 2048
 
 _library: ctypes.CDLL | None = None
@@ -162,7 +164,7 @@ def run(text: bytes, payload: bytes = b"", timeout: float | None = None, keep: o
     """Is call, for arguments that are encoded already."""
     go, id, room, limit = library(), new_id(), _Room(), seconds(timeout)
     try:
-        size = go.MusterCall(id, scope.get(), text, len(text), payload, len(payload), limit, _SLICE, room, len(room))
+        size = go.MusterCall(id, scope.get(), text, len(text), payload, len(payload), limit, SLICE, room, len(room))
         if 0 < size <= len(room):
             reply: bytes | bytearray = room.raw[:size]
         else:
@@ -175,15 +177,33 @@ def run(text: bytes, payload: bytes = b"", timeout: float | None = None, keep: o
     return decode(reply)
 
 
-def ended(id: int, timeout: float | None) -> int:
-    """Waits for a call, and returns the size of its reply, or 0 if it still runs after timeout."""
+def check_scope() -> None:
+    """Raises CancelledError in an actor method whose call has been cancelled."""
+    if scope.get():
+        call("scope.check")
+
+
+@contextlib.contextmanager
+def cleaning_up() -> Iterator[None]:
+    """Lets the calls within go through in a cancelled actor method, which must still give back what it holds."""
+    within = scope.set(0)
+    try:
+        yield
+    finally:
+        scope.reset(within)
+
+
+def ended(id: int, timeout: float | None, *, in_scope: bool = False) -> int:
+    """Waits for a call, and returns the size of its reply, or 0 if it still runs after timeout. in_scope adds check_scope."""
     go = library()
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     while True:
-        patience = min(_SLICE, deadline - time.monotonic())
+        patience = min(SLICE, deadline - time.monotonic())
         size: int = go.MusterAwait(id, patience, None, 0)
         if size or patience <= 0:
             return size
+        if in_scope:
+            check_scope()
 
 
 def reply_to(id: int) -> bytes | bytearray:

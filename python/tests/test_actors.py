@@ -1,6 +1,10 @@
 """Actors on a real cluster. Their classes are defined in the tests, and so travel by value."""
 
 import asyncio
+import functools
+import gc
+import math
+import multiprocessing
 import os
 import pickle
 import signal
@@ -52,16 +56,14 @@ class Probe:
 
     def block(self, flag=None):
         """Waits in a call of Muster's that only a cancellation ends."""
-        never = muster.placement_group([{"unobtainable": 1}])
-        try:
-            if flag:
-                flag.touch()
-            never.wait(None)
-        except muster.CancelledError:
-            self.seen.append("cancelled")
-            raise
-        finally:
-            threading.Thread(target=never.release).start()
+        with muster.placement_group([{"unobtainable": 1}]) as never:
+            try:
+                if flag:
+                    flag.touch()
+                never.wait(None)
+            except muster.CancelledError:
+                self.seen.append("cancelled")
+                raise
 
     def until(self, flag):
         wait_for(flag.exists)
@@ -168,6 +170,50 @@ def test_a_time_out_cancels_the_call_but_one_on_a_future_does_not(group, tmp_pat
     assert actor.notes() == ["cancelled"]
 
 
+@pytest.mark.parametrize("wait", [muster.get, muster.wait, lambda futures: futures[0].result()])
+def test_a_cancelled_method_stops_waiting_for_futures(probes, tmp_path, wait):
+    def block():
+        with muster.placement_group([{"unobtainable": 1}]) as never:
+            (tmp_path / "blocked").touch()
+            wait([never.ready()])
+
+    call = probes[0].run.remote(block)
+    wait_for((tmp_path / "blocked").exists)
+    call.cancel()
+    assert probes[0].run.options(timeout=30)(abs, -1) == 1
+
+
+def test_a_cancelled_method_still_gives_back_what_it_holds(cluster, group, tmp_path):
+    def block():
+        sleeper = {"name": "left-behind", "roles": {"a": {"command": ["sleep", "1000"]}}}
+        with muster.placement_group([{"unobtainable": 1}], name="left-behind-too") as never, muster.submit(sleeper):
+            with group.spawn(Probe, bundles=[1], name="left-behind"):
+                (tmp_path / "blocked").touch()
+                never.wait(None)
+
+    (actor,) = group.spawn(Probe, bundles=[0])
+    call = actor.run.remote(block)
+    wait_for((tmp_path / "blocked").exists)
+    call.cancel()
+    actor.count()
+    assert (cluster.group("left-behind-too").info().state, cluster.job("left-behind").info().state) == ("REMOVED", "STOPPED")
+    with pytest.raises(muster.NotFoundError):
+        muster.get_actor("left-behind", client=cluster)
+
+
+def test_polling_with_wait_keeps_nothing(probes, tmp_path):
+    slow = probes[0].until.remote(tmp_path / "open")
+    gc.collect()
+    before = len(gc.get_objects())
+    for _ in range(1000):
+        muster.wait([slow], timeout=1e-6)
+    gc.collect()
+    grown = len(gc.get_objects()) - before
+    (tmp_path / "open").touch()
+    assert grown < 1000
+    assert muster.wait([slow], timeout=math.inf) == ([slow], [])
+
+
 def test_wait_returns_what_is_done(probes, tmp_path):
     slow, quick = probes[0].until.remote(tmp_path / "open"), probes[1].echo.remote()
     assert muster.wait([slow, quick]) == ([quick], [slow])
@@ -194,6 +240,7 @@ def test_what_cannot_travel_is_refused_and_the_actor_goes_on(probes):
         (lambda: probes.echo.each([1]), muster.InvalidError, "each of the 2 actors"),
         (lambda: muster.kill(actor), muster.InvalidError, "stop together"),
         (lambda: muster.get([1]), muster.InvalidError, "futures"),
+        (lambda: muster.wait([actor.echo.remote()], num_returns="1"), muster.InvalidError, "num_returns"),
         (lambda: actor.echo.options(timeout=-1).remote(), muster.InvalidError, "timeout"),
     ]:
         with pytest.raises(kind, match=words):

@@ -50,11 +50,8 @@ class _Transfer(Future[Result]):
     def cancel(self) -> None:
         """Ends the transfer, unless it has ended, without waiting for any peer. The blocks are then the caller's again."""
         self._end.cancel()
-        with contextlib.suppress(MusterError):
+        with contextlib.suppress(MusterError), _native.cleaning_up():
             self._end.result()
-
-    def add_done_callback(self, callback: Callable[[Future[Result]], object]) -> None:
-        self._end.add_done_callback(lambda _: callback(self))
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -62,6 +59,9 @@ class _Transfer(Future[Result]):
     def __exit__(self, *exception: object) -> None:
         if _native.usable():
             self.cancel()
+
+    def _call_id(self) -> int:
+        return self._end._call_id()
 
     def _settle(self, timeout: float | None) -> bool:
         return self._end._settle(timeout)
