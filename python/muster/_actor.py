@@ -85,7 +85,7 @@ class _Ranks:
         if name in _Ranks.__slots__:
             raise AttributeError(name)
         known = self._spawn.methods
-        if name.startswith("_") if known is None else name not in known:
+        if (name.startswith("_") and name != "__call__") if known is None else name not in known:
             raise AttributeError(f"{self._spawn.kind} has no method {name!r}; only methods can be reached through a handle")
 
     def __dir__(self) -> Iterable[str]:
@@ -274,7 +274,8 @@ def kill(actors: Actor | Actors, *, timeout: float | None = None) -> None:
     """Ends all the actors of a spawn for good, and waits until their processes are gone. Their bundles stay reserved."""
     if not isinstance(actors, _Ranks):
         _not_a_handle(actors)
-    _native.call("spawn.stop", spawn=actors._spawn.handle(timeout), ranks=actors._ranks, timeout=timeout)
+    with _native.cleaning_up():
+        _native.call("spawn.stop", spawn=actors._spawn.handle(timeout), ranks=actors._ranks, timeout=timeout)
 
 
 def get_actors(name: str, *, client: Client | None = None, timeout: float | None = None) -> Actors:

@@ -9,9 +9,9 @@ import os
 import sys
 import tempfile
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal, cast
 
 from . import _interpreter, _messages, _native
 from ._actor import Actors, Spawn
@@ -21,8 +21,10 @@ from ._interpreter import Interpreter
 
 if TYPE_CHECKING:
     from ._client import Client
+    from ._group import PlacementGroup
 
 _MAILBOX = 1024
+_LARGEST_MAILBOX = 1 << 20
 _ASYNC_CONCURRENCY = 1000
 _FOR_EVER = 2**31 - 1
 
@@ -72,12 +74,14 @@ class Spawning:
             raise InvalidError(f"kwargs must be a dict, not a {type(kwargs).__name__}")
         if sum(place is not None for place in (role, bundles, count)) > 1:
             raise InvalidError("give only one of role, bundles and count")
-        if isinstance(excludes, str):
-            raise InvalidError("excludes must be a list of patterns, not one str")
+        if isinstance(excludes, str) or not isinstance(excludes, Iterable):
+            raise InvalidError(f"excludes must be a list of patterns, not a {type(excludes).__name__}")
+        if not isinstance(max_pending_calls, int) or not 0 < max_pending_calls <= _LARGEST_MAILBOX:
+            raise InvalidError(f"max_pending_calls must be from 1 to {_LARGEST_MAILBOX}; got {max_pending_calls!r}")
         methods = _methods(cls)
-        is_async = any(map(inspect.iscoroutinefunction, methods.values()))
+        is_async = any(map(_is_async, methods.values()))
         if max_concurrency is None:
-            max_concurrency = min(_ASYNC_CONCURRENCY, max_pending_calls) if is_async and isinstance(max_pending_calls, int) else 1
+            max_concurrency = min(_ASYNC_CONCURRENCY, max_pending_calls) if is_async else 1
         folder = self._folder_to_ship(working_dir)
         settings = {"async": is_async, "concurrency": max_concurrency, "mailbox": max_pending_calls, "path": _import_path(folder)}
         settings["sources"] = _sources(cls)
@@ -131,9 +135,14 @@ def _environments(folder: Path) -> list[str]:
 
 
 def _methods(cls: type) -> dict[str, object]:
-    members = {name: inspect.getattr_static(cls, name, None) for name in dir(cls) if not name.startswith("__")}
+    members = {name: inspect.getattr_static(cls, name, None) for name in dir(cls) if not name.startswith("__") or name == "__call__"}
     unwrapped = {name: getattr(member, "__func__", member) for name, member in members.items()}  # Static and class methods.
     return {name: member for name, member in unwrapped.items() if callable(member) or inspect.ismethoddescriptor(member)}
+
+
+def _is_async(method: Any) -> bool:
+    """Looks through decorators, whose wrappers are often plain functions that return the coroutine."""
+    return inspect.iscoroutinefunction(inspect.unwrap(method, stop=inspect.iscoroutinefunction))
 
 
 def _sources(cls: type) -> dict[str, list[str]]:

@@ -8,6 +8,12 @@ import (
 	"github.com/muster/muster/python/internal/bridge"
 )
 
+// flagsAsSettings covers the refusals of the node's own program.
+var flagsAsSettings = bridge.NewRespelling(
+	"--name: ", "", "--memory: ", "", "--memory", "memory", "--cpus", "cpus", "--resource ", "resources ", "--label ", "labels ",
+	"--simulate-gpus", "simulated_gpus", "--simulate-machine", "simulated_machine", "that flag", "that",
+)
+
 func init() { bridge.Define("client.local", startLocal) }
 
 func startLocal(call *bridge.Call, args struct {
@@ -18,7 +24,7 @@ func startLocal(call *bridge.Call, args struct {
 ) (any, error) {
 	cluster, err := local.Start(call.Ctx, args.Binaries, args.Nodes)
 	if err != nil {
-		return nil, err
+		return nil, flagsAsSettings.Of(err)
 	}
 	c, err := client.Dial(call.Ctx, args.Options.with(client.WithAddress(cluster.Address), client.WithToken(cluster.Token))...)
 	if err != nil {

@@ -97,12 +97,18 @@ func (a spawnArgs) options() []client.SpawnOption {
 	return opts
 }
 
+var optionsAsArguments = bridge.NewRespelling(
+	"InBundles was given no bundle", "bundles is empty", "use InBundles", "use bundles=",
+	"InAnyBundle starts from 1 to 65,536 actors", "count must be from 1 to 65,536",
+	"the concurrency is", "max_concurrency is", "the size of the mailbox", "max_pending_calls",
+)
+
 // explainStart tells apart an interpreter that is refused, and a constructor that raised, from a death.
 func explainStart(err error) error {
 	actor, _ := errors.AsType[*client.ActorError](err)
 	failure, _ := errors.AsType[*client.Failure](err)
 	if actor == nil || failure == nil {
-		return err
+		return optionsAsArguments.Of(err)
 	}
 	plain := &client.ActorError{Kind: actor.Kind, Rank: actor.Rank, Node: actor.Node}
 	if failure.ExitCode == refused && strings.Contains(failure.Tail, "but the driver has Python") {

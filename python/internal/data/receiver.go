@@ -60,7 +60,7 @@ func commitWeights(call *bridge.Call, args committing) (any, error) {
 	return args.Streams.then(call, func(after transport.After) (any, error) {
 		version, err := args.Receiver.Value.Commit(call.Ctx, weights.After(after), inGroup(weights.Among, args.Among))
 		if err != nil {
-			return nil, bridge.OrElse(respelt{err}, bridge.Transfer)
+			return nil, bridge.OrElse(respelt.Of(err), bridge.Transfer)
 		}
 		return version, nil
 	}, args.Among.Value)
@@ -91,7 +91,7 @@ func updateBy(step update) func(*bridge.Call, updating) (any, error) {
 		return args.Streams.then(call, func(after transport.After) (any, error) {
 			result, err := step(args.Receiver.Value, call.Ctx, wanted, append(opts, weights.After(after))...)
 			if err != nil {
-				return nil, bridge.OrElse(respelt{err}, bridge.Transfer)
+				return nil, bridge.OrElse(respelt.Of(err), bridge.Transfer)
 			}
 			return map[string]any{
 				"backend": result.Backend, "bytes": result.Bytes, "seconds": result.Duration.Seconds(),

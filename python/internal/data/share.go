@@ -21,7 +21,7 @@ func init() {
 				err = fmt.Errorf("it has been closed: %w", err)
 			}
 			if err != nil {
-				return nil, bridge.OrElse(fmt.Errorf("read a share: %w", respelt{err}), bridge.Transfer)
+				return nil, bridge.OrElse(fmt.Errorf("read a share: %w", respelt.Of(err)), bridge.Transfer)
 			}
 			return nil, nil
 		})
