@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 
 from . import _messages, _native
 from ._errors import ClosedError
-from ._serving import Stopped, serve_in_loop, serve_in_threads
+from ._serving import serve_in_loop, serve_in_threads
+from ._stopping import Stopped, on_stop, unwind
 
 
 def main(program: str) -> NoReturn:
@@ -28,7 +29,7 @@ def main(program: str) -> NoReturn:
     actor = _Actor(program, settings)
     code = 1
     try:
-        _stop_on_signals()
+        on_stop(unwind)
         if settings["async"]:
             serve_in_loop(actor.start, settings["concurrency"])
         else:
@@ -66,18 +67,6 @@ class _Actor:
             self.failed, failure = True, f"{step} raised {_messages.summary(error)}\n\n{_messages.trace(error)}"
         self.host = _native.call("host.open", dialect=_messages.DIALECT, mailbox=self._settings["mailbox"], failure=failure)
         return self.instance, self.host
-
-
-def _stop_on_signals() -> None:
-    process = os.getpid()
-
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_IGN if os.getpid() == process else signal.SIG_DFL)
-        if os.getpid() != process:  # A fork, such as a worker of a pool, ends as it would anywhere.
-            os.kill(os.getpid(), number)
-        raise Stopped
-
-    signal.signal(signal.SIGTERM, stop)
 
 
 def _exit(host: int, code: int) -> NoReturn:

@@ -10,13 +10,13 @@ from typing import Any
 
 from . import _messages, _native
 from ._future import start
+from ._stopping import Stopped, on_stop
 
 Start = Callable[[], tuple[object, int]]
 """Returns the actor, and the handle of its host."""
 
-
-class Stopped(BaseException):
-    """Raised in the main thread when the node stops the actor, so that `finally` and `with` run."""
+# A signal that another thread has taken does not end the main thread's wait, so that wakes this often.
+_SIGNALS = 0.1
 
 
 def _read(pickled: memoryview) -> tuple[str, Any, Any]:
@@ -70,7 +70,7 @@ def serve_in_threads(begin: Start, concurrency: int) -> None:
         threading.Thread(target=serve, name=f"muster-call-{number}", daemon=True).start()
     while True:
         try:
-            raise ended.get(timeout=0.1)  # A signal that another thread has taken does not end a wait.
+            raise ended.get(timeout=_SIGNALS)
         except queue.Empty:
             continue
 
@@ -79,7 +79,6 @@ def serve_in_loop(begin: Start, concurrency: int) -> None:
     """Runs the constructor and every method on the main thread's event loop. A call that its caller gives up is cancelled."""
     import asyncio
     import inspect
-    import signal
 
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -121,9 +120,18 @@ def serve_in_loop(begin: Start, concurrency: int) -> None:
         except Exception as error:
             loop.call_soon_threadsafe(end, error)
 
+    def stop() -> None:
+        loop.call_soon_threadsafe(end, Stopped())
+        if asyncio.current_task(loop) in tasks:  # A method that blocks would never let the loop see that.
+            raise Stopped
+
+    def tick() -> None:
+        loop.call_later(_SIGNALS, tick)
+
     async def serve() -> None:
         threading.Thread(target=fetch, args=begin(), name="muster-calls", daemon=True).start()
-        loop.add_signal_handler(signal.SIGTERM, end, Stopped())
+        on_stop(stop)  # The loop's own handlers would be shared with forks.
+        tick()
         try:
             await ended
         finally:

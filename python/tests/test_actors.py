@@ -357,6 +357,43 @@ def test_async_methods_share_a_loop_and_can_be_cancelled(group, probes):
             server.plain()
 
 
+def test_decorated_async_methods_and_dunder_call_are_methods(group):
+    def traced(function):
+        return functools.wraps(function)(lambda *args: function(*args))
+
+    class Decorated:
+        @traced
+        async def double(self, x):
+            return 2 * x
+
+    class Scorer:
+        async def __call__(self, x):
+            return -x
+
+    assert group.spawn(Decorated, bundles=[0]).double(2) == [4]
+    assert group.spawn(Scorer, bundles=[0], name="scorer").__call__(2) == [-2]
+    assert muster.get_actor("scorer", client=group._client).__call__.remote(3).result() == -3
+
+
+class AsyncProbe(Probe):
+    async def nothing(self):
+        pass
+
+
+@pytest.mark.parametrize("cls", [Probe, AsyncProbe])
+def test_a_fork_can_be_terminated_and_the_actor_goes_on(group, cls):
+    def terminate_forks():
+        forks = [multiprocessing.get_context("fork").Process(target=time.sleep, args=(20,)) for _ in range(10)]
+        for fork in forks:
+            fork.start()
+            fork.terminate()
+        return {fork.join() or fork.exitcode for fork in forks}
+
+    (actor,) = group.spawn(cls, bundles=[0])
+    assert actor.run(terminate_forks) == {-signal.SIGTERM}
+    assert actor.count() == 1
+
+
 def test_work_that_a_method_leaves_behind_outlives_its_call(group, tmp_path):
     class Server:
         async def begin(self):
@@ -374,7 +411,8 @@ def test_work_that_a_method_leaves_behind_outlives_its_call(group, tmp_path):
         server.end()
 
 
-def test_a_stop_unwinds_the_method_and_runs_exit_handlers(group, tmp_path):
+@pytest.mark.parametrize("cls", [Probe, AsyncProbe])
+def test_a_stop_unwinds_the_method_and_runs_exit_handlers(group, tmp_path, cls):
     def work():
         import atexit
 
@@ -385,7 +423,7 @@ def test_a_stop_unwinds_the_method_and_runs_exit_handlers(group, tmp_path):
         finally:
             (tmp_path / "finally").touch()
 
-    with group.spawn(Probe, bundles=[0]) as (actor,):
+    with group.spawn(cls, bundles=[0]) as (actor,):
         call = actor.run.remote(work)
         wait_for((tmp_path / "working").exists)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["atexit", "finally", "working"]
