@@ -6,10 +6,14 @@ import contextlib
 import os
 import sys
 import threading
+from typing import TYPE_CHECKING
 
 from . import _native
 from ._errors import MusterError
 from ._resource import Resource, stream
+
+if TYPE_CHECKING:
+    from ._group import PlacementGroup
 
 # How long a client that closes waits for a node to give up its last lines.
 _LAST_LINES = 5.0
@@ -18,14 +22,15 @@ _lock = threading.Lock()
 _echoes: dict[str, _Echo] = {}
 
 
-def echo_group(client: Resource, group: object, id: str, timeout: float | None) -> None:
+def echo_group(group: PlacementGroup, timeout: float | None) -> None:
     """Has the group's lines printed from now on, until it is removed or the client is closed."""
-    if os.environ.get("MUSTER_JOB") or os.environ.get("MUSTER_GROUP") == id:
+    id, own_log = group.id, os.environ.get("MUSTER_JOB") or os.environ.get("MUSTER_GROUP")
+    if own_log and own_log in (id, group.info(timeout=timeout).job):
         return  # They are in the log that this process prints to.
     _native.library()  # After a fork, the lock may be held for ever.
     with _lock:
         if id not in _echoes:
-            _echoes[id] = _Echo(_native.call("echo.open", group=group, timeout=timeout), client, id)
+            _echoes[id] = _Echo(_native.call("echo.open", group=group, timeout=timeout), group._client, id)
             _echoes[id].thread.start()
 
 

@@ -1,12 +1,16 @@
-"""cloudpickle, with functions that still know their files."""
+"""cloudpickle, with functions that still know their files, and classes that are safe at home."""
 
 from __future__ import annotations
 
+import functools
 import io
 import marshal
 import pickle
+import sys
 import types
+import weakref
 from collections import ChainMap
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import cloudpickle
@@ -17,8 +21,42 @@ def _reduce_code(code: types.CodeType) -> tuple[Any, ...]:
     return marshal.loads, (marshal.dumps(code),)
 
 
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _reduce_cached(cached: Any) -> Any:
+    """functools pickles a cached function by name, which a script's does not have elsewhere. It starts there with an empty cache."""
+    module = cached.__module__
+    importable = module != "__main__" and module in sys.modules and module not in cloudpickle.list_registry_pickle_by_value()
+    if importable and "<locals>" not in cached.__qualname__:
+        return cached.__qualname__
+    return _cached, (cached.__wrapped__, cached.cache_parameters())
+
+
+# Whether each class that has travelled by value was defined in this process.
+_defined_here: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+
+
+def _fill_copy(cls: type, filling: tuple[Callable[[type, object], object], object]) -> None:
+    """cloudpickle would also fill the original when it comes back: its attributes would be reset, and its methods lose their globals."""
+    if not _defined_here.setdefault(cls, False):
+        fill, state = filling
+        fill(cls, state)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    dispatch_table: ClassVar[ChainMap[type, Any]] = ChainMap({types.CodeType: _reduce_code}, *cloudpickle.Pickler.dispatch_table.maps)
+    dispatch_table: ClassVar[ChainMap[type, Any]] = ChainMap(
+        {types.CodeType: _reduce_code, type(functools.cache(abs)): _reduce_cached}, *cloudpickle.Pickler.dispatch_table.maps
+    )
+
+    def reducer_override(self, value: object) -> Any:
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented or not isinstance(value, type) or len(reduced) != 6:
+            return reduced
+        make, arguments, state, items, pairs, fill = reduced
+        _defined_here.setdefault(value, True)
+        return make, arguments, (fill, state), items, pairs, _fill_copy
 
 
 def dumps(value: object) -> bytes:

@@ -89,7 +89,7 @@ class Spawning:
         with tempfile.NamedTemporaryFile(prefix="muster-actor") as program:
             _write_program(program, settings, _messages.dumps((cls, args, kwargs or {}), f"{cls.__name__} or one of its arguments"))
             if log_to_driver:
-                echo_group(self._client, self, self.id, timeout)
+                echo_group(cast("PlacementGroup", self), timeout)
             info = _native.call(
                 "spawn.start",
                 timeout=timeout,

@@ -122,6 +122,53 @@ def test_a_traceback_quotes_a_script_that_the_node_does_not_have(start):
     assert lines[2] == "    return 1 / by"
 
 
+def test_a_class_of_the_script_is_unchanged_by_coming_back(start):
+    lines, _ = output(
+        start("""
+            scale = 1
+            class Sample:
+                seen = 0
+                def scaled(self):
+                    return scale
+            coming = group.spawn(Runner, bundles=[0])[0].run.remote(Sample)
+            scale, Sample.seen = 2, 5
+            print(type(coming.result()) is Sample, Sample().scaled(), Sample.seen)
+            """)
+    )
+    assert lines == ["True 2 5"]
+
+
+def test_cached_functions_of_the_script_travel(start):
+    lines, _ = output(
+        start("""
+            import functools
+            @functools.cache
+            def fibonacci(n):
+                return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+            class Table:
+                @functools.lru_cache(maxsize=7)
+                def look_up(self, n):
+                    return fibonacci(n)
+                def use(self):
+                    return tuple(self.look_up.cache_info())
+            (table,) = group.spawn(Table, bundles=[0])
+            print(table.look_up(90), table.look_up(90), table.use())
+            """)
+    )
+    assert lines == ["2880067194370816120 2880067194370816120 (1, 1, 7, 1)"]
+
+
+def test_a_job_hears_the_actors_of_its_own_local_cluster(run_script):
+    text = """
+        import muster
+        class Greeter:
+            def greet(self):
+                print("hello")
+        muster.local(cpus=1).placement_group([{"CPU": 1}]).spawn(Greeter).greet()
+        """
+    assert run_script(text) == ["[Greeter 0] hello"]
+
+
 def test_ctrl_c_ends_a_call_and_the_driver_goes_on(start):
     driver = start("""
         (actor,) = group.spawn(Runner, bundles=[0])
