@@ -18,6 +18,6 @@ demo-python-package: $(DEMO_PYTHON)/installed
 
 # It sees the torch of the other suites.
 $(DEMO_PYTHON)/installed: $(TOOLS)/torch-2.10/installed $(DEMO)/requirements.txt
-	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
+	test/torch/venv "$(<D)" "$(@D)"
 	"$(@D)/bin/pip" install --quiet -r $(DEMO)/requirements.txt pytest pytest-timeout
 	touch "$@"

@@ -18,7 +18,7 @@ test-python: export PYTHONPATH := $(CURDIR)/python
 test-python: export TOOLS := $(TOOLS)
 test-python: $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed python-library nccl-double
 	"$(TEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider python/tests $(PYTEST)
-	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider -k "not torch_distributed" $(BARE_TESTS))
+	$(if $(PYTEST),,"$(OLDEST_PYTHON)/bin/python" -m pytest -p no:cacheprovider -k "not test_torch" $(BARE_TESTS))
 
 # The same transfers from Python and from Go. ARGS='--samples 5' is quicker.
 .PHONY: bench-python-transfers
@@ -28,7 +28,7 @@ bench-python-transfers: $(TEST_PYTHON)/installed python-library
 
 # It sees the torch of the other suites. The type checker reads hatchling there.
 $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
-	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
+	test/torch/venv "$(<D)" "$(@D)"
 	"$(@D)/bin/pip" install --quiet $(PYTEST_PACKAGES) hatchling
 	touch "$@"
 
@@ -51,6 +51,6 @@ bench-python-calls: $(RAY_PYTHON)/installed python-library
 	$(WITH_RAY) bench/python/calls.py
 
 $(RAY_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
-	"$(<D)/bin/python" -m venv --clear --system-site-packages "$(@D)"
+	test/torch/venv "$(<D)" "$(@D)"
 	"$(@D)/bin/pip" install --quiet cloudpickle ray==2.61.0
 	touch "$@"

@@ -82,6 +82,13 @@ def test_the_version_is_that_of_the_go_code():
     assert f'const Version = "{muster.__version__}"' in "".join(file.read_text() for file in (ROOT / "internal/release").glob("*.go"))
 
 
+def test_the_tools_see_a_torch_that_pip_installed(tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "base")
+    (next(tmp_path.glob("base/lib/*/site-packages")) / "torch.py").write_text("print('the base has it')")
+    run(ROOT / "test/torch/venv", tmp_path / "base", tmp_path / "over")
+    assert run(tmp_path / "over/bin/python", "-c", "import torch") == "the base has it\n"
+
+
 def test_a_wheel_serves_another_python_that_has_no_go(clone, work, other_python):
     (clone / "python/muster/_lib").mkdir(exist_ok=True)
     for stale in ("libmuster.so", "stale"):
