@@ -14,6 +14,7 @@ import zipfile
 from typing import Any, NoReturn
 
 from . import _messages, _native
+from ._children import send_script_by_value
 from ._errors import ClosedError
 from ._serving import serve_in_loop, serve_in_threads
 from ._stopping import Stopped, on_stop, unwind
@@ -26,6 +27,7 @@ def main(program: str) -> NoReturn:
     own = [os.path.abspath(entry) for entry in settings["path"]]
     sys.path[:] = dict.fromkeys([*filter(os.path.isdir, own), *(entry for entry in sys.path if entry != program)])
     linecache.cache.update({file: (0, None, lines, file) for file, lines in settings["sources"].items()})
+    send_script_by_value()
     actor = _Actor(program, settings)
     code = 1
     try:

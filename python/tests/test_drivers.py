@@ -158,6 +158,25 @@ def test_cached_functions_of_the_script_travel(start):
     assert lines == ["2880067194370816120 2880067194370816120 (1, 1, 7, 1)"]
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_an_actor_can_give_the_script_s_code_to_processes_of_its_own(start, method):
+    lines, _ = output(
+        start(f"""
+            import dataclasses, multiprocessing
+            @dataclasses.dataclass
+            class Sample:
+                value: int
+            def square(sample):
+                return Sample(sample.value**2)
+            def in_pool():
+                with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                    return pool.map(square, [Sample(2), Sample(3)])
+            print(group.spawn(Runner, bundles=[0])[0].run(in_pool) == [Sample(4), Sample(9)])
+            """)
+    )
+    assert lines[-1] == "True"
+
+
 def test_a_job_hears_the_actors_of_its_own_local_cluster(run_script):
     text = """
         import muster
