@@ -1,4 +1,4 @@
-"""cloudpickle, with functions that still know their files, and classes that are safe at home."""
+"""cloudpickle, corrected for the code of scripts and for torch tensors."""
 
 from __future__ import annotations
 
@@ -34,6 +34,22 @@ def _reduce_cached(cached: Any) -> Any:
     return _cached, (cached.__wrapped__, cached.cache_parameters())
 
 
+def _reduce_tensor(torch: Any, tensor: Any) -> Any:
+    """torch would send all the storage of a slice, and cannot read its own pickles of the newer dtypes."""
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized or vars(tensor):
+        return NotImplemented
+    if str(tensor.dtype).startswith(("torch.float8", "torch.uint16", "torch.uint32", "torch.uint64")):
+        integers = getattr(torch, f"int{8 * tensor.element_size()}")
+        return _viewed, (tensor.detach().view(integers), tensor.dtype, tensor.requires_grad)
+    if tensor.untyped_storage().nbytes() > tensor.nbytes:
+        return _viewed, (tensor.detach().clone(), tensor.dtype, tensor.requires_grad)
+    return NotImplemented
+
+
+def _viewed(tensor: Any, dtype: object, requires_grad: bool) -> object:
+    return tensor.view(dtype).requires_grad_(requires_grad)
+
+
 # Whether each class that has travelled by value was defined in this process.
 _defined_here: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
@@ -51,6 +67,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     )
 
     def reducer_override(self, value: object) -> Any:
+        if (torch := sys.modules.get("torch")) and type(value) is getattr(torch, "Tensor", None):
+            return _reduce_tensor(torch, value)
         reduced = super().reducer_override(value)
         if reduced is NotImplemented or not isinstance(value, type) or len(reduced) != 6:
             return reduced

@@ -186,10 +186,10 @@ def test_a_cancelled_method_stops_waiting_for_futures(probes, tmp_path, wait):
 def test_a_cancelled_method_still_gives_back_what_it_holds(cluster, group, tmp_path):
     def block():
         sleeper = {"name": "left-behind", "roles": {"a": {"command": ["sleep", "1000"]}}}
-        with muster.placement_group([{"unobtainable": 1}], name="left-behind-too") as never, muster.submit(sleeper):
-            with group.spawn(Probe, bundles=[1], name="left-behind"):
-                (tmp_path / "blocked").touch()
-                never.wait(None)
+        never = muster.placement_group([{"unobtainable": 1}], name="left-behind-too")
+        with never, muster.submit(sleeper), group.spawn(Probe, bundles=[1], name="left-behind"):
+            (tmp_path / "blocked").touch()
+            never.wait(None)
 
     (actor,) = group.spawn(Probe, bundles=[0])
     call = actor.run.remote(block)
@@ -448,6 +448,15 @@ def test_torch_distributed_and_a_forking_data_loader_work(group):
 
     trainers = group.spawn(Trainer)
     assert trainers.total() == trainers.total() == [52, 52]
+
+
+def test_torch_tensors_travel_without_the_rest_of_their_storage(probes):
+    import torch
+
+    rows = torch.arange(20 << 20, dtype=torch.int32).view(-1, 4)  # 80 MiB
+    for tensor in rows[7], rows[:3].T, torch.ones(9, requires_grad=True)[2:], rows[1].to(torch.float8_e4m3fn), rows[2].view(torch.uint32):
+        back = probes[0].run(lambda same: same, tensor)
+        assert (back.dtype, back.tolist(), back.requires_grad) == (tensor.dtype, tensor.tolist(), tensor.requires_grad)
 
 
 def test_the_loss_of_a_node_is_named_and_the_actor_moves(tmp_path):
