@@ -119,14 +119,24 @@ func (p *process) await(ctx context.Context, message string) (string, error) {
 // failure says why a process has ended.
 func (p *process) failure() error {
 	_, last, _ := p.scan("")
-	program, cause, _ := strings.Cut(last, ": ")
+	cause, stated := causeIn(last)
 	switch {
-	case program != "head" && program != "node":
+	case !stated:
 		return fmt.Errorf("%s of the local cluster ended with %v; its last line: %s", p.title, p.command.ProcessState, last)
 	case p.command.ProcessState.ExitCode() == badInput:
 		return invalidf("%s of the local cluster: %s", p.title, cause)
 	}
 	return fmt.Errorf("%s of the local cluster ended with %v: %s", p.title, p.command.ProcessState, cause)
+}
+
+// causeIn reads the line in which a head or node says why it ends: an entry of its log, or else plain text.
+func causeIn(line string) (cause string, stated bool) {
+	var entry struct{ Level, Msg string }
+	if json.Unmarshal([]byte(line), &entry) == nil {
+		return entry.Msg, entry.Level == "error"
+	}
+	program, cause, _ := strings.Cut(line, ": ")
+	return cause, program == "head" || program == "node"
 }
 
 func (p *process) scan(message string) (address, last string, found bool) {
