@@ -190,6 +190,8 @@ def test_a_job_hears_the_actors_of_its_own_local_cluster(run_script):
 
 def test_ctrl_c_ends_a_call_and_the_driver_goes_on(start):
     driver = start("""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore it.
         (actor,) = group.spawn(Runner, bundles=[0])
         def block():
             never = muster.placement_group([{"unobtainable": 1}])
