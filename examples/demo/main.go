@@ -66,7 +66,9 @@ func run(ctx context.Context, bin, model string, oneGPU bool) error {
 		return err
 	}
 	defer cluster.Stop()
-	ctx = cluster.Watch(ctx)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	cluster.Watch(fail)
 	c, err := client.Dial(ctx, client.WithAddress(cluster.Address), client.WithToken(cluster.Token))
 	if err == nil {
 		defer c.Close()

@@ -88,16 +88,14 @@ func (c *Cluster) launch(title, binary, folder string, flags, env []string) (*pr
 	return newDaemon(title, filepath.Join(c.binaries, binary), filepath.Join(c.folder, folder), flags, append(env, "MUSTER_TOKEN=")).start(syscall.SIGKILL)
 }
 
-// Watch returns a context that ends when the head or a node does, with that as its cause.
-func (c *Cluster) Watch(ctx context.Context) context.Context {
-	ctx, fail := context.WithCancelCause(ctx)
+// Watch has fail told of the end of the head, and of each node, even if Stop brings it about.
+func (c *Cluster) Watch(fail func(error)) {
 	for _, p := range append([]*process{c.head}, c.nodes...) {
 		go func() { // Stop ends it.
 			<-p.ended
 			fail(p.failure())
 		}()
 	}
-	return ctx
 }
 
 // Stop ends the nodes, and with them all workers, then the head, and removes the folder.

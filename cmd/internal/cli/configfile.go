@@ -28,11 +28,12 @@ func readConfig(path string, root *cobra.Command) (map[*pflag.Flag]setting, erro
 		return nil, fmt.Errorf("--%s: %w", configFlag, err)
 	}
 	document, err := yamlfile.Parse(path, data, yamlfile.Limits{Bytes: 1 << 20})
-	if errors.Is(err, yamlfile.ErrEmpty) { // All of it may be commented out.
+	switch {
+	case errors.Is(err, yamlfile.ErrEmpty): // All of it may be commented out.
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if document.IsScalar() { // It is not quoted, since it may be the token's file.
+	case document.IsScalar(): // It is not quoted, since it may be the token's file.
 		return nil, document.Errorf("this is not a config file; write a line such as `FLAG: VALUE` for each flag")
 	}
 	file := configFile{path, map[*pflag.Flag]setting{}}
