@@ -21,4 +21,4 @@ scrape_configs:
     authorization:
       credentials_file: muster-metrics-token
     static_configs:
-      - targets: ["127.0.0.1:7411"]
+      - targets: ["127.0.0.1:7403"]

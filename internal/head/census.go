@@ -12,8 +12,11 @@ import (
 	"github.com/muster/muster/placement"
 )
 
-// maxResources bounds the label, since each node may have resources of its own.
-const maxResources = 32
+const (
+	// maxResources bounds the label, since each node may have resources of its own.
+	maxResources = 32
+	maxCensusAge = 10 * time.Second
+)
 
 // A census is the ledger in numbers, at one index.
 type census struct {
@@ -26,15 +29,22 @@ type census struct {
 
 type shares struct{ used, free, draining float64 }
 
-// latestCensus makes a scrape free while the ledger stands still.
+// latestCensus makes a scrape free while the ledger stands still. A census of a large ledger also
+// serves for fifty times as long as it took, up to maxCensusAge, so that scrapes cannot keep commits waiting.
 type latestCensus struct {
 	mu     sync.Mutex
 	census *census
+	expiry time.Time
 }
 
 func (l *latestCensus) take(of *ledger.Ledger) *census {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	start := time.Now()
+	if start.Before(l.expiry) {
+		return l.census
+	}
+	defer func() { l.expiry = start.Add(min(50*time.Since(start), maxCensusAge)) }()
 	var capacity *placement.Ledger
 	draining := map[*pb.Node]bool{}
 	of.View(func(s *ledger.State) {

@@ -66,7 +66,7 @@ func (m *machine) startPrometheus(token string, head *process, nodes []*process)
 		}
 		return strings.Join(addresses, `", "`)
 	}
-	config := strings.NewReplacer("127.0.0.1:7401", targets(head), "127.0.0.1:7411", targets(nodes...), "15s", "1s").Replace(shipped(m.t, "prometheus.yml"))
+	config := strings.NewReplacer("127.0.0.1:7401", targets(head), "127.0.0.1:7403", targets(nodes...), "15s", "1s").Replace(shipped(m.t, "prometheus.yml"))
 	if n := strings.Count(config, "targets:"); n != 2 || !strings.Contains(config, targets(head)) || !strings.Contains(config, targets(nodes...)) {
 		m.t.Fatalf("the config would scrape what is not this test's:\n%s", config)
 	}
