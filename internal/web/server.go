@@ -50,10 +50,12 @@ func (l *Listener) Serve(routes Routes, log *zap.Logger) (stop func()) {
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			waiting.note(conn, state)
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				running.Add(1)
-			} else if state == http.StateClosed || state == http.StateHijacked {
+			case http.StateClosed, http.StateHijacked:
 				running.Done()
+			default:
 			}
 		},
 	}

@@ -57,7 +57,10 @@ func (s *site) want(code int, method, path, authorization, body string) {
 	s.t.Helper()
 	request := must(http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body)))
 	request.Header.Set("Authorization", authorization)
-	response := must(s.client.Do(request))
+	response, err := s.client.Do(request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if response.StatusCode != code {
 		s.t.Errorf("%s %s with %.30q gave %s, want %d", method, path, authorization, response.Status, code)
@@ -71,7 +74,7 @@ func TestEachTokenOpensOnlyItsRoutes(t *testing.T) {
 	foreign := must(auth.NewKeys([]byte(auth.NewToken()))).MetricsToken()
 	for authorization, codes := range map[string][2]int{
 		"":                                {401, 401},
-		"Bearer ":                         {401, 401},
+		"Bearer":                          {401, 401},
 		s.Token:                           {401, 401},
 		"Basic " + s.Token:                {401, 401},
 		"Bearer " + s.Token[1:]:           {401, 401},

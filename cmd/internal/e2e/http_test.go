@@ -65,9 +65,9 @@ func TestReadinessFollowsTheQuorumAndEveryLineIsJSON(t *testing.T) {
 	for _, p := range []*process{a, b, node} {
 		p.comesToAnswer("/readyz", http.StatusOK)
 	}
-	listing := m.start("muster head list --json").exits(0).output()
+	listing := m.start("muster head list --json").exits(0).prints(`(?ms)^\[.*^\]`) // A notice comes before it.
 	var heads []client.HeadInfo
-	if err := json.Unmarshal([]byte(listing[strings.Index(listing, "["):]), &heads); err != nil || heads[0].URL+heads[1].URL != a.url()+b.url() && heads[0].URL+heads[1].URL != b.url()+a.url() {
+	if err := json.Unmarshal([]byte(listing), &heads); err != nil || heads[0].URL+heads[1].URL != a.url()+b.url() && heads[0].URL+heads[1].URL != b.url()+a.url() {
 		t.Errorf("got %+v, %v", heads, err)
 	}
 	reader := strings.TrimSpace(m.start("muster metrics token").exits(0).output())
