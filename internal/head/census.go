@@ -51,7 +51,7 @@ func (l *latestCensus) take(of *ledger.Ledger) *census {
 		if l.census != nil && l.census.index == s.Index {
 			return
 		}
-		l.census, capacity = &census{index: s.Index, summary: of.Summary(s, time.Now()), pendingSince: s.PendingSince(), resources: map[string]shares{}}, s.Capacity.Clone()
+		l.census, capacity = &census{index: s.Index, summary: of.Summary(s, time.Now().UnixNano()), pendingSince: s.PendingSince(), resources: map[string]shares{}}, s.Capacity.Clone()
 		for name, node := range s.Nodes {
 			if node.State == pb.Node_ALIVE {
 				draining[node] = s.Drains[name] != nil
