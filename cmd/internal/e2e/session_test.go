@@ -35,7 +35,10 @@ func (s *site) needsASession(l listener) []string {
 			method, path, _ := strings.Cut(route, " ")
 			request := must(http.NewRequestWithContext(s.t.Context(), method, "http://"+l.address+path, strings.NewReader(body)))
 			request.Header = http.Header{"Authorization": {"Bearer " + s.token}, "Muster-Key": {key}}
-			response := must(browser.Do(request))
+			response, err := browser.Do(request)
+			if err != nil {
+				s.t.Fatal(err)
+			}
 			defer response.Body.Close()
 			if code := response.StatusCode; opens && code/100 != 2 || !opens && code != http.StatusUnauthorized {
 				s.t.Errorf("%s gave %d, where it should open: %v", route, code, opens)
