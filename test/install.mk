@@ -3,13 +3,16 @@
 KUBERNETES_VALIDATE := $(TOOLS)/kubernetes-validate
 SHELL_SCRIPTS := deploy/install deploy/archive deploy/slurm/muster.sbatch test/install/packages test/deploy/srun
 
-.PHONY: test-install test-deploy
+.PHONY: test-install test-deploy reference
 
 # They have a network of their own, since they use the default ports.
 test-install: fault-packages
 	test/install/packages git:git zsh:zsh fish:fish objdump:binutils /usr/share/bash-completion/bash_completion:bash-completion
 	go mod download
-	go test $(TAGS),install -vet=off -count=1 -timeout 20m -exec "$(CURDIR)/test/faults/isolated" -run '^TestInstall' ./cmd/internal/e2e
+	go test $(TAGS),install -vet=off -count=1 -parallel 1 -timeout 20m -exec "$(CURDIR)/test/faults/isolated" -run '^TestInstall' ./cmd/internal/e2e
+
+reference:
+	go test $(TAGS) -vet=off -count=1 -run '^TestTheReference' ./cmd/internal/e2e -rewrite
 
 test-deploy: fault-packages $(KUBERNETES_VALIDATE)/installed
 	test/install/packages shellcheck:shellcheck systemd-analyze:systemd
