@@ -28,7 +28,6 @@ var (
 )
 
 func TestTheReferenceOfCommandsIsCurrent(t *testing.T) {
-	t.Parallel()
 	m, page := newMachine(t), referenceHead
 	for _, program := range []string{"muster", "head", "node"} {
 		page += m.reference(program)
