@@ -14,7 +14,7 @@ func (f *subjectFlags) addTo(command *cobra.Command) {
 	set.StringVar(&f.job, "job", "", "only those of the job with this `NAME` or id")
 	set.StringVar(&f.group, "group", "", "only those of the group with this `NAME` or id")
 	set.StringVar(&f.node, "node", "", "only those of the node with this `NAME`")
-	command.Args = func(command *cobra.Command, args []string) error {
+	command.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return cli.BadInputf("unexpected argument %q: name it with --job, --group or --node", args[0])
 		}
