@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"syscall"
 )
 
@@ -52,8 +53,12 @@ func (OS) Dial(ctx context.Context, address string) (net.Conn, error) {
 func explainBind(address, protocol string, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("cannot listen on %s (%s): %w; stop the process that has it, or give --listen another port",
-			address, protocol, syscall.EADDRINUSE)
+		hint := ""
+		if protocol == "TCP" && !strings.HasSuffix(address, ":"+DefaultPort) {
+			hint = " (a head also takes the port after its own for the dashboard, unless it has --http)"
+		}
+		return fmt.Errorf("cannot listen on %s (%s): %w; stop the process that has it, or give --listen another port%s",
+			address, protocol, syscall.EADDRINUSE, hint)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("cannot listen on %s: it is not an address of this machine; give --listen one that is, and --advertise what others dial", address)
 	default:

@@ -133,7 +133,10 @@ func TestListenBindsOneNumberForTCPAndUDP(t *testing.T) {
 	for _, taken := range []string{"(TCP)", "(UDP)"} {
 		_, _, err := OS{}.Listen(address)
 		if !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), address+" "+taken) || !strings.Contains(err.Error(), "--listen") {
-			t.Errorf("with the port taken %s: %v", taken, err)
+			t.Fatalf("with the port taken %s: %v", taken, err)
+		}
+		if named := strings.Contains(err.Error(), "--http"); named != (taken == "(TCP)") {
+			t.Errorf("a head's HTTP can hold only a TCP port, but with the port taken %s: %v", taken, err)
 		}
 		stream.Close()
 	}
