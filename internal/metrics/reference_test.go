@@ -31,11 +31,11 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 	}
 	wanted := present
 	for heading, definitions := range map[string][]Definition{"### Heads\n\n": NewHead().Definitions(), "### Nodes\n\n": NewNode().Definitions()} {
-		section := regexp.MustCompile(heading + `(\|.*\n)*`)
+		section := regexp.MustCompile(heading + `(\|.*\n)*\n*`)
 		if !section.Match(wanted) {
 			t.Fatalf("the page lacks %q", heading)
 		}
-		wanted = section.ReplaceAllLiteral(wanted, []byte(heading+table(definitions)))
+		wanted = section.ReplaceAllLiteral(wanted, []byte(heading+table(definitions)+"\n")) // Or Markdown takes the next line for a row.
 	}
 	if *rewrite {
 		if err := os.WriteFile(page, wanted, 0o600); err != nil {
