@@ -23,13 +23,15 @@ describe("a small cluster", () => {
   after(() => site.close());
 
   test("says what to do while it is empty", async () => {
-    await appears(page.getByText(`node --join ${site.head}`));
+    assert.equal(await page.locator("#map-empty code").textContent(), `muster-node --join ${site.head} --data-dir DIR`);
     await appears(page.getByText("Nothing is waiting."));
     await capture(page, "empty");
   });
 
   test("shows nodes as they join, and has readings only from NVML", async () => {
     site.startNode("gpu-1");
+    await appears(card(page, "gpu-1"));
+    assert.equal(await page.locator("#totals dt").first().textContent(), "node");
     site.startNode("gpu-2");
     doomed = site.startNode("gpu-10");
     site.startNode("cpu-1", "--simulate-gpus 0");
@@ -172,6 +174,7 @@ describe("a small cluster", () => {
     await appears(card(page, "gpu-10").getByText("dead"));
     await appears(row(page, "events", "gpu-10").filter({ has: page.getByRole("img", { name: /error|warning/ }) }));
     await appears(page.locator("#totals", { hasText: "dead1" }));
+    assert.equal(await page.locator("#totals dd").first().textContent(), "5", "the draining and the dead are among the nodes");
     await capture(page, "trouble");
   });
 

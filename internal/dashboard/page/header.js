@@ -24,12 +24,13 @@ function totals() {
   const live = nodes.filter((node) => node.state !== "DEAD");
   const gpus = live.flatMap((node) => node.gpus ?? []);
   const open = live.flatMap((node) => (node.state === "ALIVE" && node.gpus) || []);
+  const held = gpus.filter((gpu) => gpu.shares).length;
   /** @type {[string, number, string?][]} Those with a tone are shown only if there are any. */
   const figures = [
-    ["nodes", live.length],
+    [nodes.length === 1 ? "node" : "nodes", nodes.length],
     ["draining", live.filter((node) => node.state === "DRAINING").length, "warning"],
     ["dead", nodes.length - live.length, "bad"],
-    ["GPUs held", gpus.filter((gpu) => gpu.shares).length],
+    [held === 1 ? "GPU held" : "GPUs held", held],
     ["free", open.filter((gpu) => !gpu.shares && !gpu.fault).length],
     ["faulty", gpus.filter((gpu) => gpu.fault).length, "bad"],
     ["waiting", cluster()?.waiting ?? 0, "warning"],

@@ -57,7 +57,7 @@ export function drawMap() {
   const which = simulated < all.filter((node) => node.gpus).length ? ` on ${count(simulated, "node")}` : "";
   setText(byId("map-note"), all.length === 0 ? "" : phrase(shown, simulated && `GPUs are simulated${which}`));
   if (all.length > 0) explain("map-empty", nodes.length > 0 ? "" : "No node matches the filter.");
-  else if (cluster()?.time_ms) explain("map-empty", "No node has joined yet. Start one:", `node --join ${cluster()?.head} --name NAME --data-dir DIR`);
+  else if (cluster()?.time_ms) explain("map-empty", "No node has joined yet. Start one:", `muster-node --join ${cluster()?.head} --data-dir DIR`);
   else explain("map-empty", "Asking the leader…");
   byId("key-meters").hidden = dense || !all.some((node) => node.gpus?.some((gpu) => gpu.reading));
   byId("key-unlisted").hidden = !all.some((node) => node.gpus?.some((gpu) => gpu.shares?.some((share) => !share.owner)));
