@@ -125,7 +125,7 @@ func (c *Client) configure(ctx context.Context, o options) (addresses []string, 
 	}
 	if token == "" {
 		if token, err = awaitToken(ctx, o.tokenFile); errors.Is(err, auth.ErrNoToken) {
-			return nil, fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, strings.Join(addresses, ","), err, upHint)
+			return nil, fmt.Errorf("%w at %s: %w%s", ErrUnreachable, strings.Join(addresses, ","), err, upHint(addresses))
 		} else if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -25,7 +27,13 @@ const (
 
 var errNoLeader = errors.New("it is up, but knows of no leader; a majority of the heads must run and reach each other")
 
-const upHint = "`muster up` starts a cluster on this machine"
+// upHint is for those who look for a cluster on this machine. Others would only get a second one, with a token of its own.
+func upHint(addresses []string) string {
+	if slices.ContainsFunc(addresses, mux.IsLoopback) {
+		return "; `muster up` starts a cluster on this machine"
+	}
+	return ""
+}
 
 // errSidelined marks a head that runs, and has said why it cannot lead.
 var errSidelined = errors.New("it cannot lead")
@@ -99,7 +107,8 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 		case time.Since(start) > patience && patience == electionPatience:
 			return nil, fmt.Errorf("%w; start the heads that are down", complaint)
 		case time.Since(start) > patience:
-			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs; %s", complaint, upHint)
+			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs%s", complaint,
+				cmp.Or(upHint(addresses), "; a head serves other machines only with --listen"))
 		}
 	}
 }
