@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/mux"
 )
 
-// explainJoining logs how another machine joins the heads. It says where the token is, and never what it is.
+// explainJoining logs how commands find this head, and how another machine joins. It says where the token is, and never what it is.
 func (f *flags) explainJoining(log *zap.Logger, address string, peers []string) {
 	token := "give it the same MUSTER_TOKEN"
 	if file, err := auth.TokenFile(f.TokenFile); err == nil && os.Getenv("MUSTER_TOKEN") == "" {
@@ -21,6 +21,7 @@ func (f *flags) explainJoining(log *zap.Logger, address string, peers []string) 
 		}
 		token = "copy " + file + " to ~/.config/muster/token there"
 	}
+	log.Info("for commands such as 'muster status' and 'muster dashboard', run: export MUSTER_ADDRESS=" + address)
 	if mux.IsLoopback(address) {
 		_, port, _ := net.SplitHostPort(address)
 		log.Info("only this machine can join, with: muster-node --join " + address + " --data-dir DIR")

@@ -1,8 +1,10 @@
 package head
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/zap"
@@ -20,9 +22,22 @@ type zapSink struct{ *zap.Logger }
 
 var zapLevels = map[hclog.Level]zapcore.Level{hclog.Info: zap.InfoLevel, hclog.Warn: zap.WarnLevel, hclog.Error: zap.ErrorLevel}
 
+// isRoutine knows the alarms that raft raises at every start and every stop.
+func isRoutine(message string, pairs []any) bool {
+	if len(pairs) < 2 {
+		return false
+	}
+	err, _ := pairs[1].(error)
+	return message == "failed to accept connection" && errors.Is(err, net.ErrClosed) ||
+		message == "heartbeat timeout reached, starting election" && fmt.Sprint(pairs[1]) == "" // There was no leader to lose.
+}
+
 func (s zapSink) Accept(_ string, level hclog.Level, message string, pairs ...any) {
 	at, known := zapLevels[level]
 	if !known {
+		at = zap.DebugLevel
+	}
+	if isRoutine(message, pairs) {
 		at = zap.DebugLevel
 	}
 	entry := s.Check(at, message)

@@ -194,7 +194,7 @@ func (n *node) joinGossip(ctx context.Context) (err error) {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%w; start the head, or check --join", err)
+		return fmt.Errorf("%w; start the head, or check --join and the head's --listen", err)
 	}
 	return errors.New("the members in --join know of no head; start one")
 }
