@@ -18,7 +18,7 @@ type explainer struct {
 // explain says why a task is not placed on c, which is proven or not.
 func (e *effort) explain(c cluster, t task, proven, idle bool) string {
 	if c.byName.root == nil {
-		return "the cluster has no nodes; start one with `node --join ADDRESS`"
+		return "the cluster has no nodes; start one with `muster-node --join ADDRESS`"
 	}
 	p := newProblem(e, c, t, t.required(), always)
 	lots := lotsOf(unitsOf(p.parts))

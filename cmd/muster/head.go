@@ -14,7 +14,7 @@ const headAddHelp = `Add a head to the running cluster, and wait until it has ca
 
 Start it first, on an empty folder and with the cluster's token:
 
-  head --standby --listen ADDR --data-dir DIR`
+  muster-head --standby --listen ADDR --data-dir DIR`
 
 const headRemoveHelp = `Remove a head from the running cluster, whether or not it runs. The leader first hands over.
 

@@ -65,7 +65,7 @@ func (s service) AddHead(ctx context.Context, ref *pb.Ref) (*pb.Ref, error) {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case newcomer.err != nil:
-			return refusef("cannot add %s: %v; start it first, with `head --standby`", ref.Key, newcomer.err)
+			return refusef("cannot add %s: %v; start it first, with `muster-head --standby`", ref.Key, newcomer.err)
 		case slices.ContainsFunc(members, withID(newcomer.Id)):
 			return nil
 		case !newcomer.Empty:
