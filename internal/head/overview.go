@@ -11,7 +11,9 @@ import (
 )
 
 func (s service) GetSummary(context.Context, *pb.Empty) (*pb.Summary, error) {
-	return view(s, func(state *ledger.State) (*pb.Summary, error) { return s.ledger.Summary(state, time.Now().UnixNano()), nil })
+	return view(s, func(state *ledger.State) (*pb.Summary, error) {
+		return s.ledger.Summary(state, time.Now().UnixNano()), nil
+	})
 }
 
 func (s service) ListWorkers(_ context.Context, q *pb.WorkerQuery) (*pb.GroupList, error) {
