@@ -13,12 +13,12 @@ import (
 	"github.com/muster/muster/placement"
 )
 
-func processes(n, gpus int) clustertest.Config {
-	return clustertest.Config{Nodes: clustertest.Nodes(n, gpus), Processes: true}
+func processes(gpus int) clustertest.Config {
+	return clustertest.Config{Nodes: clustertest.Nodes(1, gpus), Processes: true}
 }
 
 func TestEachActorIsAProcessThatSeesOnlyItsGPUs(t *testing.T) {
-	s := start(t, processes(1, 4))
+	s := start(t, processes(4))
 	group := must(s.client.Reserve(s.ctx, placement.Request{Bundles: []placement.Resources{{"GPU": 1}, {"GPU": 2}, {"CPU": 1}}}))(t)
 	probes := must(group.Spawn(s.ctx, "probe", client.WithEnv("MODE", "eval")))(t)
 	env := must(client.CallAll[string](s.ctx, probes, Getenv{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MODE", "CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"}))(t)
@@ -47,7 +47,7 @@ func TestEachActorIsAProcessThatSeesOnlyItsGPUs(t *testing.T) {
 }
 
 func TestKilledActorIsReportedWithItsCauseAndTakesItsGroupsAlong(t *testing.T) {
-	s := start(t, processes(1, 1))
+	s := start(t, processes(1))
 	_, probes := s.spawn(1, client.WithMaxRestarts(1))
 	must(client.Call[struct{}](s.ctx, probes[0], Reserve("child")))(t)
 	child := must(s.client.Group(s.ctx, "child"))(t)
@@ -59,7 +59,7 @@ func TestKilledActorIsReportedWithItsCauseAndTakesItsGroupsAlong(t *testing.T) {
 }
 
 func TestALauncherStartsActorsInTheFolderOfTheirSpawn(t *testing.T) {
-	s := start(t, processes(1, 1))
+	s := start(t, processes(1))
 	group, dir := must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}))(t), t.TempDir()
 	for _, text := range []string{"first", "second"} {
 		check(t, os.WriteFile(filepath.Join(dir, "note"), []byte(text), 0o600))
@@ -75,7 +75,7 @@ func TestALauncherStartsActorsInTheFolderOfTheirSpawn(t *testing.T) {
 }
 
 func TestATailHasTheLinesFromItsStartToItsFinish(t *testing.T) {
-	s := start(t, processes(1, 1))
+	s := start(t, processes(1))
 	group, probes := s.spawn(1)
 	say := func(text Print) {
 		must(client.Call[int](s.ctx, probes[0], text))(t)
