@@ -73,11 +73,12 @@ func (a *workerActor) Receive(ctx actor.Context) {
 			a.failWith(err)
 		}
 	case *admitted:
-		if a.config.Deliver != nil {
+		switch {
+		case a.config.Deliver != nil:
 			a.config.Deliver(m.ctx, m.request, func(result *pb.Value, err error) { a.mailbox.reply(m, a.replyOf(result, err)) })
-		} else if a.config.Concurrency > 1 {
+		case a.config.Concurrency > 1:
 			a.start(m)
-		} else {
+		default:
 			a.serve(m, &a.user)
 		}
 	case *actor.Stopped:
