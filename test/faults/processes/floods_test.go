@@ -3,6 +3,7 @@
 package processes
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,11 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/backup"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/test/faults/internal/lab"
@@ -65,7 +69,13 @@ func TestCrashLoopsBackOffAndLeaveNoPile(t *testing.T) {
 		name := fmt.Sprint("snapshot", restarts)
 		_, err := c.SaveSnapshot(c.Ctx, c.Path(name))
 		c.Check(err)
-		return c.bytesIn(name)
+		file, err := os.ReadFile(c.Path(name))
+		c.Check(err)
+		_, encoded, err := backup.Read(bytes.NewReader(file), nil)
+		var snapshot pb.Snapshot
+		c.Check(err, proto.Unmarshal(encoded, &snapshot))
+		snapshot.History = nil // Events grow up to a bound of their own, which the ledger's tests hold.
+		return proto.Size(&snapshot)
 	}
 	early := ledgerAfter(1)
 	c.atMost("the ledger's bytes", ledgerAfter(7), 2*early)

@@ -79,8 +79,8 @@ func (r Rig) Under(wrapper ...string) Rig {
 
 var lastPort atomic.Int32
 
-// Address returns one on loopback that is free, since the network is the suite's own.
-func Address() string { return fmt.Sprint("127.0.0.1:", 7400+lastPort.Add(1)) }
+// Address returns one on loopback that is free, since the network is the suite's own. It leaves the next port to a head's HTTP.
+func Address() string { return fmt.Sprint("127.0.0.1:", 7400+lastPort.Add(2)) }
 
 // Path names a file in the rig's folder.
 func (r Rig) Path(parts ...string) string { return filepath.Join(r.Dir, filepath.Join(parts...)) }
