@@ -15,7 +15,7 @@ BUF := PATH="$(TOOLS):$$PATH" buf
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist demo test lint generate bench-idle bench-placement bench-transfer generators linter
+.PHONY: build install dist demo test lint generate bench-placement generators linter
 
 build:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster
@@ -52,15 +52,9 @@ lint: linter generators
 generate: generators
 	$(BUF) generate
 
-bench-idle: build
-	bench/idle.sh
-
 bench-placement:
 	go test ./bench/placement -run '^$$' -bench 'Nodes|Bundles|Waiting|Twelve|Hard' -benchtime 30x
 	go test ./bench/placement -run '^$$' -bench Policies -benchtime 1x
-
-bench-transfer:
-	go test ./bench/transfer -run '^$$' -bench . -benchtime 20x -timeout 30m
 
 linter:
 	GOBIN="$(TOOLS)" go install $(GOLANGCI_LINT)

@@ -40,15 +40,12 @@ $(OLDEST_PYTHON)/installed:
 RAY_PYTHON := $(TOOLS)/python-ray
 WITH_RAY := PYTHONPATH="$(CURDIR)/python" bench/python/isolated "$(RAY_PYTHON)/bin/python"
 
-.PHONY: test-ray-port bench-python-calls
+.PHONY: test-ray-port
 
 # The program in docs/from-ray.md, on real Ray, and its port.
 test-ray-port: $(RAY_PYTHON)/installed python-library
 	theirs=$$($(WITH_RAY) examples/python/from-ray/on_ray.py | grep ^losses) && echo "$$theirs" && \
 	test "$$theirs" = "$$($(WITH_RAY) examples/python/from-ray/on_muster.py | grep ^losses)"
-
-bench-python-calls: $(RAY_PYTHON)/installed python-library
-	$(WITH_RAY) bench/python/calls.py
 
 $(RAY_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 	test/torch/venv "$(<D)" "$(@D)"

@@ -6,7 +6,7 @@ The rates are medians, and the ratio is the median of the rounds' ratios.
 
 - weights: a model with the 272 tensors of SmolLM2-135M is published, loaded into a live one and retired. Python's are torch modules.
 - kvcache: a request of Llama-3-8B is pushed layer by layer, from and into shuffled blocks that the engines allocate.
-  It has 4,096 tokens, as in bench/transfer. A shorter one, over the quicker back end, shows Python's fixed cost for a request.
+  It has 4,096 tokens, as in bench/peers. A shorter one, over the quicker back end, shows Python's fixed cost for a request.
 """
 
 import argparse
