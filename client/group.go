@@ -33,11 +33,11 @@ func Detached() GroupOption { return func(o *groupOptions) { o.detached = true }
 // Reserve creates a group, and waits until it holds all of its bundles. If ctx
 // ends first, it withdraws the request; the error matches [ErrNotPlaced], and gives the reason.
 func (c *Client) Reserve(ctx context.Context, request placement.Request, opts ...GroupOption) (*Group, error) {
-	group, err := c.Create(ctx, request, opts...)
+	group, status, err := create(ctx, c, pb.HeadClient.ReserveGroup, request, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := group.Wait(ctx); err != nil {
+	if err := group.waitFrom(ctx, status); err != nil {
 		return nil, group.withdraw(err)
 	}
 	return group, nil
@@ -45,25 +45,30 @@ func (c *Client) Reserve(ctx context.Context, request placement.Request, opts ..
 
 // Create queues a group, and returns without waiting for a place.
 func (c *Client) Create(ctx context.Context, request placement.Request, opts ...GroupOption) (*Group, error) {
+	group, _, err := create(ctx, c, pb.HeadClient.CreateGroup, request, opts)
+	return group, err
+}
+
+func create[Out any](ctx context.Context, c *Client, method method[*pb.Entry_CreateGroup, Out], request placement.Request, opts []GroupOption) (_ *Group, out Out, err error) {
 	var o groupOptions
 	for _, opt := range opts {
 		opt(&o)
 	}
 	if err := request.Validate(); err != nil {
-		return nil, err
+		return nil, out, err
 	}
 	group := &Group{client: c, id: ledger.NewID(), owned: !o.detached}
 	order := &pb.Entry_CreateGroup{Id: group.id, Request: c.record(request)}
 	if !o.detached {
 		order.Owner = c.owner()
 	}
-	if _, err := ask(ctx, c, pb.HeadClient.CreateGroup, order); err != nil {
+	if out, err = ask(ctx, c, method, order); err != nil {
 		if ctx.Err() != nil {
 			err = group.withdraw(err) // The request may have got through.
 		}
-		return nil, err
+		return nil, out, err
 	}
-	return group, nil
+	return group, out, nil
 }
 
 // Group returns the group with an id, or with a name in the client's namespace.
@@ -150,7 +155,25 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[GroupInfo, error] {
 // Wait waits until the group holds all of its bundles, those of [Group.Grow] included.
 // If ctx ends first, the group stays queued; the error matches [ErrNotPlaced], and gives the reason.
 func (g *Group) Wait(ctx context.Context) error {
-	err := g.client.await(ctx, g.id, func(status *pb.GroupStatus) (bool, string, error) {
+	status, err := ask(ctx, g.client, pb.HeadClient.AwaitGroup, &pb.Ref{Key: g.id})
+	if err != nil {
+		return err
+	}
+	return g.waitFrom(ctx, status)
+}
+
+// waitFrom follows the group only if the head's first answer leaves it waiting.
+func (g *Group) waitFrom(ctx context.Context, first *pb.GroupStatus) error {
+	if complete(first) {
+		g.describe(first)
+		return nil
+	}
+	v, err := g.client.followFrom(first)
+	if err != nil {
+		return err
+	}
+	defer v.release()
+	err = v.await(ctx, func(status *pb.GroupStatus) (bool, string, error) {
 		switch {
 		case removed(status):
 			return false, "", removedError(status)

@@ -53,8 +53,10 @@ func newHeads(life context.Context, dialer mux.Dialer, addresses []string, voice
 	}
 }
 
+type method[In, Out any] = func(pb.HeadClient, context.Context, In, ...grpc.CallOption) (Out, error)
+
 // ask makes one call to the leader.
-func ask[In, Out any](ctx context.Context, c *Client, method func(pb.HeadClient, context.Context, In, ...grpc.CallOption) (Out, error), in In) (out Out, err error) {
+func ask[In, Out any](ctx context.Context, c *Client, method method[In, Out], in In) (out Out, err error) {
 	leave, err := c.heads.enter(ctx, out)
 	if err != nil {
 		return out, err
@@ -71,21 +73,30 @@ func ask[In, Out any](ctx context.Context, c *Client, method func(pb.HeadClient,
 // cut off, and have a successor long before its connection fails. So the client then asks around.
 func (h *heads) request(ctx context.Context, call func(context.Context, *leader) error) error {
 	return h.do(ctx, func(ctx context.Context, to *leader) error {
-		waiting, answered := context.WithCancel(ctx)
-		var asking sync.WaitGroup
-		defer asking.Wait()
-		defer answered()
-		asking.Go(func() {
-			for pause(waiting, cmp.Or(to.linkTimeout/10, time.Second)) && h.doubt(to) {
-				_, _ = h.await(waiting, true) // A successor ends this call.
-			}
-		})
+		defer h.askAroundLater(ctx, to)()
 		err := call(ctx, to)
 		if ended(ctx, err) && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			h.doubt(to) // Or else a caller with short deadlines would never find out.
 		}
 		return err
 	})
+}
+
+// askAroundLater looks for a leader's successor at intervals, until it is stopped. One that is found ends the leader's calls.
+func (h *heads) askAroundLater(ctx context.Context, silent *leader) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	interval, done := cmp.Or(silent.linkTimeout/10, time.Second), make(chan struct{})
+	first := time.AfterFunc(interval, func() {
+		defer close(done)
+		for again := ctx.Err() == nil; again && h.doubt(silent); again = pause(ctx, interval) {
+			_, _ = h.await(ctx, true)
+		}
+	})
+	return func() {
+		if cancel(); !first.Stop() {
+			<-done
+		}
+	}
 }
 
 // doubt makes the next call search for the leader, and reports whether any other head could be that.

@@ -47,6 +47,12 @@ func (c *Client) follow(ctx context.Context, id string) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.followFrom(status)
+}
+
+// followFrom returns a view that shows at least this status. Release it.
+func (c *Client) followFrom(status *pb.GroupStatus) (*view, error) {
+	id := status.Group.Id
 	c.mu.Lock()
 	if c.life.Err() != nil {
 		c.mu.Unlock()
@@ -201,7 +207,4 @@ func unexplained(status *pb.GroupStatus) bool {
 	return !removed(status) && status.Reason == "" && !complete(status)
 }
 
-// complete reports a group that holds all that it has asked for.
-func complete(status *pb.GroupStatus) bool {
-	return status.Group.State == pb.Group_CREATED && !ledger.Growing(status.Group)
-}
+func complete(status *pb.GroupStatus) bool { return ledger.Complete(status.Group) }

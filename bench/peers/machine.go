@@ -26,9 +26,9 @@ func busySeconds() float64 {
 }
 
 // awaitQuiet keeps what one contender has left to do out of the next one's time, unless that lasts for seconds.
-func (b *bench) awaitQuiet() {
+func awaitQuiet() {
 	const glance, longest = 100 * time.Millisecond, 3 * time.Second
-	for start := time.Now(); !b.tiny && time.Since(start) < longest; {
+	for start := time.Now(); time.Since(start) < longest; {
 		before := busySeconds()
 		if time.Sleep(glance); busySeconds()-before < 0.15*glance.Seconds()*float64(runtime.NumCPU()) {
 			return

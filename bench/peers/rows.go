@@ -70,7 +70,7 @@ func chooseRows(only string) ([]row, error) {
 // outcomes runs the row's trial, unless that has been done, and parts Muster's outcomes from the peers'.
 func (r row) outcomes(b *bench) (ours, peers []*outcome, err error) {
 	if b.outcomes[r.name] == nil {
-		b.outcomes[r.name] = b.takeTurns(r.trial(b))
+		b.outcomes[r.name] = b.takeTurns(r.trial(b), sized(b, awaitQuiet, func() {}))
 	}
 	for _, o := range b.outcomes[r.name] {
 		if !o.ours {

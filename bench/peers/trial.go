@@ -58,8 +58,8 @@ type outcome struct {
 	take sampler
 }
 
-// takeTurns samples the contenders in rotating order, each once the machine is quiet.
-func (b *bench) takeTurns(t trial) (all []*outcome) {
+// takeTurns samples the contenders in rotating order, and rests before each sample.
+func (b *bench) takeTurns(t trial, rest func()) (all []*outcome) {
 	if b.tiny { // A second round shows that new bytes replace the old.
 		t.warmUps, t.rounds = min(t.warmUps, 1), 1
 		t.contenders = slices.DeleteFunc(t.contenders, func(c contender) bool { return !c.ours })
@@ -70,7 +70,7 @@ func (b *bench) takeTurns(t trial) (all []*outcome) {
 	for round := range t.warmUps + t.rounds {
 		for turn := range all {
 			o := all[(round+turn)%len(all)]
-			if s := o.sample(b, round+1); round >= t.warmUps {
+			if s := o.sample(b, round+1, rest); round >= t.warmUps {
 				o.samples = append(o.samples, s)
 			}
 		}
@@ -81,7 +81,7 @@ func (b *bench) takeTurns(t trial) (all []*outcome) {
 	return all
 }
 
-func (o *outcome) sample(b *bench, round int) sample {
+func (o *outcome) sample(b *bench, round int, rest func()) sample {
 	if o.err != nil {
 		return sample{}
 	}
@@ -89,7 +89,7 @@ func (o *outcome) sample(b *bench, round int) sample {
 		o.team = b.newTeam()
 		o.take = o.open(o.team)
 	}
-	b.awaitQuiet()
+	rest()
 	s := o.take(round)
 	o.team.require(s.cost > 0, "it measured nothing")
 	if o.fresh || o.team.err() != nil {

@@ -22,7 +22,7 @@ import (
 // cut off may have a successor and not know it, and would then deny what that one has acknowledged.
 var reads = []string{
 	pb.Head_ListNodes_FullMethodName, pb.Head_ListGroups_FullMethodName, pb.Head_ListJobs_FullMethodName,
-	pb.Head_WatchGroup_FullMethodName, pb.Head_WatchJob_FullMethodName, pb.Head_FindRole_FullMethodName,
+	pb.Head_AwaitGroup_FullMethodName, pb.Head_WatchGroup_FullMethodName, pb.Head_WatchJob_FullMethodName, pb.Head_FindRole_FullMethodName,
 	pb.Head_GetDrain_FullMethodName, pb.Head_GetDemand_FullMethodName, pb.Head_Plan_FullMethodName, pb.Head_SaveSnapshot_FullMethodName,
 	pb.Head_WatchEvents_FullMethodName, pb.Head_GetSummary_FullMethodName, pb.Head_ListWorkers_FullMethodName,
 }

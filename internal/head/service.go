@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -52,6 +53,24 @@ func (s service) ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error) {
 
 func (s service) CreateGroup(_ context.Context, order *pb.Entry_CreateGroup) (*pb.Empty, error) {
 	return s.write(&pb.Entry{Decision: &pb.Entry_CreateGroup_{CreateGroup: order}})
+}
+
+func (s service) ReserveGroup(ctx context.Context, order *pb.Entry_CreateGroup) (*pb.GroupStatus, error) {
+	if _, err := s.CreateGroup(ctx, order); err != nil {
+		return nil, err
+	}
+	return s.AwaitGroup(ctx, &pb.Ref{Key: order.Id})
+}
+
+// AwaitGroup answers well before a client would doubt a silent leader, and leaves it the time to learn why the group waits.
+func (s service) AwaitGroup(ctx context.Context, ref *pb.Ref) (*pb.GroupStatus, error) {
+	moment := s.Timing.Link / 40
+	if deadline, limited := ctx.Deadline(); limited {
+		moment = min(moment, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, moment)
+	defer cancel()
+	return s.ledger.Await(ctx, ref.Key)
 }
 
 func (s service) RemoveGroup(_ context.Context, ref *pb.Ref) (*pb.Empty, error) {

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"context"
 	"slices"
 	"sync"
 
@@ -163,46 +162,4 @@ func (s *State) Simulated(bundles []*pb.Bundle) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Watch passes a group's status to send, now and after each change, until ctx
-// ends or send fails. A slow send skips states, and holds up nobody.
-func (l *Ledger) Watch(ctx context.Context, id string, send func(*pb.GroupStatus) error) error {
-	changed := make(chan struct{}, 1)
-	l.notes.Lock()
-	if l.watchers[id] == nil {
-		l.watchers[id] = map[chan struct{}]struct{}{}
-	}
-	l.watchers[id][changed] = struct{}{}
-	l.notes.Unlock()
-	defer func() {
-		l.notes.Lock()
-		defer l.notes.Unlock()
-		if delete(l.watchers[id], changed); len(l.watchers[id]) == 0 {
-			delete(l.watchers, id)
-		}
-	}()
-
-	for {
-		var status *pb.GroupStatus
-		var err error
-		l.View(func(s *State) {
-			var group *pb.Group
-			if group, err = s.FindGroup(id); err == nil {
-				status = l.Status(s, group)
-				status.LogNodes = s.logNodes(group)
-			}
-		})
-		if err == nil {
-			err = send(status)
-		}
-		if err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
 }

@@ -1940,7 +1940,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x06Search\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name2\x9c\r\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\x98\x0e\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x126\n" +
@@ -1955,7 +1955,10 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
 	"ResumeNode\x12\x18.muster.v1.Entry.NodeRef\x1a\x10.muster.v1.Empty\x12<\n" +
 	"\bGetDrain\x12\x18.muster.v1.Entry.NodeRef\x1a\x16.muster.v1.DrainStatus\x12=\n" +
-	"\vCreateGroup\x12\x1c.muster.v1.Entry.CreateGroup\x1a\x10.muster.v1.Empty\x12/\n" +
+	"\vCreateGroup\x12\x1c.muster.v1.Entry.CreateGroup\x1a\x10.muster.v1.Empty\x12D\n" +
+	"\fReserveGroup\x12\x1c.muster.v1.Entry.CreateGroup\x1a\x16.muster.v1.GroupStatus\x124\n" +
+	"\n" +
+	"AwaitGroup\x12\x0e.muster.v1.Ref\x1a\x16.muster.v1.GroupStatus\x12/\n" +
 	"\vRemoveGroup\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x12:\n" +
 	"\tGrowGroup\x12\x1a.muster.v1.Entry.GrowGroup\x1a\x11.muster.v1.Resize\x12=\n" +
 	"\vShrinkGroup\x12\x1c.muster.v1.Entry.ShrinkGroup\x1a\x10.muster.v1.Empty\x125\n" +
@@ -2107,80 +2110,84 @@ var file_muster_v1_rpc_proto_depIdxs = []int32{
 	44, // 35: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
 	44, // 36: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
 	45, // 37: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 38: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	46, // 39: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	47, // 40: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	6,  // 41: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 42: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	48, // 43: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	49, // 44: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 45: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	50, // 46: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 47: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	51, // 48: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	6,  // 49: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 50: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 51: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 52: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	0,  // 53: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
-	1,  // 54: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
-	1,  // 55: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
-	0,  // 56: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
-	0,  // 57: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
-	0,  // 58: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
-	1,  // 59: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	15, // 60: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 61: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	16, // 62: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	18, // 63: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	20, // 64: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	21, // 65: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	23, // 66: muster.v1.Local.Find:input_type -> muster.v1.Search
-	22, // 67: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
-	5,  // 68: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	10, // 69: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	52, // 70: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
-	11, // 71: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	13, // 72: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	53, // 73: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
-	12, // 74: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
-	54, // 75: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
-	0,  // 76: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 77: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	8,  // 78: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 79: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	0,  // 80: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	55, // 81: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 82: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	12, // 83: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	11, // 84: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 85: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 86: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	49, // 87: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 88: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 89: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 90: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	12, // 91: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	11, // 92: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	14, // 93: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 94: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	4,  // 95: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
-	1,  // 96: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
-	0,  // 97: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
-	15, // 98: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
-	3,  // 99: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
-	5,  // 100: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
-	0,  // 101: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 102: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	15, // 103: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	17, // 104: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	19, // 105: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 106: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	0,  // 107: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	56, // 108: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	0,  // 109: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
-	68, // [68:110] is the sub-list for method output_type
-	26, // [26:68] is the sub-list for method input_type
+	45, // 38: muster.v1.Head.ReserveGroup:input_type -> muster.v1.Entry.CreateGroup
+	1,  // 39: muster.v1.Head.AwaitGroup:input_type -> muster.v1.Ref
+	1,  // 40: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	46, // 41: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	47, // 42: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	6,  // 43: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	1,  // 44: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	48, // 45: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	49, // 46: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	1,  // 47: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	50, // 48: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	1,  // 49: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	51, // 50: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	6,  // 51: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	1,  // 52: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	1,  // 53: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	1,  // 54: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	0,  // 55: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	1,  // 56: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	1,  // 57: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	0,  // 58: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	0,  // 59: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	0,  // 60: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	1,  // 61: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	15, // 62: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	1,  // 63: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	16, // 64: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	18, // 65: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	20, // 66: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	21, // 67: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	23, // 68: muster.v1.Local.Find:input_type -> muster.v1.Search
+	22, // 69: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
+	5,  // 70: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	10, // 71: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	52, // 72: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
+	11, // 73: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	13, // 74: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	53, // 75: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
+	12, // 76: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
+	54, // 77: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
+	0,  // 78: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	0,  // 79: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	8,  // 80: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	0,  // 81: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	11, // 82: muster.v1.Head.ReserveGroup:output_type -> muster.v1.GroupStatus
+	11, // 83: muster.v1.Head.AwaitGroup:output_type -> muster.v1.GroupStatus
+	0,  // 84: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	55, // 85: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	0,  // 86: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	12, // 87: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	11, // 88: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	0,  // 89: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	0,  // 90: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	49, // 91: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	0,  // 92: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	0,  // 93: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	0,  // 94: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	12, // 95: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	11, // 96: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	14, // 97: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	0,  // 98: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	4,  // 99: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	1,  // 100: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	0,  // 101: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	15, // 102: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	3,  // 103: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	5,  // 104: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 105: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
+	0,  // 106: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	15, // 107: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	17, // 108: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	19, // 109: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	0,  // 110: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	0,  // 111: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	56, // 112: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	0,  // 113: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
+	70, // [70:114] is the sub-list for method output_type
+	26, // [26:70] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
 	26, // [26:26] is the sub-list for extension extendee
 	0,  // [0:26] is the sub-list for field type_name

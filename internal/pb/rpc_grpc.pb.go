@@ -33,6 +33,8 @@ const (
 	Head_ResumeNode_FullMethodName   = "/muster.v1.Head/ResumeNode"
 	Head_GetDrain_FullMethodName     = "/muster.v1.Head/GetDrain"
 	Head_CreateGroup_FullMethodName  = "/muster.v1.Head/CreateGroup"
+	Head_ReserveGroup_FullMethodName = "/muster.v1.Head/ReserveGroup"
+	Head_AwaitGroup_FullMethodName   = "/muster.v1.Head/AwaitGroup"
 	Head_RemoveGroup_FullMethodName  = "/muster.v1.Head/RemoveGroup"
 	Head_GrowGroup_FullMethodName    = "/muster.v1.Head/GrowGroup"
 	Head_ShrinkGroup_FullMethodName  = "/muster.v1.Head/ShrinkGroup"
@@ -75,6 +77,10 @@ type HeadClient interface {
 	ResumeNode(ctx context.Context, in *Entry_NodeRef, opts ...grpc.CallOption) (*Empty, error)
 	GetDrain(ctx context.Context, in *Entry_NodeRef, opts ...grpc.CallOption) (*DrainStatus, error)
 	CreateGroup(ctx context.Context, in *Entry_CreateGroup, opts ...grpc.CallOption) (*Empty, error)
+	// CreateGroup and then AwaitGroup, in one round trip.
+	ReserveGroup(ctx context.Context, in *Entry_CreateGroup, opts ...grpc.CallOption) (*GroupStatus, error)
+	// Returns the status once the group is whole or removed, or must wait for room, or else after a moment.
+	AwaitGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*GroupStatus, error)
 	RemoveGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
 	GrowGroup(ctx context.Context, in *Entry_GrowGroup, opts ...grpc.CallOption) (*Resize, error)
 	ShrinkGroup(ctx context.Context, in *Entry_ShrinkGroup, opts ...grpc.CallOption) (*Empty, error)
@@ -232,6 +238,26 @@ func (c *headClient) CreateGroup(ctx context.Context, in *Entry_CreateGroup, opt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
 	err := c.cc.Invoke(ctx, Head_CreateGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) ReserveGroup(ctx context.Context, in *Entry_CreateGroup, opts ...grpc.CallOption) (*GroupStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GroupStatus)
+	err := c.cc.Invoke(ctx, Head_ReserveGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *headClient) AwaitGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*GroupStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GroupStatus)
+	err := c.cc.Invoke(ctx, Head_AwaitGroup_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -479,6 +505,10 @@ type HeadServer interface {
 	ResumeNode(context.Context, *Entry_NodeRef) (*Empty, error)
 	GetDrain(context.Context, *Entry_NodeRef) (*DrainStatus, error)
 	CreateGroup(context.Context, *Entry_CreateGroup) (*Empty, error)
+	// CreateGroup and then AwaitGroup, in one round trip.
+	ReserveGroup(context.Context, *Entry_CreateGroup) (*GroupStatus, error)
+	// Returns the status once the group is whole or removed, or must wait for room, or else after a moment.
+	AwaitGroup(context.Context, *Ref) (*GroupStatus, error)
 	RemoveGroup(context.Context, *Ref) (*Empty, error)
 	GrowGroup(context.Context, *Entry_GrowGroup) (*Resize, error)
 	ShrinkGroup(context.Context, *Entry_ShrinkGroup) (*Empty, error)
@@ -548,6 +578,12 @@ func (UnimplementedHeadServer) GetDrain(context.Context, *Entry_NodeRef) (*Drain
 }
 func (UnimplementedHeadServer) CreateGroup(context.Context, *Entry_CreateGroup) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateGroup not implemented")
+}
+func (UnimplementedHeadServer) ReserveGroup(context.Context, *Entry_CreateGroup) (*GroupStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReserveGroup not implemented")
+}
+func (UnimplementedHeadServer) AwaitGroup(context.Context, *Ref) (*GroupStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitGroup not implemented")
 }
 func (UnimplementedHeadServer) RemoveGroup(context.Context, *Ref) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveGroup not implemented")
@@ -832,6 +868,42 @@ func _Head_CreateGroup_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HeadServer).CreateGroup(ctx, req.(*Entry_CreateGroup))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_ReserveGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Entry_CreateGroup)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).ReserveGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_ReserveGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).ReserveGroup(ctx, req.(*Entry_CreateGroup))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Head_AwaitGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Ref)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HeadServer).AwaitGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Head_AwaitGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HeadServer).AwaitGroup(ctx, req.(*Ref))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1196,6 +1268,14 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateGroup",
 			Handler:    _Head_CreateGroup_Handler,
+		},
+		{
+			MethodName: "ReserveGroup",
+			Handler:    _Head_ReserveGroup_Handler,
+		},
+		{
+			MethodName: "AwaitGroup",
+			Handler:    _Head_AwaitGroup_Handler,
 		},
 		{
 			MethodName: "RemoveGroup",
