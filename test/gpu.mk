@@ -6,19 +6,25 @@ DOUBLE_CC = $(CC) -O2 -g -Wall -Wextra -Werror -pthread -isystem $(dir $(CUDA_HE
 CUDA_DOUBLE := $(filter-out %/nvml.c,$(wildcard test/gpu/doubles/*.c))
 ON_DOUBLES := LD_LIBRARY_PATH="$(CURDIR)/$(DOUBLES)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 
-.PHONY: gpu-check test-gpu-doubles cuda-double test-cuda-double
+.PHONY: gpu-check test-gpu-doubles cuda-double test-cuda-double test-gpu-torch
 
 gpu-check:
 	test/gpu/build bin/gpu-check
 
-# The folder runs as on the machine that it is for, with one GPU, and the race detector with two.
+# The folder runs as on the machine that it is for, with one GPU, and its rates and the race detector with two.
 # test-nccl has the nccl suites, so one of their tests is enough here.
 test-gpu-doubles: test-cuda-double $(DOUBLES)/libnvidia-ml.so.1 nccl-double gpu-check
 	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=1 MUSTER_NCCL_LIBRARY="$(CURDIR)/$(DOUBLES)/libnccl.so.2" bin/gpu-check/run -nccl-tests TestTwoGroupsShareAGPU
+	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=2 MUSTER_NCCL_LIBRARY="$(CURDIR)/$(DOUBLES)/libnccl.so.2" bin/gpu-check/run -rates-only
 	test/diagnose/doubles bin/gpu-check/bin $(DOUBLES)
 	grep '^gpu ' bin/gpu-check/suites/index | while read -r _ folder tests; do \
 		$(ON_DOUBLES) go test -tags grpcnotrace,gpu -race -count=1 "./$$folder" -run "^($$(echo $$tests | tr ' ' '|'))$$|^Example" || exit; \
 	done
+
+# torch cannot run on the doubles, so its rank of the timed broadcast is tested on the CPU, as a part of test-torch.
+test-torch-2.10: test-gpu-torch
+test-gpu-torch: $(TOOLS)/torch-2.10/installed
+	TORCH_PYTHON="$(<D)/bin/python" go test $(TAGS),torch -race -count=1 -run OnTheCPU ./test/gpu/check
 
 test-cuda-double: $(DOUBLES)/libcuda.so.1
 	@mkdir -p bin

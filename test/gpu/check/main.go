@@ -27,10 +27,11 @@ func main() {
 	m := &machine{report: newReport(os.Stdout), ncclTests: regexp.MustCompile("")}
 	flag.StringVar(&m.interpreter, "python", "python3", "the Python in which to look for torch and NCCL")
 	flag.TextVar(m.ncclTests, "nccl-tests", m.ncclTests, "run only those tests of the nccl suites that match this `regexp`")
-	source := flag.String("source", "", "for this program's own use: serve a cache over a back end")
+	flag.BoolVar(&m.ratesOnly, "rates-only", false, "measure the rates, and run nothing else")
+	role := flag.String("serve", "", "for this program's own use: be the other process of a check")
 	flag.Parse()
-	if *source != "" {
-		if err := serveSource(*source); err != nil {
+	if *role != "" {
+		if err := serve(*role); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}
@@ -53,6 +54,7 @@ type machine struct {
 	// noRDMA and noNCCL say why those cannot be checked here, if they cannot.
 	noRDMA, noNCCL error
 	ncclTests      *regexp.Regexp
+	ratesOnly      bool
 	interpreter    string
 	python         python
 	// patience is how long one check may take.
@@ -68,20 +70,15 @@ func (m *machine) survey(ctx context.Context, limit time.Duration) {
 		return
 	}
 	m.findNCCL(ctx)
+	if m.ratesOnly {
+		m.rates(ctx)
+		return
+	}
 
 	m.heading("This machine")
 	m.run(ctx, "muster doctor", m.doctor)
 
-	m.heading("Rates, in 10⁹ bytes a second")
-	m.copyRates(ctx)
-	for _, backend := range []string{"tcp", "shm", "rdma"} {
-		name := "KV cache, GPU to GPU over " + backend
-		if backend == "rdma" && m.noRDMA != nil {
-			m.add(notRun, name, "no RDMA")
-			continue
-		}
-		m.run(ctx, name, func(ctx context.Context) (string, error) { return m.transferRate(ctx, backend) })
-	}
+	m.rates(ctx)
 
 	m.heading("Suites")
 	m.torchGroups(ctx)

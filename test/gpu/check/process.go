@@ -37,6 +37,10 @@ func execute(ctx context.Context, program string, args ...string) (string, error
 			err = fmt.Errorf("%w; all of its output is in %s", err, log.Name())
 		}
 	}
-	lines := strings.Split(strings.TrimSpace(string(printed)), "\n")
-	return string(printed), fmt.Errorf("%w\n%s", err, strings.Join(lines[max(0, len(lines)-tailLines):], "\n"))
+	return string(printed), fmt.Errorf("%w\n%s", err, tail(string(printed)))
+}
+
+func tail(printed string) string {
+	all := strings.Split(strings.TrimSpace(printed), "\n")
+	return strings.Join(all[max(0, len(all)-tailLines):], "\n")
 }

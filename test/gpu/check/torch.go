@@ -32,9 +32,13 @@ func (m *machine) torchGroups(ctx context.Context) {
 	}
 }
 
-// torchGroup hosts the store, as a node does, which keeps torch's own from listening on every interface.
+// listenStore hosts a store, as a node does, which keeps torch's own from listening on every interface.
+func listenStore() (*store.Server, error) {
+	return store.Listen("127.0.0.1:0", store.Config{Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}})
+}
+
 func (m *machine) torchGroup(ctx context.Context, rank int) error {
-	server, err := store.Listen("127.0.0.1:0", store.Config{Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}})
+	server, err := listenStore()
 	if err != nil {
 		return err
 	}

@@ -1,151 +1,147 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	mathrand "math/rand/v2"
-	"os"
+	"math/rand/v2"
 	"strings"
 
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
-// llama is the cache of Llama 3 8B, in which a block's K or V in one layer is one piece.
-var llama = kvcache.Geometry{Layers: 32, Heads: 8, HeadDim: 128, BlockTokens: 16, DType: transport.BF16}
-
-const (
-	pieceSize = 32 << 10
-	cacheKey  = "llama"
-)
-
-func newKey() []byte { return []byte(rand.Text() + rand.Text()) }
-
-// startEngine returns an engine with a cache on the GPU, of twice as many blocks as a request has.
-func startEngine(gpu *cuda.Device, role kvcache.Role, backend string, key []byte) (*kvcache.Engine, *kvcache.Cache, error) {
-	engine, err := kvcache.New(kvcache.Config{
-		Role: role, ID: string(role), Device: new(gpu.Ordinal()), Listen: "127.0.0.1:0",
-		Key: key, Options: auto.Options{Backends: []string{backend}},
-	})
-	if err != nil {
-		return nil, nil, err
+func (m *machine) cacheRates(ctx context.Context) {
+	m.run(ctx, "KV cache, GPU to GPU over CUDA IPC", m.ipcRate)
+	for _, backend := range []string{"tcp", "rdma"} {
+		name := "KV cache, GPU to GPU over " + backend
+		if backend == "rdma" && m.noRDMA != nil {
+			m.add(notRun, name, "no RDMA")
+			continue
+		}
+		m.run(ctx, name, func(ctx context.Context) (string, error) {
+			return m.pullRate(ctx, pull{Backend: backend, Device: new(m.gpu.Ordinal())}, rival{})
+		})
 	}
-	if err := engine.Start(); err != nil {
-		return nil, nil, err
-	}
-	blocks := payload(cudatest.IsDouble(gpu)) / int64(2*llama.Layers*pieceSize)
-	cache, err := engine.Allocate(kvcache.FastDeploy(llama, 2*int(blocks)), cacheKey)
-	if err != nil {
-		return nil, nil, errors.Join(err, engine.Close())
-	}
-	return engine, cache, nil
 }
 
-// serveSource is the other process of a transfer. It reads a key, prints where it is, and serves until its input ends.
-func serveSource(backend string) error {
-	var key []byte
-	if err := json.NewDecoder(os.Stdin).Decode(&key); err != nil {
-		return err
-	}
-	gpu, err := cuda.Open(0)
-	if err != nil {
-		return err
-	}
-	engine, cache, err := startEngine(gpu, kvcache.Prefill, backend, key)
-	if err != nil {
-		return err
-	}
-	defer engine.Close()
-	for i, tensor := range cache.Tensors() {
-		if err := gpu.Upload(*tensor.Device, noise(i, tensor.Size())); err != nil {
-			return err
-		}
-	}
-	if err := json.NewEncoder(os.Stdout).Encode(engine.Self()); err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, os.Stdin)
-	return err
-}
-
-// transferRate pulls scattered blocks from another process's cache on the same GPU.
-func (m *machine) transferRate(ctx context.Context, backend string) (detail string, err error) {
-	var complaints strings.Builder
-	source := command(ctx, m.program, "-source", backend)
-	source.Stderr = &complaints
-	input, err := source.StdinPipe()
-	if err != nil {
-		return "", err
-	}
-	output, err := source.StdoutPipe()
-	if err != nil {
-		return "", err
-	}
-	if err := source.Start(); err != nil {
-		return "", err
-	}
-	defer func() {
-		input.Close()
-		if ended := source.Wait(); ended != nil {
-			err = errors.Join(fmt.Errorf("the source process: %w: %s", ended, &complaints), err)
-		}
-	}()
-
-	key := newKey()
-	if err := json.NewEncoder(input).Encode(key); err != nil {
-		return "", err
-	}
-	var peer kvcache.Peer
-	if err := json.NewDecoder(output).Decode(&peer); err != nil {
-		return "", fmt.Errorf("read the source's address: %w", err)
-	}
-	return m.pullRate(ctx, backend, key, peer)
-}
-
-func (m *machine) pullRate(ctx context.Context, backend string, key []byte, peer kvcache.Peer) (string, error) {
-	engine, cache, err := startEngine(m.gpu, kvcache.Decode, backend, key)
-	if err != nil {
-		return "", err
-	}
-	defer engine.Close()
-
-	blocks := cache.Layout().Blocks
-	var from, to []int
-	rate, err := measure(ctx, payload(m.doubles), func(round int) error {
-		from, to = mathrand.Perm(blocks)[:blocks/2], mathrand.Perm(blocks)[:blocks/2]
-		request := kvcache.Request{ID: fmt.Sprint(round), Peers: []kvcache.Peer{peer}, Blocks: to}
-		arrival, err := cache.PullFrom(ctx, request, kvcache.Source{Key: cacheKey, Blocks: from})
-		if err == nil {
-			_, err = arrival.Wait(ctx)
-		}
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-
-	for i, tensor := range cache.Tensors() {
-		got, want := make([]byte, tensor.Size()), noise(i, tensor.Size())
-		if err := m.gpu.Download(got, *tensor.Device); err != nil {
+// ipcRate holds a pull against the most that the GPU can do: one call of the driver that copies as many bytes.
+func (m *machine) ipcRate(ctx context.Context) (_ string, err error) {
+	size := payload(m.doubles)
+	var ends [2]transport.DeviceMemory
+	for i := range ends {
+		if ends[i], err = m.gpu.Alloc(size); err != nil {
 			return "", err
 		}
+		defer func() { err = errors.Join(err, m.gpu.Free(ends[i])) }()
+	}
+	from, to, b := &ends[0], &ends[1], bench{gpu: m.gpu}
+	plain := func(_ context.Context, round int) (float64, error) {
+		if err := b.write(transport.Memory{Device: from}, patternOf(round)); err != nil {
+			return 0, err
+		}
+		rate, err := clock(size, func() error { return m.gpu.Copy([]cuda.Copy{{To: to.Pointer, From: from.Pointer, Size: size}}) })
+		if err != nil {
+			return 0, err
+		}
+		return rate, b.verify(transport.Memory{Device: to}, patternOf(round))
+	}
+	return m.pullRate(ctx, pull{Backend: "shm", Device: new(m.gpu.Ordinal()), Direct: true}, rival{"one plain device copy", plain})
+}
+
+// pullRate pulls scattered blocks from another process's cache.
+func (m *machine) pullRate(ctx context.Context, p pull, r rival) (_ string, err error) {
+	p.Size, p.Key = payload(m.doubles), newKey()
+	children := newFamily(ctx)
+	defer func() { err = children.end(err) }()
+	puller := &puller{pull: p, bench: bench{gpu: m.gpu}}
+	if puller.source, err = children.start("the source process", nil, m.program, "-serve", sourceRole); err != nil {
+		return "", err
+	}
+	if err := puller.source.ask(p, &puller.peer); err != nil {
+		return "", err
+	}
+	if puller.engine, puller.cache, err = p.startEngine(kvcache.Decode); err != nil {
+		return "", err
+	}
+	defer puller.engine.Close()
+
+	figures, err := m.compare(ctx, puller.sample, r)
+	place := "in host memory"
+	if p.Device != nil {
+		place = "on one GPU"
+	}
+	method := fmt.Sprintf("over %s, in scattered %d KiB between two processes %s", p.Backend, pieceSize>>10, place)
+	return lines(figures, method, lines(puller.notes()...)), err
+}
+
+// A puller is the receiving end of a pull.
+type puller struct {
+	pull
+	bench  bench
+	source *child
+	peer   kvcache.Peer
+	engine *kvcache.Engine
+	cache  *kvcache.Cache
+}
+
+func (p *puller) sample(ctx context.Context, round int) (float64, error) {
+	if err := p.source.ask(round, new(struct{})); err != nil {
+		return 0, err
+	}
+	blocks := p.cache.Layout().Blocks
+	from, to := rand.Perm(blocks)[:blocks/2], rand.Perm(blocks)[:blocks/2]
+	request := kvcache.Request{ID: fmt.Sprint(round), Peers: []kvcache.Peer{p.peer}, Blocks: to}
+	var result transport.Result
+	rate, err := clock(p.Size, func() error {
+		arrival, err := p.cache.PullFrom(ctx, request, kvcache.Source{Key: cacheKey, Blocks: from})
+		if err == nil {
+			result, err = arrival.Wait(ctx)
+		}
+		return err
+	})
+	if err == nil {
+		err = p.carried(result, p.notes())
+	}
+	if err != nil {
+		return 0, err
+	}
+	return rate, p.verify(patternOf(round), from, to)
+}
+
+func (p *puller) notes() (notes []string) {
+	for _, link := range p.engine.Links() {
+		notes = append(notes, link.Notes...)
+	}
+	return notes
+}
+
+// carried says why a transfer is not the one that was asked for, if it is not. Only a link's notes tell of staging.
+func (p pull) carried(result transport.Result, notes []string) error {
+	if result.Backend != p.Backend || result.Bytes != p.Size {
+		return fmt.Errorf("%d bytes went over %q, in place of %d over %s", result.Bytes, result.Backend, p.Size, p.Backend)
+	}
+	for _, note := range notes {
+		if p.Direct && strings.HasPrefix(note, p.Backend+" stages ") {
+			return fmt.Errorf("the bytes did not go directly: %s", note)
+		}
+	}
+	return nil
+}
+
+func (p *puller) verify(source pattern, from, to []int) error {
+	for i, tensor := range p.cache.Tensors() {
+		got, err := p.bench.read(tensor)
+		if err != nil {
+			return err
+		}
 		for n := range to {
-			if !bytes.Equal(got[to[n]*pieceSize:][:pieceSize], want[from[n]*pieceSize:][:pieceSize]) {
-				return "", fmt.Errorf("block %d of tensor %d: %w", to[n], i, errWrongBytes)
+			want := source.from(int64(i)*tensor.Size() + int64(from[n])*pieceSize)
+			if err := want.verify(got[to[n]*pieceSize:][:pieceSize]); err != nil {
+				return fmt.Errorf("block %d of tensor %d: %w", to[n], i, err)
 			}
 		}
 	}
-	lines := []string{fmt.Sprintf("%.2f GB/s, in scattered 32 KiB between two processes on one GPU", rate)}
-	for _, link := range engine.Links() {
-		lines = append(lines, link.Notes...)
-	}
-	return strings.Join(lines, "\n"), nil
+	return nil
 }
