@@ -46,19 +46,14 @@ type System struct {
 func NewSystem(log *zap.Logger, timeout time.Duration) *System {
 	core := logging.AtLeast(log, zap.WarnLevel).Core()
 	s := &System{timeout: timeout, links: map[string]*Link{}}
-	s.ActorSystem = actor.NewActorSystem(
+	s.ActorSystem = newActorSystem(actor.Configure(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zapslog.NewHandler(core, zapslog.WithName("protoactor")))
 		}),
 		// The throttle's goroutine cannot be stopped, so keep its life short.
 		actor.WithDeadLetterThrottleInterval(time.Millisecond),
-	)
-	// The registry comes with 32,768 maps, 2.9 MB in all. One bucket of 32 is plenty.
-	registry := s.ProcessRegistry
-	registry.LocalPIDs.LocalPIDs = append(registry.LocalPIDs.LocalPIDs[:0:0], registry.LocalPIDs.LocalPIDs[0])
-	registry.Add(s.DeadLetter, "deadletter")
-	registry.Add(actor.NewEventStreamProcess(s.ActorSystem), "eventstream")
-	registry.RegisterAddressResolver(func(pid *actor.PID) (actor.Process, bool) {
+	))
+	s.ProcessRegistry.RegisterAddressResolver(func(pid *actor.PID) (actor.Process, bool) {
 		if l := s.Of(pid); l != nil {
 			return remote{l}, true
 		}
