@@ -44,19 +44,27 @@ func RunWorker(ctx context.Context, system *link.System, config WorkerConfig) er
 	a.ctx, a.fail = life, fail
 	a.mailbox = &mailbox{system: system, size: config.Mailbox, admitted: map[caller]*admitted{}}
 
-	pid := system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
+	goroutine := startOneGoroutine()
+	defer goroutine.end()
+	pid := system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithDispatcher(goroutine)))
 	<-life.Done()
 	a.mailbox.close()
+	closed := make(closing)
+	system.Root.Send(pid, closed)
+	err := <-closed
 	system.StopActor(pid)
 	a.mailbox.refuseAll()
-	return a.err
+	return errors.Join(a.err, err)
 }
+
+// closing has a worker actor end all that it owns, and takes the outcome. That is
+// not left to its stop, which an exit of the goroutine would leave half done.
+type closing chan error
 
 // workerActor starts calls in order of arrival.
 type workerActor struct {
 	config  WorkerConfig
 	mailbox *mailbox
-	user    userGoroutine
 	ctx     context.Context
 	fail    context.CancelFunc
 	failed  sync.Once
@@ -69,27 +77,29 @@ type workerActor struct {
 func (a *workerActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
-		if err := a.construct(ctx); err != nil && a.ctx.Err() == nil {
-			a.failWith(err)
-		}
+		guard(func() error { return a.construct(ctx) }, func(err error) {
+			if err != nil && a.ctx.Err() == nil {
+				a.failWith(err)
+			}
+		})
 	case *admitted:
 		switch {
+		case a.ctx.Err() != nil: // It is left to mailbox.refuseAll.
 		case a.config.Deliver != nil:
 			a.config.Deliver(m.ctx, m.request, func(result *pb.Value, err error) { a.mailbox.reply(m, a.replyOf(result, err)) })
 		case a.config.Concurrency > 1:
 			a.start(m)
 		default:
-			a.serve(m, &a.user)
+			a.serve(m)
 		}
-	case *actor.Stopped:
+	case closing:
 		a.running.Wait()
-		a.err = errors.Join(a.err, a.user.run(a.config.Close))
-		a.user.end()
+		guard(a.config.Close, func(err error) { m <- err })
 	}
 }
 
 func (a *workerActor) construct(ctx actor.Context) error {
-	if err := a.user.run(func() error { return a.config.Construct(a.ctx) }); err != nil {
+	if err := a.config.Construct(a.ctx); err != nil {
 		return err
 	}
 	a.mailbox.actor = ctx.Self()
@@ -109,30 +119,26 @@ func (a *workerActor) start(m *admitted) {
 	case <-a.ctx.Done():
 	case a.slots <- struct{}{}:
 		a.running.Go(func() {
-			var user userGoroutine
-			a.serve(m, &user)
-			user.end()
-			<-a.slots
+			defer func() { <-a.slots }()
+			if a.ctx.Err() == nil {
+				a.serve(m)
+			}
 		})
 	}
 }
 
-// serve leaves the calls of an actor that has ended to mailbox.refuseAll.
-func (a *workerActor) serve(m *admitted, user *userGoroutine) {
-	if a.ctx.Err() == nil {
-		a.mailbox.reply(m, a.call(m, user))
-	}
-}
-
-func (a *workerActor) call(m *admitted, user *userGoroutine) *pb.Reply {
+func (a *workerActor) serve(m *admitted) {
 	var result *pb.Value
-	err := m.ctx.Err()
-	if err == nil {
-		err = user.run(func() (err error) {
+	guard(func() (err error) {
+		if err = m.ctx.Err(); err == nil {
 			result, err = a.config.Handle(m.ctx, m.request)
-			return err
-		})
-	}
+		}
+		return err
+	}, func(err error) { a.mailbox.reply(m, a.outcome(result, err)) })
+}
+
+// outcome is replyOf, and ends the actor after a panic.
+func (a *workerActor) outcome(result *pb.Value, err error) *pb.Reply {
 	if panicked, ok := err.(*calls.PanicError); ok { //nolint:errorlint // One that the handler wraps and returns is not its own.
 		a.failWith(err)
 		a.mailbox.close() // Before the caller hears of it, so that its next call waits for the restart.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -80,6 +81,7 @@ func (o *outbox) pump(link context.Context, conn net.Conn, timeout time.Duration
 		case <-keepalive.C:
 			o.putNow(&pb.Frame{})
 		case <-o.wake:
+			runtime.Gosched() // Others that are ready to send then share this write.
 		}
 		for batch = o.swap(batch); len(batch) > 0; batch = o.swap(batch) {
 			for part := range slices.Chunk(batch, writeSize) {

@@ -1,0 +1,38 @@
+package actors
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/pb"
+)
+
+func TestAWorkerEndsWhereverItsCodeExitsTheGoroutine(t *testing.T) {
+	for _, exitsIn := range []string{"Construct", "Close"} {
+		system := link.NewSystem(zap.NewNop(), link.DefaultTimeout)
+		ctx, stop := context.WithCancel(t.Context())
+		var ran []string
+		code := func(name string) error {
+			if ran = append(ran, name); name == exitsIn {
+				runtime.Goexit()
+			}
+			return nil
+		}
+		err := RunWorker(ctx, system, WorkerConfig{
+			ID:        &pb.WorkerId{},
+			Construct: func(context.Context) error { return code("Construct") },
+			Close:     func() error { return code("Close") },
+			Ready:     func() error { stop(); return nil },
+		})
+		if err == nil || !strings.Contains(err.Error(), "Goexit") || strings.Join(ran, " ") != "Construct Close" {
+			t.Errorf("an exit in %s gave %v, after %v", exitsIn, err, ran)
+		}
+		stop()
+		system.Close()
+	}
+}
