@@ -82,7 +82,7 @@ func (a *groupActor) step(ctx actor.Context) {
 	})
 	for _, o := range orders {
 		to := a.linkTo(o.node)
-		if last := a.sent[o.Id.Index]; to != nil && (last.on != to || !proto.Equal(last.order, o.BundleOrder)) {
+		if last := a.sent[o.Id.Index]; to != nil && (last.on != to || !sameOrder(last.order, o.BundleOrder)) {
 			a.sent[o.Id.Index] = sentOrder{to, o.BundleOrder}
 			ctx.Request(to.PID(nodeID(o.node)), &pb.BundleOrder{
 				Fence: fence, Id: o.Id, Gpus: o.Gpus, GpuShare: o.GpuShare, Accelerator: o.Accelerator, Workers: o.Workers, Stores: o.Stores,
@@ -94,6 +94,14 @@ func (a *groupActor) step(ctx actor.Context) {
 	} else if next != nil && a.commit(next) && next.GetEvictGroup() != nil {
 		a.config.Log.Warn(title+" was not repaired in time, and queues again", zap.Duration("after", a.config.Timing.Repair))
 	}
+}
+
+// sameOrder spares empty bundles the comparison by reflection, since all else follows from the generation.
+func sameOrder(a, b *pb.BundleOrder) bool {
+	if len(a.Workers)+len(a.Stores)+len(b.Workers)+len(b.Stores) == 0 {
+		return a.Id.Generation == b.Id.Generation
+	}
+	return proto.Equal(a, b)
 }
 
 // settled returns the generation up to which bundles need no order, and no report. So to repair a group that runs nothing costs only what it has lost.

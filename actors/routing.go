@@ -48,6 +48,8 @@ func (a *leaderActor) Receive(ctx actor.Context) {
 		ctx.Respond(&pb.Hail{Known: a.config.Members.Knows(m.Name, m.Generation), SilenceMs: uint32(a.config.Timing.Silence.Milliseconds())})
 	case *pb.Locate:
 		ctx.Respond(a.locate(m))
+	case arrival:
+		ctx.Forward(a.scheduler)
 	case renewal:
 		ctx.Forward(a.leases)
 	case tick:

@@ -33,6 +33,7 @@ type scheduler struct {
 	// touched are the groups to read again. Those whose entry was refused join them at the next change or refresh.
 	touched, refused map[string]bool
 	searches         int
+	arrivals         []arrival
 
 	// alarm brings the next refresh, if one is due. The one under way began at refreshing.
 	alarm      *time.Timer
@@ -83,6 +84,8 @@ func (a *scheduler) Receive(ctx actor.Context) {
 		for _, id := range m.Groups {
 			a.touched[id] = true
 		}
+	case arrival:
+		a.arrivals = append(a.arrivals, m)
 	case *placement.Search:
 		a.searches--
 		a.queue.Finish(m)
@@ -96,7 +99,7 @@ func (a *scheduler) Receive(ctx actor.Context) {
 			return
 		}
 	case *actor.Stopped, *actor.Restarting:
-		if a.alarm != nil {
+		if a.queueArrivals(); a.alarm != nil {
 			a.alarm.Stop()
 		}
 		return
@@ -116,6 +119,7 @@ func (a *scheduler) retry() bool {
 // step places groups for a short while, or looks at one that must wait, so that
 // news is read between any two of those. It reports whether there may be more to do.
 func (a *scheduler) step(ctx actor.Context) (more bool) {
+	more = len(a.arrivals) > 0 && a.placeArrivals()
 	var batch []placement.Step
 	start := time.Now()
 	previous := start

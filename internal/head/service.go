@@ -52,7 +52,10 @@ func (s service) ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error) {
 }
 
 func (s service) CreateGroup(_ context.Context, order *pb.Entry_CreateGroup) (*pb.Empty, error) {
-	return s.write(&pb.Entry{Decision: &pb.Entry_CreateGroup_{CreateGroup: order}})
+	if t := s.term.Load(); t != nil {
+		return &pb.Empty{}, t.Create(order)
+	}
+	return nil, errNotLeader
 }
 
 func (s service) ReserveGroup(ctx context.Context, order *pb.Entry_CreateGroup) (*pb.GroupStatus, error) {

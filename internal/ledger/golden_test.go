@@ -25,7 +25,9 @@ import (
 var update = flag.Bool("update", false, "add the folders of testdata that are missing")
 
 // goldens are the histories in testdata, by folder. New kinds of entry get a new one.
-var goldens = map[string]func() []*pb.Entry{"format1": goldenHistory, "format1-changes": changesHistory, "format1-events": eventsHistory}
+var goldens = map[string]func() []*pb.Entry{
+	"format1": goldenHistory, "format1-changes": changesHistory, "format1-events": eventsHistory, "format1-reservations": reservationsHistory,
+}
 
 // Each folder of testdata is what a release stored, and is never rewritten:
 //
@@ -59,7 +61,7 @@ func TestStoredDataStillOpens(t *testing.T) {
 func TestGoldenHistoryHasEveryDecision(t *testing.T) {
 	decisions := (&pb.Entry{}).ProtoReflect().Descriptor().Oneofs().ByName("decision")
 	seen := map[string]bool{}
-	for _, entry := range slices.Concat(goldenHistory(), changesHistory(), eventsHistory()) {
+	for _, entry := range slices.Concat(goldenHistory(), changesHistory(), eventsHistory(), reservationsHistory()) {
 		seen[string(entry.ProtoReflect().WhichOneof(decisions).Name())] = true
 	}
 	if len(seen) != decisions.Fields().Len() {
@@ -201,6 +203,14 @@ func changesHistory() []*pb.Entry {
 		second(&pb.Instance{State: pb.Instance_STOPPING, Generation: 2, Eviction: "drained", Workers: running.Workers}, 36), scale("job", "last", "engine", 1),
 		create("hurt", request("", 2), nil), place("hurt", "a:7", "c:0"), confirm("hurt", 41), bury("c", 1), evictGroup("hurt"),
 		join("d", 1, 2), create("tied", tied, nil), place("tied", "d:0", "d:1"), confirm("tied", 47), retireGPU("d", 1, 0), releaseStranded("tied"),
+	}
+}
+
+// reservationsHistory has a group that is placed at once, one whose plan is stale, and one that may not overtake that.
+func reservationsHistory() []*pb.Entry {
+	return []*pb.Entry{
+		nameCluster("golden"), join("a", 1, 2),
+		reserve("first", request("first", 1), "a:0"), reserve("stale", request("stale", 1), "a:0"), reserve("late", request("late", 1), "a:1"),
 	}
 }
 

@@ -83,6 +83,16 @@ func (s *State) createGroup(order *pb.Entry_CreateGroup, now int64) error {
 	return nil
 }
 
+func (s *State) reserveGroup(order *pb.Entry_ReserveGroup, now int64) error {
+	id := order.Group.GetId()
+	first := s.Groups[id] == nil && !s.AnyWaiting()
+	err := s.createGroup(cmp.Or(order.Group, &pb.Entry_CreateGroup{}), now)
+	if err == nil && first {
+		_ = s.placeGroup(&pb.Entry_PlaceGroup{Id: id, Bundles: order.Bundles}) // A stale plan leaves it in the queue.
+	}
+	return err
+}
+
 func (s *State) checkGroup(id string, request *pb.Request) error {
 	if err := cmp.Or(CheckID(id), PlacementRequest(request).Validate()); err != nil {
 		return err

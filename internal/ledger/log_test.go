@@ -164,6 +164,11 @@ func place(id string, slots ...string) *pb.Entry {
 	return placeBundles(id, bundles)
 }
 
+func reserve(id string, request *pb.Request, slots ...string) *pb.Entry {
+	order := &pb.Entry_ReserveGroup{Group: create(id, request, nil).GetCreateGroup(), Bundles: place(id, slots...).GetPlaceGroup().Bundles}
+	return &pb.Entry{Decision: &pb.Entry_ReserveGroup_{ReserveGroup: order}}
+}
+
 func placeBundles(id string, bundles []*pb.Bundle) *pb.Entry {
 	return &pb.Entry{Decision: &pb.Entry_PlaceGroup_{PlaceGroup: &pb.Entry_PlaceGroup{Id: id, Bundles: bundles}}}
 }

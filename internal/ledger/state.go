@@ -132,6 +132,8 @@ func (s *State) apply(entry *pb.Entry) error {
 		return s.createGroup(d.CreateGroup, entry.UnixNano)
 	case *pb.Entry_PlaceGroup_:
 		return s.placeGroup(d.PlaceGroup)
+	case *pb.Entry_ReserveGroup_:
+		return s.reserveGroup(d.ReserveGroup, entry.UnixNano)
 	case *pb.Entry_ConfirmGroup_:
 		return s.confirmGroup(d.ConfirmGroup)
 	case *pb.Entry_RequeueGroup_:
@@ -187,6 +189,9 @@ func (s *State) IsWaiting(id string) bool {
 	_, waiting := s.waiting[id]
 	return waiting
 }
+
+// AnyWaiting reports whether any group does.
+func (s *State) AnyWaiting() bool { return len(s.waiting) > 0 }
 
 // PendingSince returns the earliest time at which a group that is now pending in the queue was submitted or last preempted, or 0.
 func (s *State) PendingSince() (unixNano int64) {

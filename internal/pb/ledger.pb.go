@@ -56,6 +56,7 @@ type Entry struct {
 	//	*Entry_ScaleJob_
 	//	*Entry_ReleaseStranded
 	//	*Entry_TellWaits_
+	//	*Entry_ReserveGroup_
 	Decision      isEntry_Decision `protobuf_oneof:"decision"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -348,6 +349,15 @@ func (x *Entry) GetTellWaits() *Entry_TellWaits {
 	return nil
 }
 
+func (x *Entry) GetReserveGroup() *Entry_ReserveGroup {
+	if x != nil {
+		if x, ok := x.Decision.(*Entry_ReserveGroup_); ok {
+			return x.ReserveGroup
+		}
+	}
+	return nil
+}
+
 type isEntry_Decision interface {
 	isEntry_Decision()
 }
@@ -463,6 +473,10 @@ type Entry_TellWaits_ struct {
 	TellWaits *Entry_TellWaits `protobuf:"bytes,28,opt,name=tell_waits,json=tellWaits,proto3,oneof"`
 }
 
+type Entry_ReserveGroup_ struct {
+	ReserveGroup *Entry_ReserveGroup `protobuf:"bytes,29,opt,name=reserve_group,json=reserveGroup,proto3,oneof"`
+}
+
 func (*Entry_NameCluster_) isEntry_Decision() {}
 
 func (*Entry_JoinNode_) isEntry_Decision() {}
@@ -516,6 +530,8 @@ func (*Entry_ScaleJob_) isEntry_Decision() {}
 func (*Entry_ReleaseStranded) isEntry_Decision() {}
 
 func (*Entry_TellWaits_) isEntry_Decision() {}
+
+func (*Entry_ReserveGroup_) isEntry_Decision() {}
 
 type Snapshot struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -920,6 +936,59 @@ func (x *Entry_PlaceGroup) GetBundles() []*Bundle {
 	return nil
 }
 
+// CreateGroup and PlaceGroup in one. The group queues if another waits, or if the plan no longer fits.
+type Entry_ReserveGroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         *Entry_CreateGroup     `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Bundles       []*Bundle              `protobuf:"bytes,2,rep,name=bundles,proto3" json:"bundles,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry_ReserveGroup) Reset() {
+	*x = Entry_ReserveGroup{}
+	mi := &file_muster_v1_ledger_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry_ReserveGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry_ReserveGroup) ProtoMessage() {}
+
+func (x *Entry_ReserveGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_ledger_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry_ReserveGroup.ProtoReflect.Descriptor instead.
+func (*Entry_ReserveGroup) Descriptor() ([]byte, []int) {
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 5}
+}
+
+func (x *Entry_ReserveGroup) GetGroup() *Entry_CreateGroup {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Entry_ReserveGroup) GetBundles() []*Bundle {
+	if x != nil {
+		return x.Bundles
+	}
+	return nil
+}
+
 type Entry_ConfirmGroup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -931,7 +1000,7 @@ type Entry_ConfirmGroup struct {
 
 func (x *Entry_ConfirmGroup) Reset() {
 	*x = Entry_ConfirmGroup{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[7]
+	mi := &file_muster_v1_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1012,7 @@ func (x *Entry_ConfirmGroup) String() string {
 func (*Entry_ConfirmGroup) ProtoMessage() {}
 
 func (x *Entry_ConfirmGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[7]
+	mi := &file_muster_v1_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1025,7 @@ func (x *Entry_ConfirmGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_ConfirmGroup.ProtoReflect.Descriptor instead.
 func (*Entry_ConfirmGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 5}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 6}
 }
 
 func (x *Entry_ConfirmGroup) GetId() string {
@@ -982,7 +1051,7 @@ type Entry_RequeueGroup struct {
 
 func (x *Entry_RequeueGroup) Reset() {
 	*x = Entry_RequeueGroup{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[8]
+	mi := &file_muster_v1_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1063,7 @@ func (x *Entry_RequeueGroup) String() string {
 func (*Entry_RequeueGroup) ProtoMessage() {}
 
 func (x *Entry_RequeueGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[8]
+	mi := &file_muster_v1_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1076,7 @@ func (x *Entry_RequeueGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_RequeueGroup.ProtoReflect.Descriptor instead.
 func (*Entry_RequeueGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 6}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 7}
 }
 
 func (x *Entry_RequeueGroup) GetId() string {
@@ -1027,7 +1096,7 @@ type Entry_RemoveGroup struct {
 
 func (x *Entry_RemoveGroup) Reset() {
 	*x = Entry_RemoveGroup{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[9]
+	mi := &file_muster_v1_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1108,7 @@ func (x *Entry_RemoveGroup) String() string {
 func (*Entry_RemoveGroup) ProtoMessage() {}
 
 func (x *Entry_RemoveGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[9]
+	mi := &file_muster_v1_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1121,7 @@ func (x *Entry_RemoveGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_RemoveGroup.ProtoReflect.Descriptor instead.
 func (*Entry_RemoveGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 7}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 8}
 }
 
 func (x *Entry_RemoveGroup) GetId() string {
@@ -1079,7 +1148,7 @@ type Entry_AddRole struct {
 
 func (x *Entry_AddRole) Reset() {
 	*x = Entry_AddRole{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[10]
+	mi := &file_muster_v1_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1160,7 @@ func (x *Entry_AddRole) String() string {
 func (*Entry_AddRole) ProtoMessage() {}
 
 func (x *Entry_AddRole) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[10]
+	mi := &file_muster_v1_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1173,7 @@ func (x *Entry_AddRole) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_AddRole.ProtoReflect.Descriptor instead.
 func (*Entry_AddRole) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 8}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 9}
 }
 
 func (x *Entry_AddRole) GetGroup() string {
@@ -1131,7 +1200,7 @@ type Entry_RoleRef struct {
 
 func (x *Entry_RoleRef) Reset() {
 	*x = Entry_RoleRef{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[11]
+	mi := &file_muster_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1212,7 @@ func (x *Entry_RoleRef) String() string {
 func (*Entry_RoleRef) ProtoMessage() {}
 
 func (x *Entry_RoleRef) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[11]
+	mi := &file_muster_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1225,7 @@ func (x *Entry_RoleRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_RoleRef.ProtoReflect.Descriptor instead.
 func (*Entry_RoleRef) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 9}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 10}
 }
 
 func (x *Entry_RoleRef) GetGroup() string {
@@ -1185,7 +1254,7 @@ type Entry_SetInstances struct {
 
 func (x *Entry_SetInstances) Reset() {
 	*x = Entry_SetInstances{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[12]
+	mi := &file_muster_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1266,7 @@ func (x *Entry_SetInstances) String() string {
 func (*Entry_SetInstances) ProtoMessage() {}
 
 func (x *Entry_SetInstances) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[12]
+	mi := &file_muster_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1279,7 @@ func (x *Entry_SetInstances) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_SetInstances.ProtoReflect.Descriptor instead.
 func (*Entry_SetInstances) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 10}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 11}
 }
 
 func (x *Entry_SetInstances) GetGroup() string {
@@ -1247,7 +1316,7 @@ type Entry_SubmitJob struct {
 
 func (x *Entry_SubmitJob) Reset() {
 	*x = Entry_SubmitJob{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[13]
+	mi := &file_muster_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1328,7 @@ func (x *Entry_SubmitJob) String() string {
 func (*Entry_SubmitJob) ProtoMessage() {}
 
 func (x *Entry_SubmitJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[13]
+	mi := &file_muster_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1341,7 @@ func (x *Entry_SubmitJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_SubmitJob.ProtoReflect.Descriptor instead.
 func (*Entry_SubmitJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 11}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 12}
 }
 
 func (x *Entry_SubmitJob) GetId() string {
@@ -1322,7 +1391,7 @@ type Entry_StopJob struct {
 
 func (x *Entry_StopJob) Reset() {
 	*x = Entry_StopJob{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[14]
+	mi := &file_muster_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1403,7 @@ func (x *Entry_StopJob) String() string {
 func (*Entry_StopJob) ProtoMessage() {}
 
 func (x *Entry_StopJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[14]
+	mi := &file_muster_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1416,7 @@ func (x *Entry_StopJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_StopJob.ProtoReflect.Descriptor instead.
 func (*Entry_StopJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 12}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 13}
 }
 
 func (x *Entry_StopJob) GetId() string {
@@ -1387,7 +1456,7 @@ type Entry_EndJob struct {
 
 func (x *Entry_EndJob) Reset() {
 	*x = Entry_EndJob{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[15]
+	mi := &file_muster_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1399,7 +1468,7 @@ func (x *Entry_EndJob) String() string {
 func (*Entry_EndJob) ProtoMessage() {}
 
 func (x *Entry_EndJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[15]
+	mi := &file_muster_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1412,7 +1481,7 @@ func (x *Entry_EndJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_EndJob.ProtoReflect.Descriptor instead.
 func (*Entry_EndJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 13}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 14}
 }
 
 func (x *Entry_EndJob) GetId() string {
@@ -1432,7 +1501,7 @@ type Entry_EndSession struct {
 
 func (x *Entry_EndSession) Reset() {
 	*x = Entry_EndSession{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[16]
+	mi := &file_muster_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1513,7 @@ func (x *Entry_EndSession) String() string {
 func (*Entry_EndSession) ProtoMessage() {}
 
 func (x *Entry_EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[16]
+	mi := &file_muster_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1526,7 @@ func (x *Entry_EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_EndSession.ProtoReflect.Descriptor instead.
 func (*Entry_EndSession) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 14}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 15}
 }
 
 func (x *Entry_EndSession) GetSession() string {
@@ -1485,7 +1554,7 @@ type Entry_PreemptGroups struct {
 
 func (x *Entry_PreemptGroups) Reset() {
 	*x = Entry_PreemptGroups{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[17]
+	mi := &file_muster_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1566,7 @@ func (x *Entry_PreemptGroups) String() string {
 func (*Entry_PreemptGroups) ProtoMessage() {}
 
 func (x *Entry_PreemptGroups) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[17]
+	mi := &file_muster_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1579,7 @@ func (x *Entry_PreemptGroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_PreemptGroups.ProtoReflect.Descriptor instead.
 func (*Entry_PreemptGroups) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 15}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 16}
 }
 
 func (x *Entry_PreemptGroups) GetId() string {
@@ -1536,7 +1605,7 @@ type Entry_NodeRef struct {
 
 func (x *Entry_NodeRef) Reset() {
 	*x = Entry_NodeRef{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[18]
+	mi := &file_muster_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1617,7 @@ func (x *Entry_NodeRef) String() string {
 func (*Entry_NodeRef) ProtoMessage() {}
 
 func (x *Entry_NodeRef) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[18]
+	mi := &file_muster_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1630,7 @@ func (x *Entry_NodeRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_NodeRef.ProtoReflect.Descriptor instead.
 func (*Entry_NodeRef) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 16}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 17}
 }
 
 func (x *Entry_NodeRef) GetName() string {
@@ -1583,7 +1652,7 @@ type Entry_RetireGpus struct {
 
 func (x *Entry_RetireGpus) Reset() {
 	*x = Entry_RetireGpus{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[19]
+	mi := &file_muster_v1_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1664,7 @@ func (x *Entry_RetireGpus) String() string {
 func (*Entry_RetireGpus) ProtoMessage() {}
 
 func (x *Entry_RetireGpus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[19]
+	mi := &file_muster_v1_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1677,7 @@ func (x *Entry_RetireGpus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_RetireGpus.ProtoReflect.Descriptor instead.
 func (*Entry_RetireGpus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 17}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 18}
 }
 
 func (x *Entry_RetireGpus) GetNode() string {
@@ -1645,7 +1714,7 @@ type Entry_GrowGroup struct {
 
 func (x *Entry_GrowGroup) Reset() {
 	*x = Entry_GrowGroup{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[20]
+	mi := &file_muster_v1_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1726,7 @@ func (x *Entry_GrowGroup) String() string {
 func (*Entry_GrowGroup) ProtoMessage() {}
 
 func (x *Entry_GrowGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[20]
+	mi := &file_muster_v1_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1739,7 @@ func (x *Entry_GrowGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_GrowGroup.ProtoReflect.Descriptor instead.
 func (*Entry_GrowGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 18}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 19}
 }
 
 func (x *Entry_GrowGroup) GetId() string {
@@ -1704,7 +1773,7 @@ type Entry_ShrinkGroup struct {
 
 func (x *Entry_ShrinkGroup) Reset() {
 	*x = Entry_ShrinkGroup{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[21]
+	mi := &file_muster_v1_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1785,7 @@ func (x *Entry_ShrinkGroup) String() string {
 func (*Entry_ShrinkGroup) ProtoMessage() {}
 
 func (x *Entry_ShrinkGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[21]
+	mi := &file_muster_v1_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1798,7 @@ func (x *Entry_ShrinkGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_ShrinkGroup.ProtoReflect.Descriptor instead.
 func (*Entry_ShrinkGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 19}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 20}
 }
 
 func (x *Entry_ShrinkGroup) GetGroup() string {
@@ -1759,7 +1828,7 @@ type Entry_ScaleJob struct {
 
 func (x *Entry_ScaleJob) Reset() {
 	*x = Entry_ScaleJob{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[22]
+	mi := &file_muster_v1_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1840,7 @@ func (x *Entry_ScaleJob) String() string {
 func (*Entry_ScaleJob) ProtoMessage() {}
 
 func (x *Entry_ScaleJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[22]
+	mi := &file_muster_v1_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1853,7 @@ func (x *Entry_ScaleJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_ScaleJob.ProtoReflect.Descriptor instead.
 func (*Entry_ScaleJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 20}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 21}
 }
 
 func (x *Entry_ScaleJob) GetId() string {
@@ -1820,7 +1889,7 @@ type Entry_TellWaits struct {
 
 func (x *Entry_TellWaits) Reset() {
 	*x = Entry_TellWaits{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	mi := &file_muster_v1_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1901,7 @@ func (x *Entry_TellWaits) String() string {
 func (*Entry_TellWaits) ProtoMessage() {}
 
 func (x *Entry_TellWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[23]
+	mi := &file_muster_v1_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +1914,7 @@ func (x *Entry_TellWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_TellWaits.ProtoReflect.Descriptor instead.
 func (*Entry_TellWaits) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 21}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 22}
 }
 
 func (x *Entry_TellWaits) GetWaits() []*Entry_TellWaits_Wait {
@@ -1873,7 +1942,7 @@ type Entry_SetInstances_Update struct {
 
 func (x *Entry_SetInstances_Update) Reset() {
 	*x = Entry_SetInstances_Update{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[24]
+	mi := &file_muster_v1_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1954,7 @@ func (x *Entry_SetInstances_Update) String() string {
 func (*Entry_SetInstances_Update) ProtoMessage() {}
 
 func (x *Entry_SetInstances_Update) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[24]
+	mi := &file_muster_v1_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1967,7 @@ func (x *Entry_SetInstances_Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_SetInstances_Update.ProtoReflect.Descriptor instead.
 func (*Entry_SetInstances_Update) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 10, 0}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 11, 0}
 }
 
 func (x *Entry_SetInstances_Update) GetRole() string {
@@ -1933,7 +2002,7 @@ type Entry_TellWaits_Wait struct {
 
 func (x *Entry_TellWaits_Wait) Reset() {
 	*x = Entry_TellWaits_Wait{}
-	mi := &file_muster_v1_ledger_proto_msgTypes[27]
+	mi := &file_muster_v1_ledger_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2014,7 @@ func (x *Entry_TellWaits_Wait) String() string {
 func (*Entry_TellWaits_Wait) ProtoMessage() {}
 
 func (x *Entry_TellWaits_Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_ledger_proto_msgTypes[27]
+	mi := &file_muster_v1_ledger_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2027,7 @@ func (x *Entry_TellWaits_Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry_TellWaits_Wait.ProtoReflect.Descriptor instead.
 func (*Entry_TellWaits_Wait) Descriptor() ([]byte, []int) {
-	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 21, 0}
+	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 22, 0}
 }
 
 func (x *Entry_TellWaits_Wait) GetId() string {
@@ -1986,7 +2055,7 @@ var File_muster_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xfd\x1d\n" +
+	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xb4\x1f\n" +
 	"\x05Entry\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12A\n" +
 	"\fname_cluster\x18\x02 \x01(\v2\x1c.muster.v1.Entry.NameClusterH\x00R\vnameCluster\x128\n" +
@@ -2026,7 +2095,8 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\tscale_job\x18\x1a \x01(\v2\x19.muster.v1.Entry.ScaleJobH\x00R\bscaleJob\x12J\n" +
 	"\x10release_stranded\x18\x1b \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\x0freleaseStranded\x12;\n" +
 	"\n" +
-	"tell_waits\x18\x1c \x01(\v2\x1a.muster.v1.Entry.TellWaitsH\x00R\ttellWaits\x1aI\n" +
+	"tell_waits\x18\x1c \x01(\v2\x1a.muster.v1.Entry.TellWaitsH\x00R\ttellWaits\x12D\n" +
+	"\rreserve_group\x18\x1d \x01(\v2\x1d.muster.v1.Entry.ReserveGroupH\x00R\freserveGroup\x1aI\n" +
 	"\vNameCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x12\n" +
@@ -2046,6 +2116,9 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"PlaceGroup\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
+	"\abundles\x18\x02 \x03(\v2\x11.muster.v1.BundleR\abundles\x1ao\n" +
+	"\fReserveGroup\x122\n" +
+	"\x05group\x18\x01 \x01(\v2\x1c.muster.v1.Entry.CreateGroupR\x05group\x12+\n" +
 	"\abundles\x18\x02 \x03(\v2\x11.muster.v1.BundleR\abundles\x1a>\n" +
 	"\fConfirmGroup\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
@@ -2156,7 +2229,7 @@ func file_muster_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_muster_v1_ledger_proto_rawDescData
 }
 
-var file_muster_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_muster_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_muster_v1_ledger_proto_goTypes = []any{
 	(*Entry)(nil),                     // 0: muster.v1.Entry
 	(*Snapshot)(nil),                  // 1: muster.v1.Snapshot
@@ -2165,39 +2238,40 @@ var file_muster_v1_ledger_proto_goTypes = []any{
 	(*Entry_BuryNode)(nil),            // 4: muster.v1.Entry.BuryNode
 	(*Entry_CreateGroup)(nil),         // 5: muster.v1.Entry.CreateGroup
 	(*Entry_PlaceGroup)(nil),          // 6: muster.v1.Entry.PlaceGroup
-	(*Entry_ConfirmGroup)(nil),        // 7: muster.v1.Entry.ConfirmGroup
-	(*Entry_RequeueGroup)(nil),        // 8: muster.v1.Entry.RequeueGroup
-	(*Entry_RemoveGroup)(nil),         // 9: muster.v1.Entry.RemoveGroup
-	(*Entry_AddRole)(nil),             // 10: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),             // 11: muster.v1.Entry.RoleRef
-	(*Entry_SetInstances)(nil),        // 12: muster.v1.Entry.SetInstances
-	(*Entry_SubmitJob)(nil),           // 13: muster.v1.Entry.SubmitJob
-	(*Entry_StopJob)(nil),             // 14: muster.v1.Entry.StopJob
-	(*Entry_EndJob)(nil),              // 15: muster.v1.Entry.EndJob
-	(*Entry_EndSession)(nil),          // 16: muster.v1.Entry.EndSession
-	(*Entry_PreemptGroups)(nil),       // 17: muster.v1.Entry.PreemptGroups
-	(*Entry_NodeRef)(nil),             // 18: muster.v1.Entry.NodeRef
-	(*Entry_RetireGpus)(nil),          // 19: muster.v1.Entry.RetireGpus
-	(*Entry_GrowGroup)(nil),           // 20: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil),         // 21: muster.v1.Entry.ShrinkGroup
-	(*Entry_ScaleJob)(nil),            // 22: muster.v1.Entry.ScaleJob
-	(*Entry_TellWaits)(nil),           // 23: muster.v1.Entry.TellWaits
-	(*Entry_SetInstances_Update)(nil), // 24: muster.v1.Entry.SetInstances.Update
-	nil,                               // 25: muster.v1.Entry.RetireGpus.GpusEntry
-	nil,                               // 26: muster.v1.Entry.ScaleJob.InstancesEntry
-	(*Entry_TellWaits_Wait)(nil),      // 27: muster.v1.Entry.TellWaits.Wait
-	(*Drain)(nil),                     // 28: muster.v1.Drain
-	(*Node)(nil),                      // 29: muster.v1.Node
-	(*Group)(nil),                     // 30: muster.v1.Group
-	(*Job)(nil),                       // 31: muster.v1.Job
-	(*History)(nil),                   // 32: muster.v1.History
-	(*Request)(nil),                   // 33: muster.v1.Request
-	(*Owner)(nil),                     // 34: muster.v1.Owner
-	(*Bundle)(nil),                    // 35: muster.v1.Bundle
-	(*RoleSpec)(nil),                  // 36: muster.v1.RoleSpec
-	(Job_Outcome)(0),                  // 37: muster.v1.Job.Outcome
-	(*Failure)(nil),                   // 38: muster.v1.Failure
-	(*Instance)(nil),                  // 39: muster.v1.Instance
+	(*Entry_ReserveGroup)(nil),        // 7: muster.v1.Entry.ReserveGroup
+	(*Entry_ConfirmGroup)(nil),        // 8: muster.v1.Entry.ConfirmGroup
+	(*Entry_RequeueGroup)(nil),        // 9: muster.v1.Entry.RequeueGroup
+	(*Entry_RemoveGroup)(nil),         // 10: muster.v1.Entry.RemoveGroup
+	(*Entry_AddRole)(nil),             // 11: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),             // 12: muster.v1.Entry.RoleRef
+	(*Entry_SetInstances)(nil),        // 13: muster.v1.Entry.SetInstances
+	(*Entry_SubmitJob)(nil),           // 14: muster.v1.Entry.SubmitJob
+	(*Entry_StopJob)(nil),             // 15: muster.v1.Entry.StopJob
+	(*Entry_EndJob)(nil),              // 16: muster.v1.Entry.EndJob
+	(*Entry_EndSession)(nil),          // 17: muster.v1.Entry.EndSession
+	(*Entry_PreemptGroups)(nil),       // 18: muster.v1.Entry.PreemptGroups
+	(*Entry_NodeRef)(nil),             // 19: muster.v1.Entry.NodeRef
+	(*Entry_RetireGpus)(nil),          // 20: muster.v1.Entry.RetireGpus
+	(*Entry_GrowGroup)(nil),           // 21: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil),         // 22: muster.v1.Entry.ShrinkGroup
+	(*Entry_ScaleJob)(nil),            // 23: muster.v1.Entry.ScaleJob
+	(*Entry_TellWaits)(nil),           // 24: muster.v1.Entry.TellWaits
+	(*Entry_SetInstances_Update)(nil), // 25: muster.v1.Entry.SetInstances.Update
+	nil,                               // 26: muster.v1.Entry.RetireGpus.GpusEntry
+	nil,                               // 27: muster.v1.Entry.ScaleJob.InstancesEntry
+	(*Entry_TellWaits_Wait)(nil),      // 28: muster.v1.Entry.TellWaits.Wait
+	(*Drain)(nil),                     // 29: muster.v1.Drain
+	(*Node)(nil),                      // 30: muster.v1.Node
+	(*Group)(nil),                     // 31: muster.v1.Group
+	(*Job)(nil),                       // 32: muster.v1.Job
+	(*History)(nil),                   // 33: muster.v1.History
+	(*Request)(nil),                   // 34: muster.v1.Request
+	(*Owner)(nil),                     // 35: muster.v1.Owner
+	(*Bundle)(nil),                    // 36: muster.v1.Bundle
+	(*RoleSpec)(nil),                  // 37: muster.v1.RoleSpec
+	(Job_Outcome)(0),                  // 38: muster.v1.Job.Outcome
+	(*Failure)(nil),                   // 39: muster.v1.Failure
+	(*Instance)(nil),                  // 40: muster.v1.Instance
 }
 var file_muster_v1_ledger_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Entry.name_cluster:type_name -> muster.v1.Entry.NameCluster
@@ -2205,54 +2279,57 @@ var file_muster_v1_ledger_proto_depIdxs = []int32{
 	4,  // 2: muster.v1.Entry.bury_node:type_name -> muster.v1.Entry.BuryNode
 	5,  // 3: muster.v1.Entry.create_group:type_name -> muster.v1.Entry.CreateGroup
 	6,  // 4: muster.v1.Entry.place_group:type_name -> muster.v1.Entry.PlaceGroup
-	7,  // 5: muster.v1.Entry.confirm_group:type_name -> muster.v1.Entry.ConfirmGroup
-	8,  // 6: muster.v1.Entry.requeue_group:type_name -> muster.v1.Entry.RequeueGroup
-	9,  // 7: muster.v1.Entry.remove_group:type_name -> muster.v1.Entry.RemoveGroup
-	10, // 8: muster.v1.Entry.add_role:type_name -> muster.v1.Entry.AddRole
-	11, // 9: muster.v1.Entry.open_role:type_name -> muster.v1.Entry.RoleRef
-	11, // 10: muster.v1.Entry.stop_role:type_name -> muster.v1.Entry.RoleRef
-	12, // 11: muster.v1.Entry.set_instances:type_name -> muster.v1.Entry.SetInstances
-	13, // 12: muster.v1.Entry.submit_job:type_name -> muster.v1.Entry.SubmitJob
-	14, // 13: muster.v1.Entry.stop_job:type_name -> muster.v1.Entry.StopJob
-	15, // 14: muster.v1.Entry.end_job:type_name -> muster.v1.Entry.EndJob
-	16, // 15: muster.v1.Entry.end_session:type_name -> muster.v1.Entry.EndSession
-	17, // 16: muster.v1.Entry.preempt_groups:type_name -> muster.v1.Entry.PreemptGroups
-	8,  // 17: muster.v1.Entry.evict_group:type_name -> muster.v1.Entry.RequeueGroup
-	28, // 18: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
-	18, // 19: muster.v1.Entry.resume_node:type_name -> muster.v1.Entry.NodeRef
-	18, // 20: muster.v1.Entry.clear_node:type_name -> muster.v1.Entry.NodeRef
-	19, // 21: muster.v1.Entry.retire_gpus:type_name -> muster.v1.Entry.RetireGpus
-	20, // 22: muster.v1.Entry.grow_group:type_name -> muster.v1.Entry.GrowGroup
-	21, // 23: muster.v1.Entry.shrink_group:type_name -> muster.v1.Entry.ShrinkGroup
-	22, // 24: muster.v1.Entry.scale_job:type_name -> muster.v1.Entry.ScaleJob
-	8,  // 25: muster.v1.Entry.release_stranded:type_name -> muster.v1.Entry.RequeueGroup
-	23, // 26: muster.v1.Entry.tell_waits:type_name -> muster.v1.Entry.TellWaits
-	29, // 27: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
-	30, // 28: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
-	31, // 29: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
-	28, // 30: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
-	32, // 31: muster.v1.Snapshot.history:type_name -> muster.v1.History
-	29, // 32: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
-	33, // 33: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
-	34, // 34: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
-	35, // 35: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
-	36, // 36: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
-	24, // 37: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
-	33, // 38: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
-	36, // 39: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
-	34, // 40: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
-	37, // 41: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
-	38, // 42: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
-	25, // 43: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
-	33, // 44: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
-	26, // 45: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
-	27, // 46: muster.v1.Entry.TellWaits.waits:type_name -> muster.v1.Entry.TellWaits.Wait
-	39, // 47: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	8,  // 5: muster.v1.Entry.confirm_group:type_name -> muster.v1.Entry.ConfirmGroup
+	9,  // 6: muster.v1.Entry.requeue_group:type_name -> muster.v1.Entry.RequeueGroup
+	10, // 7: muster.v1.Entry.remove_group:type_name -> muster.v1.Entry.RemoveGroup
+	11, // 8: muster.v1.Entry.add_role:type_name -> muster.v1.Entry.AddRole
+	12, // 9: muster.v1.Entry.open_role:type_name -> muster.v1.Entry.RoleRef
+	12, // 10: muster.v1.Entry.stop_role:type_name -> muster.v1.Entry.RoleRef
+	13, // 11: muster.v1.Entry.set_instances:type_name -> muster.v1.Entry.SetInstances
+	14, // 12: muster.v1.Entry.submit_job:type_name -> muster.v1.Entry.SubmitJob
+	15, // 13: muster.v1.Entry.stop_job:type_name -> muster.v1.Entry.StopJob
+	16, // 14: muster.v1.Entry.end_job:type_name -> muster.v1.Entry.EndJob
+	17, // 15: muster.v1.Entry.end_session:type_name -> muster.v1.Entry.EndSession
+	18, // 16: muster.v1.Entry.preempt_groups:type_name -> muster.v1.Entry.PreemptGroups
+	9,  // 17: muster.v1.Entry.evict_group:type_name -> muster.v1.Entry.RequeueGroup
+	29, // 18: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
+	19, // 19: muster.v1.Entry.resume_node:type_name -> muster.v1.Entry.NodeRef
+	19, // 20: muster.v1.Entry.clear_node:type_name -> muster.v1.Entry.NodeRef
+	20, // 21: muster.v1.Entry.retire_gpus:type_name -> muster.v1.Entry.RetireGpus
+	21, // 22: muster.v1.Entry.grow_group:type_name -> muster.v1.Entry.GrowGroup
+	22, // 23: muster.v1.Entry.shrink_group:type_name -> muster.v1.Entry.ShrinkGroup
+	23, // 24: muster.v1.Entry.scale_job:type_name -> muster.v1.Entry.ScaleJob
+	9,  // 25: muster.v1.Entry.release_stranded:type_name -> muster.v1.Entry.RequeueGroup
+	24, // 26: muster.v1.Entry.tell_waits:type_name -> muster.v1.Entry.TellWaits
+	7,  // 27: muster.v1.Entry.reserve_group:type_name -> muster.v1.Entry.ReserveGroup
+	30, // 28: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
+	31, // 29: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
+	32, // 30: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
+	29, // 31: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
+	33, // 32: muster.v1.Snapshot.history:type_name -> muster.v1.History
+	30, // 33: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
+	34, // 34: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
+	35, // 35: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
+	36, // 36: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
+	5,  // 37: muster.v1.Entry.ReserveGroup.group:type_name -> muster.v1.Entry.CreateGroup
+	36, // 38: muster.v1.Entry.ReserveGroup.bundles:type_name -> muster.v1.Bundle
+	37, // 39: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
+	25, // 40: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
+	34, // 41: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
+	37, // 42: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
+	35, // 43: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
+	38, // 44: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
+	39, // 45: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
+	26, // 46: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
+	34, // 47: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
+	27, // 48: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
+	28, // 49: muster.v1.Entry.TellWaits.waits:type_name -> muster.v1.Entry.TellWaits.Wait
+	40, // 50: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_ledger_proto_init() }
@@ -2290,6 +2367,7 @@ func file_muster_v1_ledger_proto_init() {
 		(*Entry_ScaleJob_)(nil),
 		(*Entry_ReleaseStranded)(nil),
 		(*Entry_TellWaits_)(nil),
+		(*Entry_ReserveGroup_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2297,7 +2375,7 @@ func file_muster_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_ledger_proto_rawDesc), len(file_muster_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
