@@ -30,7 +30,7 @@ func Hash(r io.Reader) (hexSHA256 string, size int64, err error) {
 
 func hashUpTo(r io.Reader, limit int64) (string, int64, error) {
 	sum := sha256.New()
-	size, err := io.Copy(sum, io.LimitReader(r, limit+1))
+	size, err := io.CopyBuffer(sum, io.LimitReader(r, limit+1), make([]byte, 256<<10))
 	if err != nil {
 		return "", 0, err
 	}

@@ -1,6 +1,8 @@
 package blob
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -118,8 +120,32 @@ func (s *Store) write(hash string, r io.Reader) error {
 	if err := errors.Join(f.Chmod(0o555), f.Sync(), f.Close()); err != nil {
 		return err
 	}
+	return s.admit(f.Name(), hash)
+}
+
+// Link is Put for another store's file on the same file system, which the two then share.
+func (s *Store) Link(hash, path string) error {
+	draft := filepath.Join(s.dir, incoming+rand.Text())
+	if err := os.Link(path, draft); err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	f, err := os.Open(draft)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if got, _, err := hashUpTo(f, s.maxSize); err != nil || got != hash {
+		return cmp.Or(err, ErrMismatch)
+	}
+	defer s.evict()
+	return s.admit(draft, hash)
+}
+
+// admit gives a whole file its name.
+func (s *Store) admit(draft, hash string) error {
 	s.mu.Lock()
-	err = errors.Join(os.Chtimes(f.Name(), time.Time{}, time.Now()), os.Rename(f.Name(), filepath.Join(s.dir, hash)))
+	err := errors.Join(os.Chtimes(draft, time.Time{}, time.Now()), os.Rename(draft, filepath.Join(s.dir, hash)))
 	s.mu.Unlock()
 	if err != nil {
 		return err

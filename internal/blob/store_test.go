@@ -152,3 +152,22 @@ func TestBlobUsedWhileItsEvictionIsDecidedStays(t *testing.T) {
 	put(t, s, "new", 0)
 	wantFiles(t, s, "old", "new")
 }
+
+func TestALinkSharesAFileOnlyIfItIsTheBlob(t *testing.T) {
+	head, node := openStore(t, t.TempDir(), 1<<20, nil), openStore(t, t.TempDir(), 1<<20, nil)
+	put(t, head, "binary", 0)
+	path := filepath.Join(head.dir, hashOf("binary"))
+	if err := node.Link(hashOf("another"), path); !errors.Is(err, ErrMismatch) {
+		t.Errorf("a link to other content gave %v", err)
+	}
+	wantFiles(t, node)
+	if err := node.Link(hashOf("binary"), path); err != nil {
+		t.Fatal(err)
+	}
+	theirs, _ := os.Stat(path)
+	if ours, _ := os.Stat(filepath.Join(node.dir, hashOf("binary"))); !os.SameFile(ours, theirs) {
+		t.Error("the file was copied")
+	}
+	os.Remove(path)
+	wantFiles(t, node, "binary")
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -22,9 +23,9 @@ type blobService struct {
 	store *blob.Store
 }
 
-func (s blobService) Stat(_ context.Context, ref *pb.Ref) (*pb.Empty, error) {
-	_, err := s.store.Path(ref.Key)
-	return &pb.Empty{}, err
+func (s blobService) Stat(_ context.Context, ref *pb.Ref) (*pb.BlobFile, error) {
+	path, err := s.store.Path(ref.Key)
+	return &pb.BlobFile{Path: strings.ToValidUTF8(path, "")}, err
 }
 
 func (s blobService) Put(stream grpc.ClientStreamingServer[pb.Chunk, pb.Empty]) error {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/blob/chunks"
+	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -52,6 +53,11 @@ func (n *node) downloadFrom(ctx context.Context, head, hash string) error {
 		return err
 	}
 	defer channel.Close()
+	if mux.IsLoopback(head) { // Its file may do, with no copy.
+		if file, err := pb.NewBlobsClient(channel).Stat(ctx, &pb.Ref{Key: hash}); err == nil && n.blobs.Link(hash, file.Path) == nil {
+			return nil
+		}
+	}
 	stream, err := pb.NewBlobsClient(channel).Get(ctx, &pb.Ref{Key: hash})
 	if err != nil {
 		return err

@@ -23,6 +23,51 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type BlobFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On the head's machine.
+	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobFile) Reset() {
+	*x = BlobFile{}
+	mi := &file_muster_v1_rpc_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobFile) ProtoMessage() {}
+
+func (x *BlobFile) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_rpc_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobFile.ProtoReflect.Descriptor instead.
+func (*BlobFile) Descriptor() ([]byte, []int) {
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *BlobFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -31,7 +76,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[0]
+	mi := &file_muster_v1_rpc_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +88,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[0]
+	mi := &file_muster_v1_rpc_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +101,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{1}
 }
 
 // Ref is an id, a name or a content hash.
@@ -71,7 +116,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[1]
+	mi := &file_muster_v1_rpc_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -83,7 +128,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[1]
+	mi := &file_muster_v1_rpc_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -96,7 +141,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Ref) GetKey() string {
@@ -125,7 +170,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[2]
+	mi := &file_muster_v1_rpc_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -137,7 +182,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[2]
+	mi := &file_muster_v1_rpc_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -150,7 +195,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Redirect) GetLeader() string {
@@ -189,7 +234,7 @@ type Introduction struct {
 
 func (x *Introduction) Reset() {
 	*x = Introduction{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	mi := &file_muster_v1_rpc_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -201,7 +246,7 @@ func (x *Introduction) String() string {
 func (*Introduction) ProtoMessage() {}
 
 func (x *Introduction) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[3]
+	mi := &file_muster_v1_rpc_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -214,7 +259,7 @@ func (x *Introduction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Introduction.ProtoReflect.Descriptor instead.
 func (*Introduction) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Introduction) GetId() string {
@@ -275,7 +320,7 @@ type HeadList struct {
 
 func (x *HeadList) Reset() {
 	*x = HeadList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	mi := &file_muster_v1_rpc_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +332,7 @@ func (x *HeadList) String() string {
 func (*HeadList) ProtoMessage() {}
 
 func (x *HeadList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[4]
+	mi := &file_muster_v1_rpc_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +345,7 @@ func (x *HeadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeadList.ProtoReflect.Descriptor instead.
 func (*HeadList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HeadList) GetHeads() []*HeadList_Head {
@@ -322,7 +367,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[5]
+	mi := &file_muster_v1_rpc_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +379,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[5]
+	mi := &file_muster_v1_rpc_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +392,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Cluster) GetId() string {
@@ -382,7 +427,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[6]
+	mi := &file_muster_v1_rpc_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +439,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[6]
+	mi := &file_muster_v1_rpc_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +452,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Filter) GetRemoved() bool {
@@ -442,7 +487,7 @@ type DrainOrder struct {
 
 func (x *DrainOrder) Reset() {
 	*x = DrainOrder{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[7]
+	mi := &file_muster_v1_rpc_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +499,7 @@ func (x *DrainOrder) String() string {
 func (*DrainOrder) ProtoMessage() {}
 
 func (x *DrainOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[7]
+	mi := &file_muster_v1_rpc_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +512,7 @@ func (x *DrainOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainOrder.ProtoReflect.Descriptor instead.
 func (*DrainOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DrainOrder) GetNode() string {
@@ -496,7 +541,7 @@ type DrainStatus struct {
 
 func (x *DrainStatus) Reset() {
 	*x = DrainStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[8]
+	mi := &file_muster_v1_rpc_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +553,7 @@ func (x *DrainStatus) String() string {
 func (*DrainStatus) ProtoMessage() {}
 
 func (x *DrainStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[8]
+	mi := &file_muster_v1_rpc_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +566,7 @@ func (x *DrainStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStatus.ProtoReflect.Descriptor instead.
 func (*DrainStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DrainStatus) GetDrain() *Drain {
@@ -550,7 +595,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[9]
+	mi := &file_muster_v1_rpc_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +607,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[9]
+	mi := &file_muster_v1_rpc_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +620,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeStatus) GetNode() *Node {
@@ -615,7 +660,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[10]
+	mi := &file_muster_v1_rpc_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +672,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[10]
+	mi := &file_muster_v1_rpc_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +685,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeList) GetNodes() []*NodeStatus {
@@ -670,7 +715,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[11]
+	mi := &file_muster_v1_rpc_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +727,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[11]
+	mi := &file_muster_v1_rpc_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +740,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GroupStatus) GetGroup() *Group {
@@ -756,7 +801,7 @@ type GroupList struct {
 
 func (x *GroupList) Reset() {
 	*x = GroupList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[12]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +813,7 @@ func (x *GroupList) String() string {
 func (*GroupList) ProtoMessage() {}
 
 func (x *GroupList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[12]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +826,7 @@ func (x *GroupList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupList.ProtoReflect.Descriptor instead.
 func (*GroupList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GroupList) GetGroups() []*GroupStatus {
@@ -802,7 +847,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +859,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +872,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Demand) GetWaiting() []*GroupStatus {
@@ -853,7 +898,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +910,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +923,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lease) GetRenewMs() uint32 {
@@ -899,7 +944,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +956,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +969,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Chunk) GetHash() string {
@@ -955,7 +1000,7 @@ type LogQuery struct {
 
 func (x *LogQuery) Reset() {
 	*x = LogQuery{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1012,7 @@ func (x *LogQuery) String() string {
 func (*LogQuery) ProtoMessage() {}
 
 func (x *LogQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1025,7 @@ func (x *LogQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogQuery.ProtoReflect.Descriptor instead.
 func (*LogQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LogQuery) GetLog() string {
@@ -1027,7 +1072,7 @@ type LogPage struct {
 
 func (x *LogPage) Reset() {
 	*x = LogPage{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1084,7 @@ func (x *LogPage) String() string {
 func (*LogPage) ProtoMessage() {}
 
 func (x *LogPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1097,7 @@ func (x *LogPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage.ProtoReflect.Descriptor instead.
 func (*LogPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogPage) GetLines() []*LogPage_Line {
@@ -1099,7 +1144,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1156,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1169,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ticket) GetSecret() string {
@@ -1157,7 +1202,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1214,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1227,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Identity) GetOrder() *WorkerOrder {
@@ -1281,7 +1326,7 @@ type Announcement struct {
 
 func (x *Announcement) Reset() {
 	*x = Announcement{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1338,7 @@ func (x *Announcement) String() string {
 func (*Announcement) ProtoMessage() {}
 
 func (x *Announcement) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1351,7 @@ func (x *Announcement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announcement.ProtoReflect.Descriptor instead.
 func (*Announcement) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Announcement) GetTicket() *Ticket {
@@ -1341,7 +1386,7 @@ type Publication struct {
 
 func (x *Publication) Reset() {
 	*x = Publication{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1398,7 @@ func (x *Publication) String() string {
 func (*Publication) ProtoMessage() {}
 
 func (x *Publication) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1411,7 @@ func (x *Publication) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publication.ProtoReflect.Descriptor instead.
 func (*Publication) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Publication) GetTicket() *Ticket {
@@ -1403,7 +1448,7 @@ type FlowReport struct {
 
 func (x *FlowReport) Reset() {
 	*x = FlowReport{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1460,7 @@ func (x *FlowReport) String() string {
 func (*FlowReport) ProtoMessage() {}
 
 func (x *FlowReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1473,7 @@ func (x *FlowReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlowReport.ProtoReflect.Descriptor instead.
 func (*FlowReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FlowReport) GetTicket() *Ticket {
@@ -1463,7 +1508,7 @@ type Search struct {
 
 func (x *Search) Reset() {
 	*x = Search{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1520,7 @@ func (x *Search) String() string {
 func (*Search) ProtoMessage() {}
 
 func (x *Search) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1533,7 @@ func (x *Search) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Search.ProtoReflect.Descriptor instead.
 func (*Search) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Search) GetTicket() *Ticket {
@@ -1529,7 +1574,7 @@ type HeadList_Head struct {
 
 func (x *HeadList_Head) Reset() {
 	*x = HeadList_Head{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +1586,7 @@ func (x *HeadList_Head) String() string {
 func (*HeadList_Head) ProtoMessage() {}
 
 func (x *HeadList_Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +1599,7 @@ func (x *HeadList_Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeadList_Head.ProtoReflect.Descriptor instead.
 func (*HeadList_Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{4, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *HeadList_Head) GetId() string {
@@ -1627,7 +1672,7 @@ type Demand_Shape struct {
 
 func (x *Demand_Shape) Reset() {
 	*x = Demand_Shape{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[27]
+	mi := &file_muster_v1_rpc_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1684,7 @@ func (x *Demand_Shape) String() string {
 func (*Demand_Shape) ProtoMessage() {}
 
 func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[27]
+	mi := &file_muster_v1_rpc_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1697,7 @@ func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand_Shape.ProtoReflect.Descriptor instead.
 func (*Demand_Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Demand_Shape) GetResources() map[string]float64 {
@@ -1706,7 +1751,7 @@ type LogPage_Line struct {
 
 func (x *LogPage_Line) Reset() {
 	*x = LogPage_Line{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[30]
+	mi := &file_muster_v1_rpc_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1763,7 @@ func (x *LogPage_Line) String() string {
 func (*LogPage_Line) ProtoMessage() {}
 
 func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[30]
+	mi := &file_muster_v1_rpc_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1776,7 @@ func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage_Line.ProtoReflect.Descriptor instead.
 func (*LogPage_Line) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *LogPage_Line) GetGroup() string {
@@ -1794,7 +1839,9 @@ var File_muster_v1_rpc_proto protoreflect.FileDescriptor
 
 const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/events.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x17muster/v1/summary.proto\x1a\x19muster/v1/telemetry.proto\"\a\n" +
+	"\x13muster/v1/rpc.proto\x12\tmuster.v1\x1a\x16muster/v1/actors.proto\x1a\x16muster/v1/events.proto\x1a\x16muster/v1/ledger.proto\x1a\x15muster/v1/peers.proto\x1a\x17muster/v1/records.proto\x1a\x17muster/v1/summary.proto\x1a\x19muster/v1/telemetry.proto\"\x1e\n" +
+	"\bBlobFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\a\n" +
 	"\x05Empty\"5\n" +
 	"\x03Ref\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1c\n" +
@@ -1985,9 +2032,9 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x05Heads\x126\n" +
 	"\tIntroduce\x12\x10.muster.v1.Empty\x1a\x17.muster.v1.Introduction\x124\n" +
 	"\n" +
-	"WatchHeads\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster0\x012\x89\x01\n" +
-	"\x05Blobs\x12(\n" +
-	"\x04Stat\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x12+\n" +
+	"WatchHeads\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster0\x012\x8c\x01\n" +
+	"\x05Blobs\x12+\n" +
+	"\x04Stat\x12\x0e.muster.v1.Ref\x1a\x13.muster.v1.BlobFile\x12+\n" +
 	"\x03Put\x12\x10.muster.v1.Chunk\x1a\x10.muster.v1.Empty(\x01\x12)\n" +
 	"\x03Get\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Chunk0\x0127\n" +
 	"\x04Logs\x12/\n" +
@@ -2011,181 +2058,182 @@ func file_muster_v1_rpc_proto_rawDescGZIP() []byte {
 	return file_muster_v1_rpc_proto_rawDescData
 }
 
-var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_muster_v1_rpc_proto_goTypes = []any{
-	(*Empty)(nil),             // 0: muster.v1.Empty
-	(*Ref)(nil),               // 1: muster.v1.Ref
-	(*Redirect)(nil),          // 2: muster.v1.Redirect
-	(*Introduction)(nil),      // 3: muster.v1.Introduction
-	(*HeadList)(nil),          // 4: muster.v1.HeadList
-	(*Cluster)(nil),           // 5: muster.v1.Cluster
-	(*Filter)(nil),            // 6: muster.v1.Filter
-	(*DrainOrder)(nil),        // 7: muster.v1.DrainOrder
-	(*DrainStatus)(nil),       // 8: muster.v1.DrainStatus
-	(*NodeStatus)(nil),        // 9: muster.v1.NodeStatus
-	(*NodeList)(nil),          // 10: muster.v1.NodeList
-	(*GroupStatus)(nil),       // 11: muster.v1.GroupStatus
-	(*GroupList)(nil),         // 12: muster.v1.GroupList
-	(*Demand)(nil),            // 13: muster.v1.Demand
-	(*Lease)(nil),             // 14: muster.v1.Lease
-	(*Chunk)(nil),             // 15: muster.v1.Chunk
-	(*LogQuery)(nil),          // 16: muster.v1.LogQuery
-	(*LogPage)(nil),           // 17: muster.v1.LogPage
-	(*Ticket)(nil),            // 18: muster.v1.Ticket
-	(*Identity)(nil),          // 19: muster.v1.Identity
-	(*Announcement)(nil),      // 20: muster.v1.Announcement
-	(*Publication)(nil),       // 21: muster.v1.Publication
-	(*FlowReport)(nil),        // 22: muster.v1.FlowReport
-	(*Search)(nil),            // 23: muster.v1.Search
-	(*HeadList_Head)(nil),     // 24: muster.v1.HeadList.Head
-	nil,                       // 25: muster.v1.NodeStatus.AvailableEntry
-	nil,                       // 26: muster.v1.NodeStatus.AvailableGpusEntry
-	(*Demand_Shape)(nil),      // 27: muster.v1.Demand.Shape
-	nil,                       // 28: muster.v1.Demand.Shape.ResourcesEntry
-	nil,                       // 29: muster.v1.Demand.Shape.LabelsEntry
-	(*LogPage_Line)(nil),      // 30: muster.v1.LogPage.Line
-	(*Drain)(nil),             // 31: muster.v1.Drain
-	(*Node)(nil),              // 32: muster.v1.Node
-	(*Group)(nil),             // 33: muster.v1.Group
-	(*Job)(nil),               // 34: muster.v1.Job
-	(*WorkerOrder)(nil),       // 35: muster.v1.WorkerOrder
-	(*Gpu)(nil),               // 36: muster.v1.Gpu
-	(*Exit)(nil),              // 37: muster.v1.Exit
-	(*Address)(nil),           // 38: muster.v1.Address
-	(*Flow)(nil),              // 39: muster.v1.Flow
-	(*Peer)(nil),              // 40: muster.v1.Peer
-	(*Request)(nil),           // 41: muster.v1.Request
-	(*WorkerQuery)(nil),       // 42: muster.v1.WorkerQuery
-	(*EventQuery)(nil),        // 43: muster.v1.EventQuery
-	(*Entry_NodeRef)(nil),     // 44: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 45: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 46: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 47: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 48: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 49: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 50: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 51: muster.v1.Entry.ScaleJob
-	(*Telemetry)(nil),         // 52: muster.v1.Telemetry
-	(*Summary)(nil),           // 53: muster.v1.Summary
-	(*EventPage)(nil),         // 54: muster.v1.EventPage
-	(*Resize)(nil),            // 55: muster.v1.Resize
-	(*Sighting)(nil),          // 56: muster.v1.Sighting
+	(*BlobFile)(nil),          // 0: muster.v1.BlobFile
+	(*Empty)(nil),             // 1: muster.v1.Empty
+	(*Ref)(nil),               // 2: muster.v1.Ref
+	(*Redirect)(nil),          // 3: muster.v1.Redirect
+	(*Introduction)(nil),      // 4: muster.v1.Introduction
+	(*HeadList)(nil),          // 5: muster.v1.HeadList
+	(*Cluster)(nil),           // 6: muster.v1.Cluster
+	(*Filter)(nil),            // 7: muster.v1.Filter
+	(*DrainOrder)(nil),        // 8: muster.v1.DrainOrder
+	(*DrainStatus)(nil),       // 9: muster.v1.DrainStatus
+	(*NodeStatus)(nil),        // 10: muster.v1.NodeStatus
+	(*NodeList)(nil),          // 11: muster.v1.NodeList
+	(*GroupStatus)(nil),       // 12: muster.v1.GroupStatus
+	(*GroupList)(nil),         // 13: muster.v1.GroupList
+	(*Demand)(nil),            // 14: muster.v1.Demand
+	(*Lease)(nil),             // 15: muster.v1.Lease
+	(*Chunk)(nil),             // 16: muster.v1.Chunk
+	(*LogQuery)(nil),          // 17: muster.v1.LogQuery
+	(*LogPage)(nil),           // 18: muster.v1.LogPage
+	(*Ticket)(nil),            // 19: muster.v1.Ticket
+	(*Identity)(nil),          // 20: muster.v1.Identity
+	(*Announcement)(nil),      // 21: muster.v1.Announcement
+	(*Publication)(nil),       // 22: muster.v1.Publication
+	(*FlowReport)(nil),        // 23: muster.v1.FlowReport
+	(*Search)(nil),            // 24: muster.v1.Search
+	(*HeadList_Head)(nil),     // 25: muster.v1.HeadList.Head
+	nil,                       // 26: muster.v1.NodeStatus.AvailableEntry
+	nil,                       // 27: muster.v1.NodeStatus.AvailableGpusEntry
+	(*Demand_Shape)(nil),      // 28: muster.v1.Demand.Shape
+	nil,                       // 29: muster.v1.Demand.Shape.ResourcesEntry
+	nil,                       // 30: muster.v1.Demand.Shape.LabelsEntry
+	(*LogPage_Line)(nil),      // 31: muster.v1.LogPage.Line
+	(*Drain)(nil),             // 32: muster.v1.Drain
+	(*Node)(nil),              // 33: muster.v1.Node
+	(*Group)(nil),             // 34: muster.v1.Group
+	(*Job)(nil),               // 35: muster.v1.Job
+	(*WorkerOrder)(nil),       // 36: muster.v1.WorkerOrder
+	(*Gpu)(nil),               // 37: muster.v1.Gpu
+	(*Exit)(nil),              // 38: muster.v1.Exit
+	(*Address)(nil),           // 39: muster.v1.Address
+	(*Flow)(nil),              // 40: muster.v1.Flow
+	(*Peer)(nil),              // 41: muster.v1.Peer
+	(*Request)(nil),           // 42: muster.v1.Request
+	(*WorkerQuery)(nil),       // 43: muster.v1.WorkerQuery
+	(*EventQuery)(nil),        // 44: muster.v1.EventQuery
+	(*Entry_NodeRef)(nil),     // 45: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 46: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 47: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 48: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 49: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 50: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 51: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 52: muster.v1.Entry.ScaleJob
+	(*Telemetry)(nil),         // 53: muster.v1.Telemetry
+	(*Summary)(nil),           // 54: muster.v1.Summary
+	(*EventPage)(nil),         // 55: muster.v1.EventPage
+	(*Resize)(nil),            // 56: muster.v1.Resize
+	(*Sighting)(nil),          // 57: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
-	24, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
-	31, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
-	32, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
-	25, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
-	26, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
-	31, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
-	9,  // 6: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
-	33, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
-	34, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
-	32, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
-	11, // 10: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
-	11, // 11: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
-	27, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
-	30, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
-	35, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
-	36, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
-	18, // 16: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
-	37, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
-	18, // 18: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
-	38, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
-	18, // 20: muster.v1.FlowReport.ticket:type_name -> muster.v1.Ticket
-	39, // 21: muster.v1.FlowReport.flows:type_name -> muster.v1.Flow
-	18, // 22: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
-	40, // 23: muster.v1.Search.peer:type_name -> muster.v1.Peer
-	28, // 24: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
-	29, // 25: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
-	0,  // 26: muster.v1.Head.Describe:input_type -> muster.v1.Empty
-	0,  // 27: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
-	0,  // 28: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
-	41, // 29: muster.v1.Head.Plan:input_type -> muster.v1.Request
-	0,  // 30: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	0,  // 31: muster.v1.Head.GetSummary:input_type -> muster.v1.Empty
-	42, // 32: muster.v1.Head.ListWorkers:input_type -> muster.v1.WorkerQuery
-	43, // 33: muster.v1.Head.WatchEvents:input_type -> muster.v1.EventQuery
-	7,  // 34: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	44, // 35: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	44, // 36: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	45, // 37: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	45, // 38: muster.v1.Head.ReserveGroup:input_type -> muster.v1.Entry.CreateGroup
-	1,  // 39: muster.v1.Head.AwaitGroup:input_type -> muster.v1.Ref
-	1,  // 40: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	46, // 41: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	47, // 42: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	6,  // 43: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	1,  // 44: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	48, // 45: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	49, // 46: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	1,  // 47: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	50, // 48: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	1,  // 49: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	51, // 50: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	6,  // 51: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	1,  // 52: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	1,  // 53: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	1,  // 54: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	0,  // 55: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
-	1,  // 56: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
-	1,  // 57: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
-	0,  // 58: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
-	0,  // 59: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
-	0,  // 60: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
-	1,  // 61: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	15, // 62: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	1,  // 63: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	16, // 64: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	18, // 65: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	20, // 66: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	21, // 67: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	23, // 68: muster.v1.Local.Find:input_type -> muster.v1.Search
-	22, // 69: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
-	5,  // 70: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	10, // 71: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	52, // 72: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
-	11, // 73: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	13, // 74: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	53, // 75: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
-	12, // 76: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
-	54, // 77: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
-	0,  // 78: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	0,  // 79: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	8,  // 80: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	0,  // 81: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	11, // 82: muster.v1.Head.ReserveGroup:output_type -> muster.v1.GroupStatus
-	11, // 83: muster.v1.Head.AwaitGroup:output_type -> muster.v1.GroupStatus
-	0,  // 84: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	55, // 85: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	0,  // 86: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	12, // 87: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	11, // 88: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	0,  // 89: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	0,  // 90: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	49, // 91: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	0,  // 92: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	0,  // 93: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	0,  // 94: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	12, // 95: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	11, // 96: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	14, // 97: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	0,  // 98: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	4,  // 99: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
-	1,  // 100: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
-	0,  // 101: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
-	15, // 102: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
-	3,  // 103: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
-	5,  // 104: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
-	0,  // 105: muster.v1.Blobs.Stat:output_type -> muster.v1.Empty
-	0,  // 106: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	15, // 107: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	17, // 108: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	19, // 109: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	0,  // 110: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	0,  // 111: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	56, // 112: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	0,  // 113: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
+	25, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
+	32, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
+	33, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
+	26, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
+	27, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
+	32, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
+	10, // 6: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
+	34, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
+	35, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
+	33, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
+	12, // 10: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
+	12, // 11: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
+	28, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
+	31, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
+	36, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
+	37, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
+	19, // 16: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
+	38, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
+	19, // 18: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
+	39, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
+	19, // 20: muster.v1.FlowReport.ticket:type_name -> muster.v1.Ticket
+	40, // 21: muster.v1.FlowReport.flows:type_name -> muster.v1.Flow
+	19, // 22: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
+	41, // 23: muster.v1.Search.peer:type_name -> muster.v1.Peer
+	29, // 24: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
+	30, // 25: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
+	1,  // 26: muster.v1.Head.Describe:input_type -> muster.v1.Empty
+	1,  // 27: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
+	1,  // 28: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
+	42, // 29: muster.v1.Head.Plan:input_type -> muster.v1.Request
+	1,  // 30: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
+	1,  // 31: muster.v1.Head.GetSummary:input_type -> muster.v1.Empty
+	43, // 32: muster.v1.Head.ListWorkers:input_type -> muster.v1.WorkerQuery
+	44, // 33: muster.v1.Head.WatchEvents:input_type -> muster.v1.EventQuery
+	8,  // 34: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	45, // 35: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	45, // 36: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	46, // 37: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	46, // 38: muster.v1.Head.ReserveGroup:input_type -> muster.v1.Entry.CreateGroup
+	2,  // 39: muster.v1.Head.AwaitGroup:input_type -> muster.v1.Ref
+	2,  // 40: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	47, // 41: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	48, // 42: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	7,  // 43: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	2,  // 44: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	49, // 45: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	50, // 46: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	2,  // 47: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	51, // 48: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	2,  // 49: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	52, // 50: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	7,  // 51: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	2,  // 52: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	2,  // 53: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	2,  // 54: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	1,  // 55: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	2,  // 56: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	2,  // 57: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	1,  // 58: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	1,  // 59: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	1,  // 60: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	2,  // 61: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	16, // 62: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	2,  // 63: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	17, // 64: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	19, // 65: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	21, // 66: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	22, // 67: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	24, // 68: muster.v1.Local.Find:input_type -> muster.v1.Search
+	23, // 69: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
+	6,  // 70: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	11, // 71: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	53, // 72: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
+	12, // 73: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	14, // 74: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	54, // 75: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
+	13, // 76: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
+	55, // 77: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
+	1,  // 78: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	1,  // 79: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	9,  // 80: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	1,  // 81: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	12, // 82: muster.v1.Head.ReserveGroup:output_type -> muster.v1.GroupStatus
+	12, // 83: muster.v1.Head.AwaitGroup:output_type -> muster.v1.GroupStatus
+	1,  // 84: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	56, // 85: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	1,  // 86: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	13, // 87: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
+	12, // 88: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	1,  // 89: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	1,  // 90: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	50, // 91: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	1,  // 92: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	1,  // 93: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	1,  // 94: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	13, // 95: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
+	12, // 96: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	15, // 97: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	1,  // 98: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	5,  // 99: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	2,  // 100: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	1,  // 101: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	16, // 102: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	4,  // 103: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	6,  // 104: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 105: muster.v1.Blobs.Stat:output_type -> muster.v1.BlobFile
+	1,  // 106: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	16, // 107: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	18, // 108: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	20, // 109: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	1,  // 110: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	1,  // 111: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	57, // 112: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	1,  // 113: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
 	70, // [70:114] is the sub-list for method output_type
 	26, // [26:70] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
@@ -2205,14 +2253,14 @@ func file_muster_v1_rpc_proto_init() {
 	file_muster_v1_records_proto_init()
 	file_muster_v1_summary_proto_init()
 	file_muster_v1_telemetry_proto_init()
-	file_muster_v1_rpc_proto_msgTypes[7].OneofWrappers = []any{}
+	file_muster_v1_rpc_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_rpc_proto_rawDesc), len(file_muster_v1_rpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   5,
 		},

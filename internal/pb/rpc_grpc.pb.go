@@ -1531,7 +1531,7 @@ const (
 //
 // Blobs is served by every head, leading or not.
 type BlobsClient interface {
-	Stat(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
+	Stat(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*BlobFile, error)
 	Put(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Empty], error)
 	Get(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 }
@@ -1544,9 +1544,9 @@ func NewBlobsClient(cc grpc.ClientConnInterface) BlobsClient {
 	return &blobsClient{cc}
 }
 
-func (c *blobsClient) Stat(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error) {
+func (c *blobsClient) Stat(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*BlobFile, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Empty)
+	out := new(BlobFile)
 	err := c.cc.Invoke(ctx, Blobs_Stat_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -1592,7 +1592,7 @@ type Blobs_GetClient = grpc.ServerStreamingClient[Chunk]
 //
 // Blobs is served by every head, leading or not.
 type BlobsServer interface {
-	Stat(context.Context, *Ref) (*Empty, error)
+	Stat(context.Context, *Ref) (*BlobFile, error)
 	Put(grpc.ClientStreamingServer[Chunk, Empty]) error
 	Get(*Ref, grpc.ServerStreamingServer[Chunk]) error
 	mustEmbedUnimplementedBlobsServer()
@@ -1605,7 +1605,7 @@ type BlobsServer interface {
 // pointer dereference when methods are called.
 type UnimplementedBlobsServer struct{}
 
-func (UnimplementedBlobsServer) Stat(context.Context, *Ref) (*Empty, error) {
+func (UnimplementedBlobsServer) Stat(context.Context, *Ref) (*BlobFile, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stat not implemented")
 }
 func (UnimplementedBlobsServer) Put(grpc.ClientStreamingServer[Chunk, Empty]) error {
