@@ -24,7 +24,7 @@ var layers = slices.Concat(
 	[]string{"actors"},
 	[]string{"weights/sglang", "weights", "kvcache"},
 	[]string{"internal/nccltest", "transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",
-		"transport/cuda", "transport", "cluster", "internal/exam", "internal/attach", "internal/calls", "internal/codec", "internal/owner", "internal/metrics", "internal/meter", "internal/timing",
+		"transport/cuda", "transport", "cluster", "internal/exam", "internal/attach", "internal/express", "internal/calls", "internal/codec", "internal/owner", "internal/metrics", "internal/meter", "internal/timing",
 		"internal/web", "internal/link", "internal/gpu", "internal/mux", "internal/backup", "internal/blob", "internal/datadir", "internal/ports", "internal/logging", "internal/printable"},
 	[]string{"internal/ledger", "internal/planfile", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb", "internal/release", "internal/exampletest"},
 )

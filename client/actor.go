@@ -16,7 +16,6 @@ import (
 	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
-	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -192,12 +191,12 @@ func (a *Actor) dial(ctx context.Context, where *whereabouts, deadline time.Time
 	c := a.view.client
 	ctx, cancel := context.WithDeadline(ctx, deadline.Add(time.Second))
 	defer cancel()
-	conn, err := c.dialer.Dial(ctx, net.JoinHostPort(where.reach.Host, strconv.Itoa(int(where.reach.Link))), mux.Link)
+	to, err := c.dialLink(ctx, net.JoinHostPort(where.reach.Host, strconv.Itoa(int(where.reach.Link))))
 	if err != nil {
 		return nil, err
 	}
 	l := &line{
-		Link: c.system.Open(conn), whereabouts: where, window: semaphore.NewWeighted(calls.MailboxBytes),
+		Link: to, whereabouts: where, window: semaphore.NewWeighted(calls.MailboxBytes),
 		name:        calls.WorkerName(&pb.WorkerId{Group: a.view.id, Role: a.spec.Id, Index: uint32(a.rank), Generation: where.generation}),
 		inquestEnds: sync.OnceValue(func() time.Time { return time.Now().Add(c.setting.LinkTimeout / 2) }),
 	}

@@ -97,7 +97,7 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.heads = newHeads(c.life, c.dialer, addresses, c.voice)
+	c.heads = newHeads(c.life, c.dialer, c.dialLink, addresses, c.voice)
 	to, err := c.heads.await(ctx, c.identity != nil)
 	if err == nil {
 		c.setting.LinkTimeout = cmp.Or(to.linkTimeout, c.setting.LinkTimeout)
@@ -108,6 +108,14 @@ func Dial(ctx context.Context, opts ...Option) (*Client, error) {
 	}
 	c.running.Go(c.heads.keepCurrent)
 	return c, nil
+}
+
+func (c *Client) dialLink(ctx context.Context, address string) (*link.Link, error) {
+	conn, err := c.dialer.Dial(ctx, address, mux.Link)
+	if err != nil {
+		return nil, err
+	}
+	return c.system.Open(conn), nil
 }
 
 // configure settles the keys, and returns the heads to try.

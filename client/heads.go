@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )
@@ -20,8 +21,9 @@ const retryPause = 50 * time.Millisecond
 
 // heads finds the leader, and keeps a channel to each head.
 type heads struct {
-	life   context.Context
-	dialer mux.Dialer
+	life     context.Context
+	dialer   mux.Dialer
+	dialLink linkDialer
 	voice
 	// searching is held by the one goroutine that asks around.
 	searching chan struct{}
@@ -37,18 +39,11 @@ type heads struct {
 	complaint error
 }
 
-type leader struct {
-	*mux.Channel
-	// linkTimeout is the cluster's.
-	linkTimeout time.Duration
-	// reign ends when the client gives up on this leader.
-	reign context.Context
-	end   context.CancelFunc
-}
+type linkDialer func(ctx context.Context, address string) (*link.Link, error)
 
-func newHeads(life context.Context, dialer mux.Dialer, addresses []string, voice voice) *heads {
+func newHeads(life context.Context, dialer mux.Dialer, dialLink linkDialer, addresses []string, voice voice) *heads {
 	return &heads{
-		life: life, dialer: dialer, voice: voice, searching: make(chan struct{}, 1), windows: newWindows(),
+		life: life, dialer: dialer, dialLink: dialLink, voice: voice, searching: make(chan struct{}, 1), windows: newWindows(),
 		addresses: addresses, channels: map[string]*mux.Channel{},
 	}
 }
@@ -110,7 +105,7 @@ func (h *heads) doubt(silent *leader) bool {
 }
 
 // crown takes the head on a channel for the leader. The heads are locked.
-func (h *heads) crown(channel *mux.Channel, linkTimeout time.Duration) {
+func (h *heads) crown(address string, channel *mux.Channel, linkTimeout time.Duration) {
 	former := h.doubted
 	if h.doubted, h.complaint = nil, nil; former != nil {
 		if former.Channel == channel && former.reign.Err() == nil {
@@ -119,8 +114,7 @@ func (h *heads) crown(channel *mux.Channel, linkTimeout time.Duration) {
 		}
 		former.end()
 	}
-	h.leader = &leader{Channel: channel, linkTimeout: linkTimeout}
-	h.leader.reign, h.leader.end = context.WithCancel(h.life)
+	h.leader = h.newLeader(address, channel, linkTimeout)
 }
 
 // do repeats call with each leader in turn, until one of them answers.

@@ -172,7 +172,7 @@ func (h *heads) try(ctx context.Context, address string) error {
 	defer h.mu.Unlock()
 	if err == nil {
 		if h.leader == nil {
-			h.crown(channel, time.Duration(cluster.LinkMs)*time.Millisecond)
+			h.crown(address, channel, time.Duration(cluster.LinkMs)*time.Millisecond)
 		}
 		if len(cluster.Heads) > 1 {
 			h.learn(cluster.Heads...)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -39,9 +38,8 @@ type flags struct {
 }
 
 func main() {
-	// Most of a large head's heap is the ledger, which Go's default would double.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		paceCollections()
 	}
 	var f flags
 	command := &cobra.Command{

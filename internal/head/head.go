@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/exam/diagnosis"
+	"github.com/muster/muster/internal/express"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
@@ -146,6 +147,7 @@ func (h *head) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer server.Stop() // After the ledger has closed, which ends the commits that handlers wait for.
+	defer express.Serve(h.system, &pb.Head_ServiceDesc, service{head: h}, h.unary)()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	return h.keepLedger(ctx, sync.OnceFunc(func() {

@@ -67,6 +67,7 @@ func (d Dialer) Channel(address string) (*Channel, error) {
 			MinConnectTimeout: 2 * handshakeTimeout,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4*window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
 	return c, err
@@ -80,10 +81,14 @@ func (c *Channel) DialError() error {
 	return nil
 }
 
+// window is how many bytes of a stream may be on their way. Left to find that out, gRPC follows each small call with a ping.
+const window = 4 << 20
+
 // NewServer returns a gRPC server for the connections of a Port's RPC listener.
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.MaxRecvMsgSize(64<<20),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4*window),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		grpc.WaitForHandlers(true),

@@ -125,7 +125,7 @@ func (x Reply_Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reply_Status.Descriptor instead.
 func (Reply_Status) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{19, 0}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // Fence says who gave an order, and when. A node refuses foreign and older ones.
@@ -1458,6 +1458,129 @@ func (*Cancel) Descriptor() ([]byte, []int) {
 	return file_muster_v1_actors_proto_rawDescGZIP(), []int{18}
 }
 
+// Invocation is a unary gRPC call that travels on a link. It is answered with an Outcome.
+type Invocation struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Method  string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	Request []byte                 `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// 0 for none.
+	TimeoutNanos  int64 `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Invocation) Reset() {
+	*x = Invocation{}
+	mi := &file_muster_v1_actors_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Invocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Invocation) ProtoMessage() {}
+
+func (x *Invocation) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_actors_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Invocation.ProtoReflect.Descriptor instead.
+func (*Invocation) Descriptor() ([]byte, []int) {
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Invocation) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Invocation) GetRequest() []byte {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Invocation) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+type Outcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// gRPC's.
+	Code          uint32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Reply         []byte `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outcome) Reset() {
+	*x = Outcome{}
+	mi := &file_muster_v1_actors_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outcome) ProtoMessage() {}
+
+func (x *Outcome) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_actors_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
+func (*Outcome) Descriptor() ([]byte, []int) {
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Outcome) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Outcome) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Outcome) GetReply() []byte {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Status        Reply_Status           `protobuf:"varint,1,opt,name=status,proto3,enum=muster.v1.Reply_Status" json:"status,omitempty"`
@@ -1470,7 +1593,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_muster_v1_actors_proto_msgTypes[19]
+	mi := &file_muster_v1_actors_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1605,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_actors_proto_msgTypes[19]
+	mi := &file_muster_v1_actors_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1618,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_muster_v1_actors_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_actors_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Reply) GetStatus() Reply_Status {
@@ -1648,7 +1771,16 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"\x04Call\x12*\n" +
 	"\arequest\x18\x01 \x01(\v2\x10.muster.v1.ValueR\arequest\x12#\n" +
 	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"\b\n" +
-	"\x06Cancel\"\xd5\x01\n" +
+	"\x06Cancel\"c\n" +
+	"\n" +
+	"Invocation\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x18\n" +
+	"\arequest\x18\x02 \x01(\fR\arequest\x12#\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\"M\n" +
+	"\aOutcome\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
+	"\x05reply\x18\x03 \x01(\fR\x05reply\"\xd5\x01\n" +
 	"\x05Reply\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.muster.v1.Reply.StatusR\x06status\x12(\n" +
 	"\x06result\x18\x02 \x01(\v2\x10.muster.v1.ValueR\x06result\x12\x14\n" +
@@ -1674,7 +1806,7 @@ func file_muster_v1_actors_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_actors_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_muster_v1_actors_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_muster_v1_actors_proto_goTypes = []any{
 	(Value_Encoding)(0),    // 0: muster.v1.Value.Encoding
 	(Reply_Status)(0),      // 1: muster.v1.Reply.Status
@@ -1697,42 +1829,44 @@ var file_muster_v1_actors_proto_goTypes = []any{
 	(*Value)(nil),          // 18: muster.v1.Value
 	(*Call)(nil),           // 19: muster.v1.Call
 	(*Cancel)(nil),         // 20: muster.v1.Cancel
-	(*Reply)(nil),          // 21: muster.v1.Reply
-	nil,                    // 22: muster.v1.Faults.GpusEntry
-	(*Node)(nil),           // 23: muster.v1.Node
-	(*WorkerId)(nil),       // 24: muster.v1.WorkerId
-	(Program_StoreHost)(0), // 25: muster.v1.Program.StoreHost
-	(*Program)(nil),        // 26: muster.v1.Program
-	(*Store)(nil),          // 27: muster.v1.Store
-	(*Reach)(nil),          // 28: muster.v1.Reach
-	(*Exit)(nil),           // 29: muster.v1.Exit
+	(*Invocation)(nil),     // 21: muster.v1.Invocation
+	(*Outcome)(nil),        // 22: muster.v1.Outcome
+	(*Reply)(nil),          // 23: muster.v1.Reply
+	nil,                    // 24: muster.v1.Faults.GpusEntry
+	(*Node)(nil),           // 25: muster.v1.Node
+	(*WorkerId)(nil),       // 26: muster.v1.WorkerId
+	(Program_StoreHost)(0), // 27: muster.v1.Program.StoreHost
+	(*Program)(nil),        // 28: muster.v1.Program
+	(*Store)(nil),          // 29: muster.v1.Store
+	(*Reach)(nil),          // 30: muster.v1.Reach
+	(*Exit)(nil),           // 31: muster.v1.Exit
 }
 var file_muster_v1_actors_proto_depIdxs = []int32{
-	23, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
+	25, // 0: muster.v1.Register.node:type_name -> muster.v1.Node
 	3,  // 1: muster.v1.Register.bundles:type_name -> muster.v1.BundleId
 	2,  // 2: muster.v1.Register.fence:type_name -> muster.v1.Fence
 	2,  // 3: muster.v1.Welcome.fence:type_name -> muster.v1.Fence
 	3,  // 4: muster.v1.Welcome.release:type_name -> muster.v1.BundleId
-	22, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
+	24, // 5: muster.v1.Faults.gpus:type_name -> muster.v1.Faults.GpusEntry
 	2,  // 6: muster.v1.BundleOrder.fence:type_name -> muster.v1.Fence
 	3,  // 7: muster.v1.BundleOrder.id:type_name -> muster.v1.BundleId
 	13, // 8: muster.v1.BundleOrder.workers:type_name -> muster.v1.WorkerOrder
 	12, // 9: muster.v1.BundleOrder.stores:type_name -> muster.v1.StoreOrder
-	24, // 10: muster.v1.StoreOrder.id:type_name -> muster.v1.WorkerId
-	25, // 11: muster.v1.StoreOrder.host:type_name -> muster.v1.Program.StoreHost
-	24, // 12: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
-	26, // 13: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
-	27, // 14: muster.v1.WorkerOrder.store:type_name -> muster.v1.Store
+	26, // 10: muster.v1.StoreOrder.id:type_name -> muster.v1.WorkerId
+	27, // 11: muster.v1.StoreOrder.host:type_name -> muster.v1.Program.StoreHost
+	26, // 12: muster.v1.WorkerOrder.id:type_name -> muster.v1.WorkerId
+	28, // 13: muster.v1.WorkerOrder.program:type_name -> muster.v1.Program
+	29, // 14: muster.v1.WorkerOrder.store:type_name -> muster.v1.Store
 	2,  // 15: muster.v1.BundleRelease.fence:type_name -> muster.v1.Fence
 	3,  // 16: muster.v1.BundleRelease.id:type_name -> muster.v1.BundleId
 	3,  // 17: muster.v1.BundleReport.id:type_name -> muster.v1.BundleId
 	17, // 18: muster.v1.BundleReport.workers:type_name -> muster.v1.WorkerReport
 	16, // 19: muster.v1.BundleReport.stores:type_name -> muster.v1.StoreReport
-	24, // 20: muster.v1.StoreReport.id:type_name -> muster.v1.WorkerId
-	27, // 21: muster.v1.StoreReport.store:type_name -> muster.v1.Store
-	24, // 22: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
-	28, // 23: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
-	29, // 24: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
+	26, // 20: muster.v1.StoreReport.id:type_name -> muster.v1.WorkerId
+	29, // 21: muster.v1.StoreReport.store:type_name -> muster.v1.Store
+	26, // 22: muster.v1.WorkerReport.id:type_name -> muster.v1.WorkerId
+	30, // 23: muster.v1.WorkerReport.reach:type_name -> muster.v1.Reach
+	31, // 24: muster.v1.WorkerReport.exit:type_name -> muster.v1.Exit
 	0,  // 25: muster.v1.Value.encoding:type_name -> muster.v1.Value.Encoding
 	18, // 26: muster.v1.Call.request:type_name -> muster.v1.Value
 	1,  // 27: muster.v1.Reply.status:type_name -> muster.v1.Reply.Status
@@ -1756,7 +1890,7 @@ func file_muster_v1_actors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_actors_proto_rawDesc), len(file_muster_v1_actors_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
