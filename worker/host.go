@@ -63,8 +63,12 @@ func Main() {
 
 // host runs the actor that the node has ordered, until ctx ends or the actor fails.
 func host(ctx context.Context, log *zap.Logger) error {
-	setting := attach.From(ctx)
-	w, err := Attach(ctx)
+	setting, hangUp, err := attach.From(ctx).Connect()
+	if err != nil {
+		return err
+	}
+	defer hangUp()
+	w, err := Attach(attach.With(ctx, setting))
 	if err != nil {
 		return err
 	}

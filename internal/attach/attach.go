@@ -45,6 +45,9 @@ type Setting struct {
 	InProcess bool
 	// Guest, if set, is the actor that HostActor serves, in place of a registered kind.
 	Guest *Guest
+
+	// kept is the connection of Connect.
+	kept *grpc.ClientConn
 }
 
 // A Guest is an actor in another language, which has been constructed already.
@@ -90,13 +93,22 @@ func (s Setting) Announce(ctx context.Context, port int, exit *pb.Exit) error {
 	})
 }
 
+// Connect returns a setting whose calls share a connection to the node, until hangUp. Otherwise each dials.
+func (s Setting) Connect() (_ Setting, hangUp func(), err error) {
+	if s.kept != nil {
+		return s, func() {}, nil
+	}
+	s.kept, err = s.dial()
+	return s, func() { s.kept.Close() }, err
+}
+
 func (s Setting) call(call func(pb.LocalClient) error) error {
-	conn, err := s.dial()
+	s, hangUp, err := s.Connect()
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	if err := call(pb.NewLocalClient(conn)); err != nil {
+	defer hangUp()
+	if err := call(pb.NewLocalClient(s.kept)); err != nil {
 		return s.failure(err)
 	}
 	return nil

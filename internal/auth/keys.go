@@ -3,7 +3,8 @@
 package auth
 
 import (
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
@@ -100,11 +101,20 @@ func (k *Keys) derive(purpose string) []byte {
 	return key
 }
 
+// authorityKey is on P-256, whose tables come with the program. Ed25519 works out its own, for 2 ms of each worker's start.
+func (k *Keys) authorityKey() *ecdsa.PrivateKey {
+	for attempt := 0; ; attempt++ { // One number in four billion is too large.
+		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), k.derive(fmt.Sprint("certificate authority ", attempt))); err == nil {
+			return key
+		}
+	}
+}
+
 // issue makes the certificate authority, which is the same in every process
 // with this secret, and has it sign a fresh key for this process. Neither
 // expires, so that a wrong clock cannot split a cluster.
 func (k *Keys) issue() error {
-	authorityKey := ed25519.NewKeyFromSeed(k.derive("certificate authority"))
+	authorityKey := k.authorityKey()
 	template := &x509.Certificate{
 		SerialNumber:          big.NewInt(1),
 		Subject:               pkix.Name{CommonName: "muster authority"},
@@ -124,7 +134,7 @@ func (k *Keys) issue() error {
 	}
 	k.issuer.AddCert(authority)
 
-	public, private, err := ed25519.GenerateKey(rand.Reader)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err
 	}
@@ -135,7 +145,7 @@ func (k *Keys) issue() error {
 		NotAfter:    template.NotAfter,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}, authority, public, authorityKey)
+	}, authority, private.Public(), authorityKey)
 	k.leaf = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
 	return err
 }

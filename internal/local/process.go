@@ -106,7 +106,7 @@ func (p *process) await(ctx context.Context, message string) (string, error) {
 			return address, nil
 		}
 		select {
-		case <-time.After(5 * time.Millisecond):
+		case <-time.After(2 * time.Millisecond):
 		case <-ctx.Done():
 			_, last, _ := p.scan(message)
 			return "", fmt.Errorf("waiting for %s of the local cluster to start: %w; its last line: %s", p.title, context.Cause(ctx), last)

@@ -25,6 +25,13 @@ const (
 	killPatience = 10 * time.Second
 )
 
+// Catching these keeps the reaper alive. It also gives the worker the default for each, where one that is ignored
+// would stay so across exec. Go's runtime catches and drops all others by itself, and each that is named costs a switch of threads.
+var caught = []os.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV,
+	syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGSTKFLT, syscall.SIGCONT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGSYS,
+}
+
 // The runtime keeps init on the main thread, which lives as long as the process.
 // The worker's parent-death signal and signal mask both come from that thread.
 func init() {
@@ -43,9 +50,7 @@ func supervise() {
 	reports := gob.NewEncoder(os.NewFile(reportsFD, "reports"))
 	_ = os.WriteFile("/proc/self/comm", []byte(reaperName), 0) // Else ps shows "exe".
 
-	// Catching every signal keeps the reaper alive. It also gives the worker the
-	// default for each, where one that is ignored would stay so across exec.
-	signal.Notify(make(chan os.Signal, 1))
+	signal.Notify(make(chan os.Signal, 1), caught...)
 	t := &tree{childEnded: make(chan os.Signal, 1)}
 	signal.Notify(t.childEnded, syscall.SIGCHLD)
 
