@@ -14,6 +14,8 @@ const (
 	// on the host a larger one has left the CPU's cache by the time that it is verified.
 	hostBucket   = 1 << 20
 	deviceBucket = 16 << 20
+	// localBucket is for the publishers' memory over shm, where a bucket's round trip weighs more than its copy.
+	localBucket = 8 << 20
 	// maxChunks bounds the chunks in a bucket, so that a list of them fits in a notice.
 	maxChunks = 1024
 )

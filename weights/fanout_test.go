@@ -47,6 +47,19 @@ func TestBytesEnterAndLeaveEachMachineOnce(t *testing.T) {
 	}
 }
 
+func TestOnThePublishersMachineOnlyTCPNeedsARelay(t *testing.T) {
+	for from, m := range map[string]medium{"t0": overSHM, "t1": overTCP} {
+		model := reference{version: 1}
+		offer := must(m.rank(t, "t0", fsdp(0, 1)).publish(model, weights.Machine("t"))).Offer()
+		ranks := fleet(t, m, "t1", "t2")
+		ranks[0].load(offer)
+		if result := ranks[1].load(offer); senders(result) != from {
+			t.Errorf("over %s, the second receiver read from %s; want %s", result.Backend, senders(result), from)
+		}
+		ranks[1].wantHeld(model)
+	}
+}
+
 // chain starts loads one behind the other, while the first is stalled. It returns once each has read from the one before.
 func chain(offer weights.Offer, ranks []*rank) (results []func() (weights.Result, error), resume func()) {
 	for i, r := range ranks {

@@ -84,7 +84,11 @@ func (f *fetch) missing() (chunks []int) {
 }
 
 func (f *fetch) pull(ctx context.Context, up upstream) error {
-	return f.eachChanged(ctx, up, func(ctx context.Context, from *peer, changed []int) error {
+	size := f.bucketFor(f.into)
+	if f.bucketSize <= 0 && up == upstream(f.publishers) && f.publishers.overSHM() {
+		size = max(size, localBucket)
+	}
+	return f.eachChanged(ctx, up, size, func(ctx context.Context, from *peer, changed []int) error {
 		if err := f.read(ctx, from, up, changed); err != nil {
 			return err
 		}
@@ -100,8 +104,8 @@ func (f *fetch) pull(ctx context.Context, up upstream) error {
 
 // eachChanged learns the checksums of the missing chunks, a bucket at a time.
 // It lands those that the receiver holds already, and leaves the others to move.
-func (f *fetch) eachChanged(ctx context.Context, up upstream, move func(context.Context, *peer, []int) error) error {
-	buckets := pack(f.missing(), f.bucketFor(f.into), func(i int) (int64, int) { return f.chunks[i].box.Bytes(), up.sourceOf(i) })
+func (f *fetch) eachChanged(ctx context.Context, up upstream, size int64, move func(context.Context, *peer, []int) error) error {
+	buckets := pack(f.missing(), size, func(i int) (int64, int) { return f.chunks[i].box.Bytes(), up.sourceOf(i) })
 	return each(ctx, buckets, func(ctx context.Context, bucket []int) error {
 		from, sums, err := up.locate(ctx, bucket)
 		if err != nil {

@@ -63,7 +63,7 @@ func Rewind() Option { return func(o *options) { o.rewind = true } }
 func OnGPU(ordinal int) Option { return func(o *options) { o.ordinal = &ordinal } }
 
 // BucketSize is about how many bytes Stage moves at a time. It changes the speed, and never the result.
-// With 0 or less it is 1 MiB for host memory, and 16 MiB for device memory.
+// With 0 or less it is 1 MiB for host memory (8 from a publisher over shm), and 16 MiB for device memory.
 func BucketSize(bytes int64) Option { return func(o *options) { o.bucketSize = bytes } }
 
 // gpu returns where to allocate, which is nil for the host.

@@ -12,7 +12,7 @@ import (
 const (
 	elsewhere = 1 + iota
 	sameMachine
-	sameGPU
+	sameMemory // One GPU's, or the host's.
 )
 
 // publishers is a receiver's view of the ranks that offer a version. It links to each when it first needs it.
@@ -63,18 +63,20 @@ func (p *publishers) close() (notes []string) {
 	return notes
 }
 
+func (p *publishers) overSHM() bool { return p.leader.Backend() == "shm" }
+
 // choose picks the nearest copy of each part of a plan, and returns how near the farthest of those is.
 func (p *publishers) choose(plan *plan, self *datapb.WeightsServer) (farthest int) {
 	nearness := func(rank uint32) int {
 		switch other := p.manifest.Ranks[rank]; {
 		case other.Machine != self.Machine:
 			return elsewhere
-		case other.Gpu == "" || other.Gpu != self.Gpu:
+		case other.Gpu != self.Gpu:
 			return sameMachine
 		}
-		return sameGPU
+		return sameMemory
 	}
-	p.plan, p.holders, farthest = plan, map[*datapb.ManifestPart]*datapb.ManifestHolder{}, sameGPU
+	p.plan, p.holders, farthest = plan, map[*datapb.ManifestPart]*datapb.ManifestHolder{}, sameMemory
 	for _, c := range plan.cuts {
 		p.holders[c.source] = plan.pick(c.source, nearness)
 		farthest = min(farthest, nearness(p.holders[c.source].Rank))

@@ -18,7 +18,7 @@ func (f *fetch) takeSeat(a *attempt) error {
 		f.note(fmt.Sprint("the group is not used: ", err))
 	} else {
 		// What a lane lacks decides its buckets, so the checksums come first.
-		if err := f.eachChanged(a.wanted, f.publishers, func(context.Context, *peer, []int) error { return nil }); err != nil {
+		if err := f.eachChanged(a.wanted, f.publishers, f.bucketFor(f.into), func(context.Context, *peer, []int) error { return nil }); err != nil {
 			return err
 		}
 		seat = &datapb.WeightsSeat{

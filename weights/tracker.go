@@ -67,7 +67,7 @@ func (m *member) choose(earlier []*member) *member {
 		}
 	}
 	switch {
-	case m.SameGpu:
+	case m.Direct:
 		return nil
 	case neighbour != nil || m.SameMachine:
 		return neighbour

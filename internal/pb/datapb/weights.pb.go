@@ -736,9 +736,10 @@ type WeightsJoin struct {
 	Receiver string `protobuf:"bytes,2,opt,name=receiver,proto3" json:"receiver,omitempty"`
 	// It has no host_port if the receiver cannot be dialled.
 	Relay *WeightsServer `protobuf:"bytes,3,opt,name=relay,proto3" json:"relay,omitempty"`
-	// Every rank that it would read from is on its machine; on its GPU.
-	SameMachine   bool `protobuf:"varint,4,opt,name=same_machine,json=sameMachine,proto3" json:"same_machine,omitempty"`
-	SameGpu       bool `protobuf:"varint,5,opt,name=same_gpu,json=sameGpu,proto3" json:"same_gpu,omitempty"`
+	// Every rank that it would read from is on its machine.
+	SameMachine bool `protobuf:"varint,4,opt,name=same_machine,json=sameMachine,proto3" json:"same_machine,omitempty"`
+	// It can copy from their memory itself, so a relay would gain nothing.
+	Direct        bool `protobuf:"varint,5,opt,name=direct,proto3" json:"direct,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,9 +802,9 @@ func (x *WeightsJoin) GetSameMachine() bool {
 	return false
 }
 
-func (x *WeightsJoin) GetSameGpu() bool {
+func (x *WeightsJoin) GetDirect() bool {
 	if x != nil {
-		return x.SameGpu
+		return x.Direct
 	}
 	return false
 }
@@ -1470,13 +1471,13 @@ const file_muster_data_v1_weights_proto_rawDesc = "" +
 	"\x04join\x18\x02 \x01(\v2\x1b.muster.data.v1.WeightsJoinH\x00R\x04join\x121\n" +
 	"\x04cuts\x18\x03 \x01(\v2\x1b.muster.data.v1.WeightsCutsH\x00R\x04cuts\x124\n" +
 	"\x05range\x18\x04 \x01(\v2\x1c.muster.data.v1.WeightsRangeH\x00R\x05rangeB\t\n" +
-	"\arequest\"\xb0\x01\n" +
+	"\arequest\"\xad\x01\n" +
 	"\vWeightsJoin\x12\x12\n" +
 	"\x04lane\x18\x01 \x01(\x06R\x04lane\x12\x1a\n" +
 	"\breceiver\x18\x02 \x01(\tR\breceiver\x123\n" +
 	"\x05relay\x18\x03 \x01(\v2\x1d.muster.data.v1.WeightsServerR\x05relay\x12!\n" +
-	"\fsame_machine\x18\x04 \x01(\bR\vsameMachine\x12\x19\n" +
-	"\bsame_gpu\x18\x05 \x01(\bR\asameGpu\"=\n" +
+	"\fsame_machine\x18\x04 \x01(\bR\vsameMachine\x12\x16\n" +
+	"\x06direct\x18\x05 \x01(\bR\x06direct\"=\n" +
 	"\vWeightsCuts\x12.\n" +
 	"\x04cuts\x18\x01 \x03(\v2\x1a.muster.data.v1.WeightsCutR\x04cuts\"H\n" +
 	"\n" +
