@@ -29,6 +29,8 @@ type bench struct {
 	bin, parties, python, peers, profiles string
 	// tiny runs Muster alone, once, on little data.
 	tiny bool
+	// rounds, unless it is 0, replaces each trial's own number.
+	rounds uint
 	// outcomes has those of each trial that has run, since rows may share one.
 	outcomes map[string][]*outcome
 }
@@ -44,6 +46,7 @@ func main() {
 	flag.StringVar(&b.peers, "peers", "", "the folder that the script install has filled")
 	flag.StringVar(&b.profiles, "profiles", "", "a folder for a CPU profile of each party in Go")
 	flag.BoolVar(&b.tiny, "tiny", false, "only check that Muster's side of each row is correct")
+	flag.UintVar(&b.rounds, "rounds", 0, "how many samples each contender takes; 0 is each row's own number")
 	only := flag.String("only", "", "the rows to run, with commas")
 	out := flag.String("out", "", "a file for the rows, as JSON")
 	chart := flag.String("chart", "", "a file for a chart of the ratios, as SVG")

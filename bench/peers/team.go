@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/bench/peers/party"
@@ -157,9 +158,19 @@ func (ps processes) call(method string, argument any) {
 	ps.each(func(_ int, p *process) { p.call(method, argument, nil) })
 }
 
+// signal reaches the processes, and all that they have started.
+func (t *team) signal(signal syscall.Signal) {
+	for _, p := range t.processes {
+		for _, pid := range party.Tree(p.command.Process.Pid) {
+			_ = syscall.Kill(pid, signal) // It may have ended.
+		}
+	}
+}
+
 // stop ends the processes, and returns the team's first failure.
 func (t *team) stop() error {
 	err := t.err()
+	t.signal(syscall.SIGCONT)
 	defer t.watch("stopping")()
 	t.processes.each(func(_ int, p *process) {
 		p.client.Close()

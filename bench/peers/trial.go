@@ -3,8 +3,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/bench/peers/party"
@@ -64,6 +66,7 @@ func (b *bench) takeTurns(t trial, rest func()) (all []*outcome) {
 		t.warmUps, t.rounds = min(t.warmUps, 1), 1
 		t.contenders = slices.DeleteFunc(t.contenders, func(c contender) bool { return !c.ours })
 	}
+	t.rounds = cmp.Or(int(b.rounds), t.rounds)
 	for _, c := range t.contenders {
 		all = append(all, &outcome{contender: c})
 	}
@@ -89,11 +92,14 @@ func (o *outcome) sample(b *bench, round int, rest func()) sample {
 		o.team = b.newTeam()
 		o.take = o.open(o.team)
 	}
+	o.team.signal(syscall.SIGCONT)
 	rest()
 	s := o.take(round)
 	o.team.require(s.cost > 0, "it measured nothing")
 	if o.fresh || o.team.err() != nil {
 		o.stop()
+	} else if !o.ours { // NIXL spins while it waits, and Ray's daemons are never at rest.
+		o.team.signal(syscall.SIGSTOP)
 	}
 	return s
 }

@@ -23,7 +23,8 @@ type update struct {
 	from, to []party.Layout
 	// forced is the back end to ask for, if any, and expected the one that must carry the bytes.
 	forced, expected string
-	staged           bool
+	// shared has the publishers' tensors in memory that the endpoint allocates.
+	staged, shared bool
 }
 
 func (u update) with(change func(*update)) update {
@@ -43,7 +44,9 @@ func (u update) open(t *team) sampler {
 	layouts := slices.Concat(u.from, u.to)
 	ranks, seats := u.network.seat(t, len(layouts), u.forced, t.inGo())
 	ranks.each(func(i int, p *process) {
-		p.call("Weights.Start", party.WeightsSetup{Seat: seats[i], Model: u.model, Layout: layouts[i], Receives: i >= len(u.from), InPlace: !u.staged}, nil)
+		p.call("Weights.Start", party.WeightsSetup{
+			Seat: seats[i], Model: u.model, Layout: layouts[i], Receives: i >= len(u.from), InPlace: !u.staged, Shared: u.shared && i < len(u.from),
+		}, nil)
 	})
 	publishers, receivers := ranks[:len(u.from)], ranks[len(u.from):]
 	return func(round int) sample {
@@ -84,6 +87,7 @@ func (u update) gloo() contender {
 }
 
 func staged(u *update)    { u.staged = true }
+func shared(u *update)    { u.shared = true }
 func resharded(u *update) { u.from, u.to = fsdp, parallel }
 
 func (b *bench) overTCP() update {
@@ -100,7 +104,7 @@ func (b *bench) weightsTCP() trial {
 
 func (b *bench) weightsLocal() trial {
 	u := update{model: party.Qwen(sized(b, 1, 24)), from: one, to: slices.Repeat(one, 3), expected: "shm"}
-	return trial{2, 9, []contender{u.muster("in place"), u.with(staged).muster("staged"), u.gloo()}}
+	return trial{2, 9, []contender{u.muster("in place"), u.with(staged).muster("staged"), u.with(shared).muster("shared_source"), u.gloo()}}
 }
 
 // The links are far slower than page faults, so nothing is warmed up.

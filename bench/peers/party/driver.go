@@ -218,7 +218,7 @@ func (d *Driver) LoseNode(o Order, t *Timing) error {
 	}
 	time.Sleep(o.duration())
 	victim := group.Bundles()[0].Node
-	pids := tree(d.cluster.PIDs[victim])
+	pids := Tree(d.cluster.PIDs[victim])
 	start := time.Now()
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, o.Signal) // It may have ended with its parent.
@@ -243,7 +243,7 @@ func (d *Driver) IdleMemory(o Order, idle *Idle) error {
 		return err
 	}
 	time.Sleep(o.duration())
-	for _, pid := range tree(os.Getpid()) {
+	for _, pid := range Tree(os.Getpid()) {
 		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // A worker may have ended.
 		if sum := map[string]*int64{"head\n": &idle.Head, "node\n": &idle.Node}[string(name)]; sum != nil {
 			size, err := memoryOf(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss")

@@ -21,15 +21,15 @@ func memoryOf(path, field string) (size int64, err error) {
 	return size << 10, err
 }
 
-// tree returns a process and all of its descendants.
-func tree(pid int) []int {
+// Tree returns a process and all of its descendants.
+func Tree(pid int) []int {
 	pids := []int{pid}
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid)) // The pattern is well formed.
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // The thread may have ended.
 		for field := range strings.FieldsSeq(string(text)) {
 			child, _ := strconv.Atoi(field)
-			pids = append(pids, tree(child)...)
+			pids = append(pids, Tree(child)...)
 		}
 	}
 	return pids

@@ -19,6 +19,8 @@ type WeightsSetup struct {
 	Model             Model
 	Layout            Layout
 	Receives, InPlace bool
+	// Shared takes the memory from the endpoint. A model's tensors are not, as a rule.
+	Shared bool
 }
 
 // Weights publishes or receives.
@@ -30,12 +32,16 @@ type Weights struct {
 	receiver    *weights.Receiver
 }
 
-// Start allocates the tensors without touching them. They are not the endpoint's memory, as a model's are not.
+// Start allocates the tensors without touching them.
 func (w *Weights) Start(s WeightsSetup, _ *None) (err error) {
 	if w.endpoint, err = s.open(); err != nil {
 		return err
 	}
-	buffer, err := transport.Alloc(s.Model.Bytes(s.Layout))
+	alloc := transport.Alloc
+	if s.Shared {
+		alloc = w.endpoint.Alloc
+	}
+	buffer, err := alloc(s.Model.Bytes(s.Layout))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ class OnMooncake(Pool):
     def start(self, **setup: Any) -> dict[str, Any]:
         self.allocate(**setup)
         os.environ.update(MC_FORCE_TCP="1", MC_TCP_ENABLE_CONNECTION_POOL="1")
+        # This release refuses a batch of over 2,048 pieces unless these are raised, as its successor does.
+        os.environ.update(MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER="65535", MC_TCP_MAX_PENDING_ADMISSIONS_PER_PEER="65535")
         from mooncake.engine import TransferEngine
 
         self.engine = TransferEngine()

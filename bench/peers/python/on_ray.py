@@ -66,12 +66,16 @@ class OnRay(Driver):
         return [info.process.pid for infos in found.all_processes.values() for info in infos]
 
     def idle_memory(self, seconds: float, **_: object) -> dict[str, int]:
+        def command(*args: str) -> None:
+            subprocess.run([sys.executable, "-m", "ray.scripts.scripts", *args], check=True, stdin=subprocess.DEVNULL)
+
         def after_start(*flags: str) -> int:
             common = [f"--node-ip-address={LOOPBACK}", f"--object-store-memory={STORE_BYTES}", "--disable-usage-stats"]
-            subprocess.run([sys.executable, "-m", "ray.scripts.scripts", "start", *flags, *common], check=True, stdin=subprocess.DEVNULL)
+            command("start", *flags, *common)
             time.sleep(seconds)
             return others_pss()
 
+        command("get-auth-token", "--generate")
         head = after_start("--head", "--port=6379", "--include-dashboard=false", "--num-cpus=0")
         return {"head": head, "node": after_start(f"--address={LOOPBACK}:6379", "--num-cpus=32", "--num-gpus=8") - head}
 
