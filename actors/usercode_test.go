@@ -17,16 +17,15 @@ func TestAWorkerEndsWhereverItsCodeExitsTheGoroutine(t *testing.T) {
 		system := link.NewSystem(zap.NewNop(), link.DefaultTimeout)
 		ctx, stop := context.WithCancel(t.Context())
 		var ran []string
-		code := func(name string) error {
+		code := func(name string) {
 			if ran = append(ran, name); name == exitsIn {
 				runtime.Goexit()
 			}
-			return nil
 		}
 		err := RunWorker(ctx, system, WorkerConfig{
 			ID:        &pb.WorkerId{},
-			Construct: func(context.Context) error { return code("Construct") },
-			Close:     func() error { return code("Close") },
+			Construct: func(context.Context) error { code("Construct"); return nil },
+			Close:     func() error { code("Close"); return nil },
 			Ready:     func() error { stop(); return nil },
 		})
 		if err == nil || !strings.Contains(err.Error(), "Goexit") || strings.Join(ran, " ") != "Construct Close" {
