@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-
 from party import Seat, serve
 from pool import Pool, huge_pages
 

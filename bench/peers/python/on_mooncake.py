@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import numpy as np
-
 from party import serve
 from pool import Pool
 

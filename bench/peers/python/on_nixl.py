@@ -7,7 +7,6 @@ import os
 from typing import Any
 
 import numpy as np
-
 from party import serve
 from pool import Pool
 
