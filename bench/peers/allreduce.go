@@ -34,7 +34,7 @@ func allReduce(bytes, calls int) func(*bench) trial {
 		return trial{1, 15, []contender{
 			{name: "shm", ours: true, open: ranks(b.inGo(), "", "shm")},
 			{name: "tcp", ours: true, open: ranks(b.inGo(), "tcp", "tcp")},
-			{name: "Gloo", open: ranks(b.inPython("on_gloo.py", "reducer"), "", "tcp")},
+			{name: "Gloo", open: ranks(b.inPython("gloo_rank.py", "reducer"), "", "tcp")},
 		}}
 	}
 }

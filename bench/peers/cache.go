@@ -90,8 +90,8 @@ func (b *bench) cacheTCP(r request) trial {
 	}
 	return trial{1, 11, append(b.engines(r, "tcp", "tcp"),
 		iperf3(), b.syscalls(r, "writev", false), ucxPut(r.blockBytes(), "tcp"),
-		peer("NIXL read", "READ", "on_nixl.py"), peer("NIXL write", "WRITE", "on_nixl.py"),
-		peer("Mooncake", "tcp", "on_mooncake.py"), peer("Gloo", "tcp", "on_gloo.py", "cache"),
+		peer("NIXL read", "READ", "nixl_end.py"), peer("NIXL write", "WRITE", "nixl_end.py"),
+		peer("Mooncake", "tcp", "mooncake_end.py"), peer("Gloo", "tcp", "gloo_rank.py", "cache"),
 	)}
 }
 

@@ -13,7 +13,7 @@ func (b *bench) drivers(fresh bool, open func(driver *process) sampler) (all []c
 	for _, d := range []struct {
 		name    string
 		command []string
-	}{{"Go", b.inGo()}, {"python", b.inPython("on_muster.py")}, {"Ray", b.inPython("on_ray.py")}} {
+	}{{"Go", b.inGo()}, {"python", b.inPython("muster_driver.py")}, {"Ray", b.inPython("ray_driver.py")}} {
 		all = append(all, contender{name: d.name, ours: d.name != "Ray", fresh: fresh, open: func(t *team) sampler {
 			driver := t.start(alone(d.command))
 			driver.call("Process.Ping", nil, nil)

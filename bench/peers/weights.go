@@ -70,7 +70,7 @@ func (u update) muster(name string) contender { return contender{name: name, our
 
 func (u update) gloo() contender {
 	return contender{name: "Gloo", open: func(t *team) sampler {
-		ranks, seats := u.network.seat(t, 1+len(u.to), "", t.inPython("on_gloo.py", "weights"))
+		ranks, seats := u.network.seat(t, 1+len(u.to), "", t.inPython("gloo_rank.py", "weights"))
 		ranks.each(func(i int, p *process) {
 			p.call("Weights.Start", struct {
 				party.Seat

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from party import Seat
+from orders import Seat
 
 
 def huge_pages(size: int) -> mmap.mmap:
@@ -27,7 +27,7 @@ class Pool:
     def indices(self, blocks: list[int]) -> NDArray[np.int32]:
         """Numbers the request's pieces among all, tensor by tensor."""
         tensors, count, _ = self.memory.shape
-        return (np.arange(tensors)[:, None] * count + np.array(blocks)).ravel().astype(np.int32)
+        return np.ravel(np.arange(tensors)[:, None] * count + np.array(blocks)).astype(np.int32)
 
     def prepare(self, **request: list[int]) -> None:
         self.memory += 1

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from driver import Driver, counter_class
-from party import serve
+from orders import serve
 
 LOOPBACK, STORE_BYTES = "127.0.0.1", 150 << 20
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from driver import Driver, counter_class
-from party import serve
+from orders import serve
 
 
 class OnMuster(Driver):

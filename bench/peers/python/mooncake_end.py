@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
-from party import serve
+from orders import serve
 from pool import Pool
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from party import Seat, serve
+from orders import Seat, serve
 from pool import Pool, huge_pages
 
 
@@ -51,7 +51,7 @@ class Cache(Pool):
         pass
 
     def move(self) -> str:
-        parts = torch.from_numpy(self.target if self.seat.rank else self.source).long().split(self.staging.shape[1])
+        parts = torch.split(torch.from_numpy(self.target if self.seat.rank else self.source).long(), self.staging.shape[1])
         slots = [self.staging[i % 2, : len(part)] for i, part in enumerate(parts)]
         if self.seat.rank == 0:
             sending: Any = None
