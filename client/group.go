@@ -35,7 +35,7 @@ func Detached() GroupOption { return func(o *groupOptions) { o.detached = true }
 func (c *Client) Reserve(ctx context.Context, request placement.Request, opts ...GroupOption) (*Group, error) {
 	group, status, err := create(ctx, c, pb.HeadClient.ReserveGroup, request, opts)
 	if err != nil {
-		return nil, err
+		return nil, cancelledEarly(ctx, err)
 	}
 	if err := group.waitFrom(ctx, status); err != nil {
 		return nil, group.withdraw(err)
@@ -157,9 +157,17 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[GroupInfo, error] {
 func (g *Group) Wait(ctx context.Context) error {
 	status, err := ask(ctx, g.client, pb.HeadClient.AwaitGroup, &pb.Ref{Key: g.id})
 	if err != nil {
-		return err
+		return cancelledEarly(ctx, err)
 	}
 	return g.waitFrom(ctx, status)
+}
+
+// cancelledEarly covers the moment for which the head keeps its first answer back. It answers well before any deadline.
+func cancelledEarly(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.Canceled) && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, ErrUnreachable) {
+		return marked{&waitError{"the group's place had yet to be confirmed", err}, ErrNotPlaced}
+	}
+	return err
 }
 
 // waitFrom follows the group only if the head's first answer leaves it waiting.

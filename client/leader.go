@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,11 +32,13 @@ func (h *heads) newLeader(address string, channel *mux.Channel, linkTimeout time
 	return l
 }
 
-// Invoke takes the quicker way for the calls that come in bursts.
+// Invoke takes the quicker way for the calls that come in bursts, unless they are too large for it. Each can be repeated.
 func (l *leader) Invoke(ctx context.Context, method string, in, out any, options ...grpc.CallOption) error {
 	switch method {
 	case pb.Head_CreateGroup_FullMethodName, pb.Head_ReserveGroup_FullMethodName, pb.Head_AwaitGroup_FullMethodName, pb.Head_RemoveGroup_FullMethodName:
-		return l.express.Invoke(ctx, method, in.(proto.Message), out.(proto.Message))
+		if err := l.express.Invoke(ctx, method, in.(proto.Message), out.(proto.Message)); !errors.Is(err, express.ErrTooLarge) {
+			return err
+		}
 	}
 	return l.Channel.Invoke(ctx, method, in, out, options...)
 }

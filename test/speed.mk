@@ -7,7 +7,9 @@ BENCH := PYTHONPATH="$(CURDIR)/python" bench/peers/hosts bin/bench-peers -bin bi
 
 bench: export ONLY := $(ONLY)
 bench: export OUT := $(OUT)
-bench: bench-programs $(PEERS)/installed
+bench: bench-programs
+	@$(BENCH) -dry -only "$$ONLY" -out "$$OUT" $(ARGS)
+	bench/peers/install "$(PEERS)"
 	@$(BENCH) -python "$(PEERS)/python/bin/python" -peers "$(PEERS)" -only "$$ONLY" -out "$$OUT" $(ARGS)
 
 test-bench: bench-programs $(TEST_PYTHON)/installed
@@ -15,7 +17,3 @@ test-bench: bench-programs $(TEST_PYTHON)/installed
 
 bench-programs: build python-library torch-packages
 	go build $(TAGS) -o bin/bench-peers ./bench/peers
-
-$(PEERS)/installed: bench/peers/install | torch-packages
-	bench/peers/install "$(@D)"
-	touch "$@"

@@ -28,6 +28,8 @@ type fetch struct {
 	options
 	publishers *publishers
 	summer     summer
+	// direct means that it copies from the publishers' memory itself.
+	direct bool
 	// A chunk whose checksum is among heldSums may be unchanged, and is first looked for in live.
 	live     *holding
 	heldSums map[uint64]struct{}
@@ -85,7 +87,7 @@ func (f *fetch) missing() (chunks []int) {
 
 func (f *fetch) pull(ctx context.Context, up upstream) error {
 	size := f.bucketFor(f.into)
-	if f.bucketSize <= 0 && up == upstream(f.publishers) && f.publishers.overSHM() {
+	if f.bucketSize <= 0 && f.direct {
 		size = max(size, localBucket)
 	}
 	return f.eachChanged(ctx, up, size, func(ctx context.Context, from *peer, changed []int) error {

@@ -229,8 +229,8 @@ func (r *Receiver) fill(a *attempt, f *fetch) (err error) {
 		err = f.takeSeat(a)
 	}
 	if err == nil {
-		direct := farthest == sameMemory && (f.into.onGPU() || f.publishers.overSHM())
-		err = f.run(a.wanted, &datapb.WeightsJoin{Lane: f.lane, Receiver: r.id, Relay: r.relay.self, SameMachine: farthest >= sameMachine, Direct: direct})
+		f.direct = farthest == sameMemory && (f.into.onGPU() || f.publishers.overSHM())
+		err = f.run(a.wanted, &datapb.WeightsJoin{Lane: f.lane, Receiver: r.id, Relay: r.relay.self, SameMachine: farthest >= sameMachine, Direct: f.direct})
 	}
 	if err != nil {
 		r.unstage() // Its children must not wait for chunks that will never land.

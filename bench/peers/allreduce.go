@@ -22,7 +22,10 @@ func allReduce(bytes, calls int) func(*bench) trial {
 				return func(round int) sample {
 					spans := make([]party.Span, len(ranks))
 					order := party.Reduction{Bytes: sized(b, bytes, min(bytes, 1<<20)), Calls: calls, Salt: round}
-					ranks.each(func(i int, p *process) { p.call("Reducer.Reduce", order, &spans[i]) })
+					// Small tensors travel with the notices, whatever the back end.
+					t.carries(expected == "tcp" || order.Bytes < 64<<10, int64(order.Bytes*calls), func() {
+						ranks.each(func(i int, p *process) { p.call("Reducer.Reduce", order, &spans[i]) })
+					})
 					all := party.Span{Start: math.MaxInt64}
 					for _, span := range spans {
 						all = party.Span{Start: min(all.Start, span.Start), Finish: max(all.Finish, span.Finish)}

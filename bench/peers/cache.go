@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/muster/muster/bench/peers/party"
 	"github.com/muster/muster/kvcache"
@@ -52,12 +53,13 @@ func (r request) by(name string, m mover) contender {
 			p.call(m.part+".Start", own, &cards[i])
 		})
 		ends.each(func(i int, p *process) { p.call(m.part+".Meet", cards[1-i], nil) })
-		return func(int) sample {
+		bytes := int64(r.blocks * setup.Tensors * setup.BlockBytes)
+		return func(int) (s sample) {
 			var backends [2]string
 			var sums [2]uint32
 			ends.call(m.part+".Prepare", party.Request{From: rand.Perm(r.inPool)[:r.blocks], To: rand.Perm(r.inPool)[:r.blocks]})
-			s := perGB(int64(r.blocks*setup.Tensors*setup.BlockBytes), func() {
-				ends.each(func(i int, p *process) { p.call(m.part+".Move", nil, &backends[i]) })
+			t.carries(!slices.Contains([]string{"shm", "memcpy", "process_vm_readv"}, m.expected), bytes, func() {
+				s = perGB(bytes, func() { ends.each(func(i int, p *process) { p.call(m.part+".Move", nil, &backends[i]) }) })
 			})
 			ends.each(func(i int, p *process) { p.call(m.part+".Sum", nil, &sums[i]) })
 			if m.expected == "memcpy" {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"syscall"
+	"time"
 
 	"github.com/muster/muster/bench/peers/party"
 )
@@ -27,6 +28,7 @@ func timeOrder(driver *process, method string, order party.Order) sampler {
 	return func(int) sample {
 		var timing party.Timing
 		driver.call("Driver."+method, order, &timing)
+		driver.team.rest(3 * time.Second) // What it has left to clear away is done before it is paused.
 		return perOperation(timing)
 	}
 }

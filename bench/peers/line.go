@@ -22,7 +22,7 @@ func perSecond(name string) unit {
 type line struct {
 	Name   string  `json:"name"`
 	Muster float64 `json:"muster"`
-	// Peer and Ratio are null if the peer did not run, and Reason then says why.
+	// Peer and Ratio are null if the peer did not run. Reason says why any peer did not.
 	Peer     *float64 `json:"peer"`
 	PeerName string   `json:"peer_name"`
 	Unit     string   `json:"unit"`

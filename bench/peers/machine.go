@@ -25,10 +25,10 @@ func busySeconds() float64 {
 	return (user + nice + system + irq + softIRQ) / 100
 }
 
-// awaitQuiet keeps what one contender has left to do out of the next one's time, unless that lasts for over a second.
-func awaitQuiet() {
-	const glance, longest = 100 * time.Millisecond, time.Second
-	for start := time.Now(); time.Since(start) < longest; {
+// rest waits until the machine is quiet, if that comes in time.
+func (b *bench) rest(longest time.Duration) {
+	const glance = 100 * time.Millisecond
+	for start := time.Now(); !b.tiny && time.Since(start) < longest; {
 		before := busySeconds()
 		if time.Sleep(glance); busySeconds()-before < 0.15*glance.Seconds()*float64(runtime.NumCPU()) {
 			return

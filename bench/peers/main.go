@@ -29,6 +29,7 @@ type bench struct {
 	bin, parties, python, peers, profiles string
 	// tiny runs Muster alone, once, on little data.
 	tiny bool
+	dry  bool
 	// rounds, unless it is 0, replaces each trial's own number.
 	rounds uint
 	// outcomes has those of each trial that has run, since rows may share one.
@@ -50,6 +51,7 @@ func main() {
 	only := flag.String("only", "", "the rows to run, with commas")
 	out := flag.String("out", "", "a file for the rows, as JSON")
 	chart := flag.String("chart", "", "a file for a chart of the ratios, as SVG")
+	flag.BoolVar(&b.dry, "dry", false, "only check the rows' names and the files' paths")
 	asParty := flag.Bool("party", false, "for this program's own use: take orders on standard input")
 	flag.Parse()
 
@@ -83,7 +85,7 @@ func (b *bench) run(only, out, chart string) error {
 	var lines []line
 	// The files are written before any work, so that a bad path shows at once, and after each row, so that an interrupt loses little.
 	save := func() error { return errors.Join(writeJSON(out, lines), writeChart(chart, lines)) }
-	if err := save(); err != nil {
+	if err := save(); err != nil || b.dry {
 		return err
 	}
 	b.introduce(os.Stdout)

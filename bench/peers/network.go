@@ -5,7 +5,9 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/bench/peers/party"
 )
@@ -41,6 +43,29 @@ func (n network) seat(t *team, size int, backend string, command []string) (rank
 		ranks = append(ranks, t.start(slices.Concat([]string{"ip", "netns", "exec", host}, command)))
 	}
 	return ranks, seats
+}
+
+// carries checks by the kernel's counters that a move brings some bytes to the last party's host over TCP, or that it does not.
+func (t *team) carries(overTCP bool, bytes int64, move func()) {
+	before := t.received()
+	move()
+	seen := t.received() - before
+	t.require(overTCP == (seen >= bytes), "%d bytes crossed the network, of %d; over TCP should be %v", seen, bytes, overTCP)
+}
+
+func (t *team) received() (total int64) {
+	if t.err() != nil {
+		return 0
+	}
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/dev", t.processes[len(t.processes)-1].command.Process.Pid))
+	t.check(err)
+	for row := range strings.Lines(string(table)) {
+		var bytes int64
+		_, counters, _ := strings.Cut(row, ":")
+		_, _ = fmt.Sscan(counters, &bytes) // The headings have none.
+		total += bytes
+	}
+	return total
 }
 
 // allows reports whether so many bytes can cross one link in that time.

@@ -61,7 +61,7 @@ func (l line) remarks() (remarks []string) {
 	add(l.From != "", "in %s", l.From)
 	add(l.Ours.P99 > 0, "p99 %s ms", both(l.Ours.P99, l.Theirs.P99))
 	add(l.Ours.CPU > 0, "CPU %s s/GB", both(l.Ours.CPU, l.Theirs.CPU))
-	add(l.Reason != "", "the peer did not run: %s", l.Reason)
+	add(l.Reason != "", "did not run: %s", strings.ReplaceAll(l.Reason, "\n", "; "))
 	return remarks
 }
 

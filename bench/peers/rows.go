@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/muster/muster/bench/peers/party"
 )
@@ -70,7 +71,7 @@ func chooseRows(only string) ([]row, error) {
 // outcomes runs the row's trial, unless that has been done, and parts Muster's outcomes from the peers'.
 func (r row) outcomes(b *bench) (ours, peers []*outcome, err error) {
 	if b.outcomes[r.name] == nil {
-		b.outcomes[r.name] = b.takeTurns(r.trial(b), sized(b, awaitQuiet, func() {}))
+		b.outcomes[r.name] = b.takeTurns(r.trial(b), func() { b.rest(time.Second) })
 	}
 	for _, o := range b.outcomes[r.name] {
 		if !o.ours {
@@ -110,9 +111,12 @@ func (r row) headline(ours, peer *outcome) line {
 	return l
 }
 
-// againstEngines gives the lowest ratio to any engine at either size of block. Gloo alone does not count as one.
+var engines = []string{"Gloo", "NIXL read", "NIXL write", "Mooncake"}
+
+// againstEngines gives the lowest ratio to any engine at either size of block. It does not count if only Gloo ran.
 func (r row) againstEngines(b *bench) ([]line, error) {
 	var lowest line
+	var absent error
 	for _, size := range []row{kvTCP32K, kvTCP4K} {
 		ours, peers, err := size.outcomes(b)
 		if err != nil {
@@ -121,15 +125,23 @@ func (r row) againstEngines(b *bench) ([]line, error) {
 		ran := func(names ...string) []*outcome {
 			return slices.DeleteFunc(slices.Clone(peers), func(o *outcome) bool { return o.err != nil || !slices.Contains(names, o.name) })
 		}
-		if len(ran("NIXL read", "NIXL write", "Mooncake")) == 0 {
-			none := &outcome{contender: contender{name: "NIXL, Mooncake"}, err: fmt.Errorf("neither ran in %s", size.name)}
+		for _, o := range peers {
+			if o.err != nil && slices.Contains(engines, o.name) {
+				absent = errors.Join(absent, fmt.Errorf("%s in %s: %w", o.name, size.name, o.err))
+			}
+		}
+		if len(ran(engines[1:]...)) == 0 {
+			none := &outcome{contender: contender{name: "NIXL, Mooncake"}, err: absent}
 			return []line{r.headline(ours[0], sized(b, none, nil))}, nil
 		}
-		for _, peer := range ran("NIXL read", "NIXL write", "Mooncake", "Gloo") {
+		for _, peer := range ran(engines...) {
 			if l := r.headline(ours[0], peer); lowest.Ratio == nil || *l.Ratio < *lowest.Ratio {
 				lowest, lowest.From = l, size.name
 			}
 		}
+	}
+	if absent != nil {
+		lowest.Reason = absent.Error()
 	}
 	return []line{lowest}, nil
 }

@@ -83,11 +83,11 @@ func TestTheLowestRatioToAnyEngineCounts(t *testing.T) {
 		"kv_tcp_32k": {took("Go", true, 1), took("iperf3", false, 0.5), took("NIXL read", false, 3), took("Gloo", false, 4)},
 		"kv_tcp_4k":  {took("Go", true, 1), failed("NIXL read", false), took("Mooncake", false, 5), took("Gloo", false, 2)},
 	}
-	if l := measured(t, "kv_tcp_peers", outcomes)[0]; *l.Ratio != 2 || l.PeerName != "Gloo" || l.From != "kv_tcp_4k" {
-		t.Errorf("got %v against %s in %s", *l.Ratio, l.PeerName, l.From)
+	if l := measured(t, "kv_tcp_peers", outcomes)[0]; *l.Ratio != 2 || l.PeerName != "Gloo" || l.From != "kv_tcp_4k" || !strings.Contains(l.Reason, "NIXL read") {
+		t.Errorf("got %v against %s in %s, without %q", *l.Ratio, l.PeerName, l.From, l.Reason)
 	}
 	outcomes["kv_tcp_4k"][2] = failed("Mooncake", false)
-	if l := measured(t, "kv_tcp_peers", outcomes)[0]; l.Ratio != nil || l.Reason == "" {
+	if l := measured(t, "kv_tcp_peers", outcomes)[0]; l.Ratio != nil || !strings.Contains(l.Reason, "Mooncake in kv_tcp_4k: it is not installed") {
 		t.Errorf("Gloo alone has counted: %+v", l)
 	}
 }

@@ -32,9 +32,9 @@ func (u update) with(change func(*update)) update {
 	return u
 }
 
-func (u update) time(t *team, move func()) sample {
+func (u update) time(t *team, backend string, move func()) (s sample) {
 	bytes := u.model.Bytes(whole)
-	s := perGB(bytes, move)
+	t.carries(backend == "tcp", bytes, func() { s = perGB(bytes, move) })
 	t.require(u.network.allows(bytes, s.cost*float64(bytes)/1e9), "it moved %.3f GB/s, which the links do not allow", 1/s.cost)
 	return s
 }
@@ -53,7 +53,7 @@ func (u update) open(t *team) sampler {
 		version := party.Version{Version: uint64(round)}
 		offers, results := make([]weights.Offer, len(u.from)), make([]weights.Result, len(u.to))
 		publishers.call("Weights.Fill", version)
-		s := u.time(t, func() {
+		s := u.time(t, u.expected, func() {
 			publishers.each(func(i int, p *process) { p.call("Weights.Publish", version, &offers[i]) })
 			receivers.each(func(i int, p *process) { p.call("Weights.Load", offers[0], &results[i]) })
 		})
@@ -81,7 +81,7 @@ func (u update) gloo() contender {
 			version := party.Version{Version: uint64(round)}
 			ranks[0].call("Weights.Fill", version, nil)
 			defer ranks[1:].call("Weights.Check", version)
-			return u.time(t, func() { ranks.call("Weights.Broadcast", nil) })
+			return u.time(t, "tcp", func() { ranks.call("Weights.Broadcast", nil) })
 		}
 	}}
 }

@@ -39,7 +39,7 @@ type Store struct {
 //
 // Each Put evicts the least recently used blobs while the store holds more than
 // limit bytes. It spares those used in the last 10 minutes and those for which
-// inUse is true, so the store can pass its limit. Only Put calls inUse, which may
+// inUse is true, so the store can pass its limit. Only Put and Link call inUse, which may
 // be nil and may call the store.
 func OpenStore(dir string, limit int64, inUse func(hash string) bool) (*Store, error) {
 	dir, err := filepath.Abs(dir) // Paths are handed to workers in other folders.

@@ -6,6 +6,7 @@ package express
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,9 @@ import (
 // serverID is where a system takes the calls.
 const serverID = "express"
 
+// ErrTooLarge reports a request or a reply that does not fit a frame. The call may have been served.
+var ErrTooLarge = errors.New("too large for a link")
+
 // A Client calls one server. It dials when it is used and has no link. It is safe for concurrent use.
 type Client struct {
 	life    context.Context
@@ -34,11 +38,13 @@ func NewClient(life context.Context, dial func(context.Context) (*link.Link, err
 	return &Client{life: life, dial: dial, dialing: semaphore.NewWeighted(1)}
 }
 
-// Invoke is gRPC's. Its error is a status, without details, and is Unavailable if the call may not have arrived.
+// Invoke is gRPC's. Any error but ErrTooLarge is a status, without details, and is Unavailable if the call may not have arrived.
 func (c *Client) Invoke(ctx context.Context, method string, in, out proto.Message) error {
 	payload, err := proto.Marshal(in)
 	if err != nil {
 		return status.Errorf(codes.Internal, "encode the request: %v", err)
+	} else if len(payload) > link.MaxMessage {
+		return ErrTooLarge
 	}
 	var answer proto.Message
 	to, err := c.connect(ctx)
@@ -55,6 +61,8 @@ func (c *Client) Invoke(ctx context.Context, method string, in, out proto.Messag
 		return status.FromContextError(ctx.Err()).Err()
 	case !answered:
 		return status.Errorf(codes.Unavailable, "no answer: %v", err)
+	case outcome.TooLarge:
+		return ErrTooLarge
 	case codes.Code(outcome.Code) != codes.OK:
 		return status.Error(codes.Code(outcome.Code), outcome.Message)
 	}

@@ -2,6 +2,7 @@ package express
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -87,13 +88,25 @@ func TestErrorsKeepTheirCodes(t *testing.T) {
 			text        string
 		}{
 			{pb.Head_AwaitGroup_FullMethodName, "missing", codes.NotFound, "no such group"},
-			{pb.Head_AwaitGroup_FullMethodName, "huge", codes.ResourceExhausted, "64 MiB"},
 			{pb.Head_RemoveGroup_FullMethodName, "", codes.Aborted, "intercepted"},
 			{pb.Head_WatchGroup_FullMethodName, "", codes.Unimplemented, "WatchGroup"},
 		} {
 			if err := r.Invoke(t.Context(), c.method, &pb.Ref{Key: c.key}, &pb.GroupStatus{}); status.Code(err) != c.want || !strings.Contains(err.Error(), c.text) {
 				t.Errorf("%s of %q: %v", c.method, c.key, err)
 			}
+		}
+	})
+}
+
+func TestWhatDoesNotFitAFrameIsRefusedAndTheLinkStands(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		for _, key := range []string{"huge", strings.Repeat("x", link.MaxMessage+2<<20)} {
+			if _, err := r.await(t.Context(), key); !errors.Is(err, ErrTooLarge) {
+				t.Errorf("a key of %d bytes gave %v", len(key), err)
+			}
+		}
+		if _, err := r.await(t.Context(), "small"); err != nil || len(r.far) != 1 {
+			t.Errorf("got %v after %d dials", err, len(r.far))
 		}
 	})
 }

@@ -103,9 +103,8 @@ func (s *server) invoke(ctx context.Context, call *pb.Invocation) ([]byte, error
 
 func outcomeOf(reply []byte, err error) *pb.Outcome {
 	if len(reply) > link.MaxMessage { // It would break the link, and the client would try again for ever.
-		err = status.Errorf(codes.ResourceExhausted, "the answer has %d bytes, which is over the limit of 64 MiB", len(reply))
-	}
-	if err == nil {
+		return &pb.Outcome{TooLarge: true}
+	} else if err == nil {
 		return &pb.Outcome{Reply: reply}
 	}
 	failure, coded := status.FromError(err)

@@ -1523,9 +1523,11 @@ func (x *Invocation) GetTimeoutNanos() int64 {
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// gRPC's.
-	Code          uint32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Reply         []byte `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
+	Code    uint32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Reply   []byte `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
+	// The reply does not fit a frame.
+	TooLarge      bool `protobuf:"varint,4,opt,name=too_large,json=tooLarge,proto3" json:"too_large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1579,6 +1581,13 @@ func (x *Outcome) GetReply() []byte {
 		return x.Reply
 	}
 	return nil
+}
+
+func (x *Outcome) GetTooLarge() bool {
+	if x != nil {
+		return x.TooLarge
+	}
+	return false
 }
 
 type Reply struct {
@@ -1776,11 +1785,12 @@ const file_muster_v1_actors_proto_rawDesc = "" +
 	"Invocation\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\fR\arequest\x12#\n" +
-	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\"M\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\"j\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05reply\x18\x03 \x01(\fR\x05reply\"\xd5\x01\n" +
+	"\x05reply\x18\x03 \x01(\fR\x05reply\x12\x1b\n" +
+	"\ttoo_large\x18\x04 \x01(\bR\btooLarge\"\xd5\x01\n" +
 	"\x05Reply\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.muster.v1.Reply.StatusR\x06status\x12(\n" +
 	"\x06result\x18\x02 \x01(\v2\x10.muster.v1.ValueR\x06result\x12\x14\n" +

@@ -6,6 +6,7 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -108,14 +109,20 @@ class Driver(ABC):
         return {"seconds": statistics.median(latencies), "latencies": latencies}
 
     def reserve_rate(self, seconds: float, **_: object) -> Timing:
-        def wave() -> None:
-            groups = [self.create([{"custom": 0.001}], "PACK") for _ in range(GROUPS_IN_FLIGHT)]
-            if not all(group.wait(60) for group in groups):
-                raise TimeoutError("a group was not placed")
-            for group in groups:
-                self.remove(group)
+        """Each call blocks, so each group has a thread, as it has a goroutine in Go."""
+        groups: list[Any] = []
 
-        return repeat(seconds, GROUPS_IN_FLIGHT, wave)
+        def wave() -> None:
+            groups[:] = threads.map(lambda _: self.create([{"custom": 0.001}], "PACK"), range(GROUPS_IN_FLIGHT))
+            if not all(threads.map(lambda group: group.wait(60), groups)):
+                raise TimeoutError("a group was not placed")
+            list(threads.map(self.remove, groups))
+
+        with ThreadPoolExecutor(GROUPS_IN_FLIGHT) as threads:
+            timing = repeat(seconds, GROUPS_IN_FLIGHT, wave)
+        if any(self.node_of(group) for group in groups):
+            raise ValueError("a group was not removed")
+        return timing
 
     def call_sync(self, seconds: float, **_: object) -> Timing:
         return self.calls(seconds, 1, lambda actor: [self.call(actor, 0)])
