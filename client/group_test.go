@@ -72,18 +72,19 @@ func TestReserveSaysWhyItWaitsAndWithdrawsWhenGivenUp(t *testing.T) {
 
 func TestReserveThatIsGivenUpBeforeItsNodeConfirmsIsNotPlaced(t *testing.T) {
 	s := start(t, nodes(1, 1))
+	c := s.Client()
 	s.Pause("node-0")
 	ctx, giveUp := context.WithCancel(s.ctx)
 	failure := make(chan error)
-	go func() { failure <- errorOf(s.c.Reserve(ctx, placement.Request{Bundles: gpus(1, 1)})) }()
-	for len(must(s.c.AllGroups(s.ctx))(t)) == 0 {
+	go func() { failure <- errorOf(c.Reserve(ctx, placement.Request{Bundles: gpus(1, 1)})) }()
+	for len(must(c.AllGroups(s.ctx))(t)) == 0 {
 		continue
 	}
 	giveUp()
 	err := <-failure
 	wantError(t, err, client.ErrNotPlaced)
 	wantError(t, err, context.Canceled)
-	equal(t, len(must(s.c.Groups(s.ctx))(t)), "0")
+	equal(t, len(must(c.Groups(s.ctx))(t)), "0")
 	s.Resume("node-0")
 }
 
