@@ -5,6 +5,7 @@ each with new bytes for every sample, which are checked after the clock has stop
 The rates are medians, and the ratio is the median of the rounds' ratios.
 
 - weights: a model with the 272 tensors of SmolLM2-135M is published, loaded into a live one and retired. Python's are torch modules.
+  It is made four times as large, for 1 GB. At its own size, over the quicker back end, it shows Python's fixed cost for each tensor.
 - kvcache: a request of Llama-3-8B is pushed layer by layer, from and into shuffled blocks that the engines allocate.
   It has 4,096 tokens, as in bench/peers. A shorter one, over the quicker back end, shows Python's fixed cost for a request.
 """
@@ -24,8 +25,11 @@ from typing import Any
 WARM_UP, BLOCK_TOKENS = 2, 16
 HIDDEN, KV, WIDE, VOCABULARY = 576, 192, 1536, 49152
 LAYER = [[HIDDEN], [HIDDEN, HIDDEN], [KV, HIDDEN], [KV, HIDDEN], [HIDDEN, HIDDEN], [HIDDEN], [WIDE, HIDDEN], [WIDE, HIDDEN], [HIDDEN, WIDE]]
-SETUP = {"shapes": [[VOCABULARY, HIDDEN], *LAYER * 30, [HIDDEN]], "layers": 32, "heads": 8, "head_dim": 128, "block_tokens": BLOCK_TOKENS}
-CASES = [("weights", "tcp", 0), ("weights", "shm", 0), ("kvcache", "tcp", 4096), ("kvcache", "shm", 4096), ("kvcache", "shm", 1024)]
+SHAPES = [[VOCABULARY, HIDDEN], *LAYER * 30, [HIDDEN]]
+SETUP = {"layers": 32, "heads": 8, "head_dim": 128, "block_tokens": BLOCK_TOKENS}
+# The number is how many times its own size the model has, or else the tokens.
+CASES = [("weights", "tcp", 4), ("weights", "shm", 4), ("weights", "shm", 1)]
+CASES += [("kvcache", "tcp", 4096), ("kvcache", "shm", 4096), ("kvcache", "shm", 1024)]
 
 
 class Party(subprocess.Popen[str]):
@@ -48,10 +52,11 @@ class Party(subprocess.Popen[str]):
 class Pair:
     """A source and a destination in one language."""
 
-    def __init__(self, parties: list[Party], workload: str, backend: str, tokens: int) -> None:
+    def __init__(self, parties: list[Party], workload: str, backend: str, size: int) -> None:
         self.source, self.destination = parties
-        self.workload, self.backend, self.blocks = workload, backend, tokens // BLOCK_TOKENS
-        setup = SETUP | {"blocks": self.blocks, "key": secrets.token_hex(32), "backend": backend}
+        self.workload, self.backend, self.blocks = workload, backend, size // BLOCK_TOKENS
+        shapes = [[size * rows, *rest] for rows, *rest in SHAPES]
+        setup = SETUP | {"shapes": shapes, "blocks": self.blocks, "key": secrets.token_hex(32), "backend": backend}
         for party, role in zip(parties, ["prefill", "decode"], strict=True):
             party.tell("open " + workload, role=role, **setup)
         self.peers = [party.hear() for party in parties]
@@ -76,13 +81,13 @@ class Pair:
         return float(moved["bytes"] / seconds / 1e9)
 
 
-def compare(commands: list[list[str]], workload: str, backend: str, tokens: int, samples: int) -> list[list[float]]:
+def compare(commands: list[list[str]], workload: str, backend: str, size: int, samples: int) -> list[list[float]]:
     with contextlib.ExitStack() as running:
         parties = [[running.enter_context(Party(command)) for _ in range(2)] for command in commands]
         for pair in parties:
             for party in pair:
                 running.callback(party.kill)
-        pairs = [Pair(pair, workload, backend, tokens) for pair in parties]
+        pairs = [Pair(pair, workload, backend, size) for pair in parties]
         rates: list[list[float]] = [[], []]
         for turn in range(WARM_UP + samples):
             for language in turn % 2, 1 - turn % 2:
@@ -97,10 +102,10 @@ def main() -> None:
     arguments = parser.parse_args()
     commands = [[sys.executable, str(Path(__file__).with_name("party.py"))], [arguments.go]]
     print(f"{'':26} {'Python GB/s':>12} {'Go GB/s':>8} {'Python/Go':>10}")
-    for workload, backend, tokens in CASES:
-        python, go = compare(commands, workload, backend, tokens, arguments.samples)
+    for workload, backend, size in CASES:
+        python, go = compare(commands, workload, backend, size, arguments.samples)
         ratio = statistics.median(ours / theirs for ours, theirs in zip(python, go, strict=True))
-        name = f"{workload} {backend}" + (f", {tokens} tokens" if tokens else "")
+        name = f"{workload} {backend}, " + (f"{size} tokens" if workload == "kvcache" else f"{size} x SmolLM2")
         print(f"{name:26} {statistics.median(python):12.2f} {statistics.median(go):8.2f} {ratio:10.2f}", flush=True)
 
 
