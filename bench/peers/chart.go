@@ -15,7 +15,7 @@ func writeChart(path string, lines []line) error {
 	if path == "" {
 		return nil
 	}
-	const left, top, pitch, decade, least, most = 230, 56, 24, 150, 0.5, 2000
+	const left, top, pitch, decade, least, most = 260, 56, 24, 150, 0.5, 2000
 	const ahead, behind, ink, faint = "#2f7fd1", "#d9772b", "#24292f", "#d8dee4"
 	x := func(ratio float64) float64 { return left + decade*math.Log10(min(max(ratio, least), most)/least) }
 	lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return l.Floor == 0 || l.Ratio == nil })
@@ -38,7 +38,7 @@ func writeChart(path string, lines []line) error {
 		add(`<text x="12" y="%d">%s</text><text x="130" y="%[1]d" fill="#57606a">%[3]s</text>`, y+4, l.Name, l.PeerName)
 		add(`<path d="M%.1f %d H%.1f" stroke="%s" stroke-width="14"/>`, x(1), y, x(*l.Ratio), colour)
 		add(`<circle cx="%.1f" cy="%d" r="3"/><circle cx="%.1f" cy="%[2]d" r="3" fill="white" stroke="%[4]s"/>`, x(l.Floor), y, x(l.Goal), ink)
-		add(`<text x="%.1f" y="%d" font-weight="bold">%s</text>`, x(max(*l.Ratio, l.Goal, 1))+9, y+4, figure(*l.Ratio))
+		add(`<text x="%d" y="%d" font-weight="bold" text-anchor="end">%s</text>`, left, y+4, figure(*l.Ratio))
 	}
 	add(`</svg>`)
 	return os.WriteFile(path, []byte(svg.String()), 0o644)
