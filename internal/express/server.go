@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// maxIdle is how many goroutines wait for another call, on stacks that have grown already.
+// maxIdle is how many goroutines wait for another call, on stacks that have grown already. Each does so while its last caller stays.
 const maxIdle = 128
 
 // A server is the actor.Process that takes the calls. Each runs on a goroutine of its own.
@@ -27,16 +27,23 @@ type server struct {
 	methods   map[string]grpc.MethodHandler
 	intercept grpc.UnaryServerInterceptor
 
-	next    chan func()
+	next    chan task
 	idle    atomic.Int32
 	running sync.WaitGroup
 	mu      sync.RWMutex // Keeps a call from starting during the stop.
 	stopped bool
 }
 
+type task struct {
+	*pb.Invocation
+	from *actor.PID
+	// link ends with the caller's.
+	link context.Context
+}
+
 // Serve takes calls of a service's unary methods on all of a system's links. Its stop waits for those that run.
 func Serve(system *link.System, description *grpc.ServiceDesc, service any, intercept grpc.UnaryServerInterceptor) (stop func()) {
-	s := &server{system: system, service: service, intercept: intercept, methods: map[string]grpc.MethodHandler{}, next: make(chan func())}
+	s := &server{system: system, service: service, intercept: intercept, methods: map[string]grpc.MethodHandler{}, next: make(chan task)}
 	for _, method := range description.Methods {
 		s.methods["/"+description.ServiceName+"/"+method.MethodName] = method.Handler
 	}
@@ -57,7 +64,7 @@ func (s *server) SendUserMessage(_ *actor.PID, envelope any) {
 	if !isCall || via == nil {
 		return
 	}
-	work := func() { s.system.Root.Send(from, outcomeOf(s.invoke(via.Context(), call))) }
+	work := task{call, from, via.Context()}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.stopped {
@@ -74,14 +81,21 @@ func (s *server) SendUserMessage(_ *actor.PID, envelope any) {
 func (*server) SendSystemMessage(*actor.PID, any) {}
 func (*server) Stop(*actor.PID)                   {}
 
-func (s *server) keepWorking(work func()) {
-	for work != nil {
-		work()
-		if work = nil; s.idle.Add(1) <= maxIdle {
-			work = <-s.next
-		}
-		s.idle.Add(-1)
+func (s *server) keepWorking(work task) {
+	for more := true; more; work, more = s.await(work.link) {
+		s.system.Root.Send(work.from, outcomeOf(s.invoke(work.link, work.Invocation)))
 	}
+}
+
+func (s *server) await(lastCaller context.Context) (work task, more bool) {
+	defer s.idle.Add(-1)
+	if s.idle.Add(1) <= maxIdle {
+		select {
+		case work, more = <-s.next:
+		case <-lastCaller.Done():
+		}
+	}
+	return work, more
 }
 
 func (s *server) invoke(ctx context.Context, call *pb.Invocation) ([]byte, error) {
