@@ -5,10 +5,10 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # methods. Without them, each process is about 4 MiB smaller.
 TAGS := -tags grpcnotrace
 
-# The tools are built outside this module, so that their dependencies stay out of go.mod.
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-GENERATORS := github.com/bufbuild/buf/cmd/buf@v1.75.0 \
-	google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
+# The tools are installed outside this module, so that their dependencies stay out of go.mod.
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+BUF_PACKAGE := github.com/bufbuild/buf/cmd/buf@v1.66.0
+GENERATORS := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 TOOLS := $(CURDIR)/.tools
 BUF := PATH="$(TOOLS):$$PATH" buf
@@ -57,9 +57,10 @@ bench-placement:
 	go test ./bench/placement -run '^$$' -bench Policies -benchtime 1x
 
 linter:
-	GOBIN="$(TOOLS)" go install $(GOLANGCI_LINT)
+	test/tool "$(TOOLS)" $(GOLANGCI_LINT)
 
 generators:
+	test/tool "$(TOOLS)" $(BUF_PACKAGE)
 	for tool in $(GENERATORS); do GOBIN="$(TOOLS)" go install $$tool || exit; done
 
 include test/*.mk
