@@ -54,11 +54,12 @@ test("1,000 nodes", async (t) => {
   await row(page, "legend", "sweep-11").click();
   await appears(page.locator("#detail-title", { hasText: "sweep-11" }));
   await appears(page.getByText("No actor runs in this group."));
-  const inView = await page.locator("#map").evaluate((map) => {
-    const { top, bottom } = map.getBoundingClientRect();
-    return [...map.querySelectorAll(".node.lit")].map((node) => node.getBoundingClientRect()).some((box) => box.top >= top && box.bottom <= bottom);
-  });
-  assert(inView, "the selection is scrolled into view");
+  await eventually("the selection to be scrolled into view", () =>
+    page.locator("#map").evaluate((map) => {
+      const { top, bottom } = map.getBoundingClientRect();
+      return [...map.querySelectorAll(".node.lit")].map((node) => node.getBoundingClientRect()).some((box) => box.top >= top && box.bottom <= bottom);
+    }),
+  );
   await capture(page, "large-selected");
   await page.getByRole("searchbox").fill("sim-012");
   await appears(page.getByText("10 of 1,001 nodes"));

@@ -40,6 +40,7 @@ for (const type of ["pointerover", "focusin"]) {
     drawReadout();
   });
 }
+new ResizeObserver(reveal).observe(map.element); // The panel below also grows when its own answers come.
 byId("dense").addEventListener("click", () => adjust({ dense: dense ? "off" : "on" }));
 
 export function drawMap() {
