@@ -4,7 +4,9 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,23 +15,34 @@ import (
 
 const module = "github.com/muster/muster/"
 
-// layers is the table in docs/architecture.md, read from the top left. A package
-// may import only what comes after it. A folder that is not listed counts as the
-// nearest listed one above it.
-var layers = slices.Concat(
-	[]string{".", "cmd/head", "cmd/node", "cmd/muster", "cmd/internal", "examples", "bench", "test", "python"},
-	[]string{"clustertest", "internal/judge", "internal/local"},
-	[]string{"internal/diagnose", "internal/exam/examiner"},
-	[]string{"internal/head", "internal/node", "internal/dashboard", "worker", "client"},
-	[]string{"actors"},
-	[]string{"weights/sglang", "weights", "kvcache"},
-	[]string{"internal/nccltest", "transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store", "transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core",
-		"transport/cuda", "transport", "cluster", "internal/exam", "internal/attach", "internal/express", "internal/calls", "internal/codec", "internal/owner", "internal/metrics", "internal/meter", "internal/timing",
-		"internal/web", "internal/link", "internal/gpu", "internal/mux", "internal/backup", "internal/blob", "internal/datadir", "internal/ports", "internal/logging", "internal/printable"},
-	[]string{"internal/ledger", "internal/planfile", "job", "placement", "internal/placefile", "internal/yamlfile", "internal/auth", "internal/pb", "internal/release", "internal/exampletest"},
-)
+// withinTransport orders the packages that the table lists as one.
+var withinTransport = []string{
+	"transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store",
+	"transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core", "transport/cuda",
+}
 
-func layerOf(dir string) int {
+// layers returns the table in docs/architecture.md, read from the top left. A package may import only what comes after it.
+func layers(t *testing.T) []string {
+	const page = "docs/architecture.md"
+	_, section, _ := strings.Cut(read(t, func(path string) bool { return path == page })[page], "\n## Layers\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	var order []string
+	for _, row := range regexp.MustCompile("(?m)^\\|[^|]*\\| (`[^|]*`) \\|").FindAllStringSubmatch(section, -1) {
+		for dir := range strings.FieldsSeq(strings.ReplaceAll(row[1], "`", "")) {
+			if _, err := os.Stat(dir); err != nil {
+				t.Errorf("%s lists a layer that is gone: %v", page, err)
+			}
+			if dir == "transport" {
+				order = append(order, withinTransport...)
+			}
+			order = append(order, dir)
+		}
+	}
+	return order
+}
+
+// layerOf counts a folder that is not listed as the nearest listed one above it.
+func layerOf(layers []string, dir string) int {
 	for ; dir != "."; dir = filepath.Dir(dir) {
 		if i := slices.Index(layers, dir); i >= 0 {
 			return i
@@ -64,14 +77,27 @@ func imports(t *testing.T) map[string][]string {
 }
 
 func TestPackagesImportOnlyFromBelow(t *testing.T) {
+	order := layers(t)
 	for dir, all := range imports(t) {
-		if layerOf(dir) < 0 {
+		if layerOf(order, dir) < 0 {
 			t.Errorf("%s has no place among the layers", dir)
 		}
 		for _, imported := range all {
-			if inside, own := strings.CutPrefix(imported, module); own && layerOf(inside) < layerOf(dir) {
+			if inside, own := strings.CutPrefix(imported, module); own && layerOf(order, inside) < layerOf(order, dir) {
 				t.Errorf("%s imports %s, which is above it", dir, inside)
 			}
+		}
+	}
+}
+
+func TestEveryPackageSaysItsJob(t *testing.T) {
+	said, comment := map[string]bool{}, regexp.MustCompile(`(?m)^// (Package|Command) \w+.*\n(//.*\n)*package `)
+	for path, text := range read(t, func(path string) bool { return strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") }) {
+		said[filepath.Dir(path)] = said[filepath.Dir(path)] || comment.MatchString(text)
+	}
+	for dir, has := range said {
+		if !has {
+			t.Errorf("%s has no package comment", dir)
 		}
 	}
 }
@@ -91,8 +117,8 @@ func TestNativeCodeStaysInTheBindings(t *testing.T) {
 	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs", "transport/nccl/internal/library", "python/libmuster"}
 	for dir, all := range imports(t) {
 		for _, imported := range all {
-			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/gpu/driver"
-			if nvml && dir != "cmd/node" && dir != "internal/gpu/driver" || imported == "C" && !slices.Contains(bindings, dir) {
+			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/machine/gpu/driver"
+			if nvml && dir != "cmd/node" && dir != "internal/machine/gpu/driver" || imported == "C" && !slices.Contains(bindings, dir) {
 				t.Errorf("%s imports %s", dir, imported)
 			}
 		}
@@ -100,7 +126,7 @@ func TestNativeCodeStaysInTheBindings(t *testing.T) {
 }
 
 func TestOnlyTestsLinkPorcupine(t *testing.T) {
-	const recorder = "internal/judge/history"
+	const recorder = "internal/testkit/judge/history"
 	for dir, all := range imports(t) {
 		for _, imported := range all {
 			if (strings.Contains(imported, "porcupine") || imported == module+recorder) && dir != recorder && !strings.HasPrefix(dir, "test/") {

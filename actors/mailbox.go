@@ -7,8 +7,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 )
 

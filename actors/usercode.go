@@ -5,7 +5,7 @@ import (
 	"math"
 	"runtime/debug"
 
-	"github.com/muster/muster/internal/calls"
+	"github.com/muster/muster/internal/link/calls"
 )
 
 // oneGoroutine is the dispatcher of a worker actor. protoactor's own moves an actor between goroutines,

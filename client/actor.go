@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 )
 

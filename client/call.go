@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster/muster/internal/calls"
-	"github.com/muster/muster/internal/codec"
+	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/link/codec"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/codec"
+	"github.com/muster/muster/internal/link/codec"
 	"github.com/muster/muster/placement"
 )
 

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster/muster/internal/express"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/link/express"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

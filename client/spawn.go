@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"

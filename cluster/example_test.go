@@ -5,7 +5,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/exampletest"
+	"github.com/muster/muster/internal/testkit/exampletest"
 )
 
 // Gossip as a program sees it: a node that hangs keeps its port open, and is found out all the same.

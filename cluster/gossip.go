@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/judge"
+	"github.com/muster/muster/internal/testkit/judge"
 )
 
 // Check waits for a leader, and fails the test unless what that shows keeps Muster's invariants:

@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/judge"
+	"github.com/muster/muster/internal/testkit/judge"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/exampletest"
+	"github.com/muster/muster/internal/testkit/exampletest"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/worker"
 )

@@ -8,10 +8,10 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/internal/attach"
-	"github.com/muster/muster/internal/gpu"
 	"github.com/muster/muster/internal/head"
+	"github.com/muster/muster/internal/machine/gpu"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/placement"
 	_ "github.com/muster/muster/worker" // Sets attach.HostActor.
 )

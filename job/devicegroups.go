@@ -3,8 +3,8 @@ package job
 import (
 	"slices"
 
-	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 	"github.com/muster/muster/placement"
 )
 

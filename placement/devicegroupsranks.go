@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 )
 
 // A numbering gives numbers to the ranks of a block's groups, and finds what they contradict.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 )
 
 const alive, draining, dead = "ALIVE", "DRAINING", "DEAD"

@@ -3,8 +3,8 @@ package placement
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 )
 
 // ParseRequest reads and validates a request file, in YAML or JSON, with the

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/placefile"
 	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 )
 
 // The resources that Muster measures itself. Any other name is a custom resource.

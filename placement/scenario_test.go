@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/placement"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/machine/ports"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/transport/rdma"

@@ -11,7 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/internal/codec"
+	"github.com/muster/muster/internal/link/codec"
 	"github.com/muster/muster/internal/pb"
 )
 

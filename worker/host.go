@@ -15,12 +15,12 @@ import (
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/attach"
-	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
-	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/ports"
 )
 
 // A Constructor sets up an actor; see [Handle]. Its context lasts as long as the actor. An error fails the actor.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/muster/muster/internal/calls"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"

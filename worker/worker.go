@@ -11,11 +11,11 @@ import (
 
 	"github.com/muster/muster/internal/attach"
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/meter"
-	"github.com/muster/muster/internal/owner"
+	"github.com/muster/muster/internal/machine/ports"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/placement"
+	"github.com/muster/muster/worker/internal/owner"
 )
 
 // ErrNotWorker reports a process that no node has started.

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Peers measures Muster beside Ray, torchrun, Gloo, NIXL, Mooncake, UCX and iperf3, on one Linux machine:
+// Command peers measures Muster beside Ray, torchrun, Gloo, NIXL, Mooncake, UCX and iperf3, on one Linux machine:
 //
 //	make bench
 //	make bench ONLY=call_sync,kv_local OUT=rows.json

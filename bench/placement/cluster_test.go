@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/gpu"
+	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/placement"
 )
 

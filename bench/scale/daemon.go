@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/internal/machine/ports"
 )
 
 // A site is a head, a client of it, and the node processes that join it.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/cluster"
-	"github.com/muster/muster/internal/gpu"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"

@@ -1,4 +1,4 @@
-// Scale measures the real bin/head, with its ledger on disk, under a large cluster on one Linux machine:
+// Command scale measures the real bin/head, with its ledger on disk, under a large cluster on one Linux machine:
 //
 //	make bench-scale
 //	make bench-scale ARGS='-nodes 2000 ledger'

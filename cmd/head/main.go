@@ -14,8 +14,8 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/head"
+	"github.com/muster/muster/internal/head/dashboard"
 	"github.com/muster/muster/internal/mux"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/progress"
-	"github.com/muster/muster/internal/exam/examiner"
-	"github.com/muster/muster/internal/printable"
+	"github.com/muster/muster/internal/diagnose/examiner"
+	"github.com/muster/muster/internal/observe/printable"
 )
 
 const help = `Reserve GPUs and CPUs on a Muster cluster, and run jobs on them.

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/muster/muster/internal/printable"
+	"github.com/muster/muster/internal/observe/printable"
 )
 
 // print writes value as JSON if that was asked for, and else the table that draw makes.

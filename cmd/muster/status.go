@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/progress"
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/printable"
+	"github.com/muster/muster/internal/observe/printable"
 )
 
 const statusHelp = `Show the whole cluster on one screen: heads, nodes, GPUs, jobs, what waits and why, and what is wrong.

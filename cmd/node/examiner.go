@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/exam"
-	"github.com/muster/muster/internal/gpu/driver"
+	"github.com/muster/muster/internal/machine/exam"
+	"github.com/muster/muster/internal/machine/gpu/driver"
 )
 
 // examine is the one step that the muster command cannot take itself.

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/gpu"
-	"github.com/muster/muster/internal/gpu/driver"
+	"github.com/muster/muster/internal/machine/gpu"
+	"github.com/muster/muster/internal/machine/gpu/driver"
 )
 
 const maxSimulated = 1024

@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/gpu"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/machine"
+	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/node/machine"
 	"github.com/muster/muster/placement"
 )
 

@@ -14,10 +14,10 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/daemon"
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/calls"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

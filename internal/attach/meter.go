@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 )
 
 // maxSkew is how far a clock may be from the others'. Failures are put in order by their times.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/exam"
-	"github.com/muster/muster/internal/exam/diagnosis"
+	"github.com/muster/muster/internal/diagnose/diagnosis"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/pb"
 )
 

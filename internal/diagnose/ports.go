@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster/muster/internal/exam/diagnosis"
+	"github.com/muster/muster/internal/diagnose/diagnosis"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/mux"
 )
 

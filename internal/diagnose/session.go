@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/exam"
-	"github.com/muster/muster/internal/exam/diagnosis"
+	"github.com/muster/muster/internal/diagnose/diagnosis"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/dashboard"
-	"github.com/muster/muster/internal/dashboard/overview"
+	"github.com/muster/muster/internal/head/dashboard"
+	"github.com/muster/muster/internal/head/dashboard/overview"
 	"github.com/muster/muster/internal/pb"
 )
 

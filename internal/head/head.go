@@ -20,18 +20,18 @@ import (
 	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
-	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/datadir"
-	"github.com/muster/muster/internal/exam/diagnosis"
-	"github.com/muster/muster/internal/express"
+	"github.com/muster/muster/internal/diagnose/diagnosis"
+	"github.com/muster/muster/internal/head/dashboard"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/link/express"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/observe/metrics"
+	"github.com/muster/muster/internal/observe/web"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
-	"github.com/muster/muster/internal/web"
 )
 
 // blobLimit is how much of shipped binaries and folders a head keeps, beyond those in use.

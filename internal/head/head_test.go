@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"

@@ -4,7 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/web"
+	"github.com/muster/muster/internal/observe/web"
 )
 
 // serveHTTP opens the HTTP listener, if one is asked for, and sets the head's URL.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -24,7 +24,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
-	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/observe/logging"
 )
 
 // DefaultTimeout is how long a peer may be silent before its link breaks.

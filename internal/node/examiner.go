@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/internal/exam"
-	"github.com/muster/muster/internal/exam/diagnosis"
+	"github.com/muster/muster/internal/diagnose/diagnosis"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

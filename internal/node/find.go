@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/internal/calls"
+	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 )

@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/web"
+	"github.com/muster/muster/internal/observe/web"
 )
 
 // serveHTTP opens the HTTP listener, if one is asked for. The node is ready while it is admitted, until life ends.

@@ -13,13 +13,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/calls"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/node/joblog"
 	"github.com/muster/muster/internal/node/reaper"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/ports"
 )
 
 // launch is one run of one worker.

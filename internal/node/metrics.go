@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
 )
 

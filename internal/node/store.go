@@ -10,10 +10,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/internal/calls"
+	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/ports"
 	"github.com/muster/muster/transport/store"
 )
 

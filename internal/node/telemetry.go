@@ -7,8 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/node/traffic"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/pb"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/judge"
+	"github.com/muster/muster/internal/testkit/judge"
 	"github.com/muster/muster/placement"
 )
 

@@ -19,7 +19,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/judge/history"
+	"github.com/muster/muster/internal/testkit/judge/history"
 )
 
 var (

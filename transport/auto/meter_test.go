@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
 )

@@ -1,7 +1,7 @@
 package cuda
 
 import (
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/transport/cuda/internal/driver"
 )
 

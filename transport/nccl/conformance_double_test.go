@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/muster/muster/internal/nccltest"
+	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport/internal/grouptest"
 	"github.com/muster/muster/transport/nccl"
 )

@@ -6,7 +6,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/muster/muster/internal/nccltest"
+	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/cuda/cudatest"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/nccltest"
+	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/cuda/cudatest"

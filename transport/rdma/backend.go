@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/gpu/sysfs"
+	"github.com/muster/muster/internal/machine/gpu/sysfs"
 	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/rdma/internal/route"
 	"github.com/muster/muster/transport/rdma/internal/verbs"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/gpu/sysfs"
+	"github.com/muster/muster/internal/machine/gpu/sysfs"
 	"github.com/muster/muster/transport/rdma/internal/verbs"
 )
 

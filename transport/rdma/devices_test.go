@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/gpu/sysfs"
+	"github.com/muster/muster/internal/machine/gpu/sysfs"
 	"github.com/muster/muster/transport/rdma/internal/verbs"
 )
 

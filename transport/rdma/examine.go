@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/transport/rdma/internal/route"
 	"github.com/muster/muster/transport/rdma/internal/verbs"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/logging"
-	"github.com/muster/muster/internal/printable"
+	"github.com/muster/muster/internal/observe/logging"
+	"github.com/muster/muster/internal/observe/printable"
 	"github.com/muster/muster/placement"
 )
 

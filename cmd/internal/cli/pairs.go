@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/placefile"
+	"github.com/muster/muster/internal/yamlfile/placefile"
 	"github.com/muster/muster/placement"
 )
 

@@ -6,8 +6,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/logging"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/timing"
 )
 

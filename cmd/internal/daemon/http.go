@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/web"
+	"github.com/muster/muster/internal/observe/web"
 )
 
 // HTTPFlags choose a head's or node's HTTP listener.

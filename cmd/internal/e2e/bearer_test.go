@@ -15,7 +15,7 @@ import (
 
 // httpRoutes returns the paths that package web serves.
 var httpRoutes = sync.OnceValue(func() (paths []string) {
-	for _, match := range regexp.MustCompile(`\.Handle(?:Func)?\("[A-Z ]*(/[^"]+)"`).FindAllSubmatch(must(os.ReadFile("../../../internal/web/routes.go")), -1) {
+	for _, match := range regexp.MustCompile(`\.Handle(?:Func)?\("[A-Z ]*(/[^"]+)"`).FindAllSubmatch(must(os.ReadFile("../../../internal/observe/web/routes.go")), -1) {
 		paths = append(paths, string(match[1]))
 	}
 	return paths

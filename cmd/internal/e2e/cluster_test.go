@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/internal/machine/ports"
 )
 
 // headAddress returns an address that stays free for a head, between its runs too.

@@ -18,7 +18,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/metrics"
+	"github.com/muster/muster/internal/observe/metrics"
 )
 
 const monitoring = "../../../deploy/monitoring"

@@ -15,7 +15,7 @@ import (
 
 // dashboardRoutes returns the patterns that package dashboard serves, as in "GET /api/cluster".
 var dashboardRoutes = sync.OnceValue(func() (patterns []string) {
-	for _, match := range regexp.MustCompile(`\.Handle(?:Func)?\("([^"]+)"`).FindAllSubmatch(must(os.ReadFile("../../../internal/dashboard/dashboard.go")), -1) {
+	for _, match := range regexp.MustCompile(`\.Handle(?:Func)?\("([^"]+)"`).FindAllSubmatch(must(os.ReadFile("../../../internal/head/dashboard/dashboard.go")), -1) {
 		patterns = append(patterns, string(match[1]))
 	}
 	return patterns

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/printable"
+	"github.com/muster/muster/internal/observe/printable"
 )
 
 const (

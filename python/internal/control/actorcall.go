@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/codec"
+	"github.com/muster/muster/internal/link/codec"
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/python/internal/pickled"
 )

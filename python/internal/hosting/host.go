@@ -8,9 +8,9 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/internal/attach"
-	"github.com/muster/muster/internal/calls"
-	"github.com/muster/muster/internal/codec"
-	"github.com/muster/muster/internal/logging"
+	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/link/codec"
+	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/python/internal/pickled"

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/judge/history"
+	"github.com/muster/muster/internal/testkit/judge/history"
 	"github.com/muster/muster/placement"
 )
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/judge"
-	"github.com/muster/muster/internal/judge/history"
+	"github.com/muster/muster/internal/testkit/judge"
+	"github.com/muster/muster/internal/testkit/judge/history"
 )
 
 var (

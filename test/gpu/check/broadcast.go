@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/muster/muster/internal/nccltest"
+	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl"
 )

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster/muster/internal/nccltest"
+	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport/nccl"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 )
 
 const (

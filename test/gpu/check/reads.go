@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster/muster/internal/exam"
+	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/transport/rdma"
 )
 

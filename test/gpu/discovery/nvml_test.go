@@ -12,8 +12,8 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/muster/muster/internal/gpu"
-	"github.com/muster/muster/internal/gpu/driver"
+	"github.com/muster/muster/internal/machine/gpu"
+	"github.com/muster/muster/internal/machine/gpu/driver"
 	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/cuda/cudatest"
 )

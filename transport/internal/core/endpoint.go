@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/auth"
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/transport"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/transport"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/muster/muster/internal/ports"
+	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/transport"
 )
 
