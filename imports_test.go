@@ -1,6 +1,7 @@
 package muster_test
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -98,6 +99,28 @@ func TestEveryPackageSaysItsJob(t *testing.T) {
 	for dir, has := range said {
 		if !has {
 			t.Errorf("%s has no package comment", dir)
+		}
+	}
+}
+
+func TestNoOtherModuleCanUseActorsOrCluster(t *testing.T) {
+	for path, text := range read(t, func(path string) bool {
+		return slices.Contains([]string{"actors", "cluster"}, filepath.Dir(path)) && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
+	}) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, text, parser.SkipObjectResolution)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ast.FileExports(file)
+		for _, declaration := range file.Decls {
+			switch d := declaration.(type) {
+			case *ast.FuncDecl:
+				if d.Recv == nil && !strings.Contains(text[d.Type.Params.Pos()-1:d.Type.Params.End()-1], " contract.") {
+					t.Errorf("%s: %s takes no type of internal/contract, so any program can call it", path, d.Name)
+				}
+			case *ast.GenDecl:
+				t.Errorf("%s exports a %s: move it to internal/contract", path, d.Tok)
+			}
 		}
 	}
 }

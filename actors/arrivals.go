@@ -23,8 +23,7 @@ type arrival struct {
 	done    chan<- error
 }
 
-// Create stores a new group, and returns what applying its entry gave.
-func (l *Leader) Create(order *pb.Entry_CreateGroup) error {
+func (l *leaderTree) Create(order *pb.Entry_CreateGroup) error {
 	if n := len(order.Request.GetBundles()); n > 0 && n <= maxArrival && l.freeCapacity() != nil {
 		if request := ledger.PlacementRequest(order.Request); request.Validate() == nil {
 			done := make(chan error, 1)
@@ -42,7 +41,7 @@ func (l *Leader) Create(order *pb.Entry_CreateGroup) error {
 }
 
 // freeCapacity returns a copy of the capacity, or nil if some group waits for it.
-func (l *Leader) freeCapacity() (capacity *placement.Ledger) {
+func (l *leaderTree) freeCapacity() (capacity *placement.Ledger) {
 	l.config.Ledger.View(func(s *ledger.State) {
 		if !s.AnyWaiting() {
 			capacity = s.Capacity.Clone()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -13,7 +14,7 @@ import (
 // stops only when their processes are gone, which is what frees the devices.
 type bundleActor struct {
 	id      *pb.BundleId
-	run     RunFunc
+	run     contract.RunFunc
 	held    bool
 	evicted bool
 	// wanted are the workers of the latest order.

@@ -18,6 +18,6 @@
 // reports each describe a whole bundle, so a lost or repeated one does no harm.
 // A group that only holds its bundles has no actor until something happens to it.
 //
-// The head, the node and the worker package start these trees. A program has no
-// need to: it uses the client and worker packages.
+// The head, the node and the worker package start these trees, with types that no other
+// module can name. This package is no part of Muster's API: a program uses client and worker.
 package actors

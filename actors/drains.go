@@ -11,7 +11,7 @@ import (
 )
 
 // drains moves what is left on a draining node once its deadline has passed.
-type drains struct{ *Leader }
+type drains struct{ *leaderTree }
 
 func (a *drains) Receive(ctx actor.Context) {
 	if _, ok := ctx.Message().(tick); !ok {

@@ -8,7 +8,7 @@ import (
 )
 
 // retireGPUs commits the faults that are new to the ledger. A node repeats its list to each leader.
-func (l *Leader) retireGPUs(m *pb.Faults) {
+func (l *leaderTree) retireGPUs(m *pb.Faults) {
 	order := &pb.Entry_RetireGpus{Node: m.Name, Generation: m.Generation, Gpus: m.Gpus}
 	var indices []uint32
 	l.config.Ledger.View(func(s *ledger.State) { indices = s.NewFaults(order) })

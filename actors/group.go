@@ -16,7 +16,7 @@ import (
 
 // groupActor makes the nodes run what the ledger says of one group, and records what they report.
 type groupActor struct {
-	*Leader
+	*leaderTree
 	stepper
 	id      string
 	reports reports
@@ -36,8 +36,8 @@ type sentOrder struct {
 	order *pb.BundleOrder
 }
 
-func newGroupActor(l *Leader, id string, news changed) *groupActor {
-	return &groupActor{Leader: l, id: id, relinked: news.relinked, reports: reports{}, sent: map[uint32]sentOrder{}}
+func newGroupActor(l *leaderTree, id string, news changed) *groupActor {
+	return &groupActor{leaderTree: l, id: id, relinked: news.relinked, reports: reports{}, sent: map[uint32]sentOrder{}}
 }
 
 func (a *groupActor) Receive(ctx actor.Context) {

@@ -13,7 +13,7 @@ import (
 // jobActor starts a job's roles in their order, and decides when and how the job ends.
 // The actor of its group runs the instances.
 type jobActor struct {
-	*Leader
+	*leaderTree
 	stepper
 	id string
 }

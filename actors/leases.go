@@ -15,7 +15,7 @@ import (
 // worker lasts as long as that worker. Any other holds a lease, which runs only
 // under a leader and starts again at each election.
 type leases struct {
-	*Leader
+	*leaderTree
 	stepper
 	vigil  vigil
 	expiry map[string]time.Time

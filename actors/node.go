@@ -9,44 +9,19 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
 
-var (
-	// ErrTurnedAway ends a node's attempts to register: another has its name.
-	ErrTurnedAway = errors.New("the head turned this node away")
-	// ErrNotLeader means that a head does not lead, or has stopped leading.
-	ErrNotLeader = errors.New("it is not the leader")
-)
-
-// RunFunc runs a worker until its whole process tree is gone, and says how it
-// ended. It stops the worker when ctx ends, and calls ready when it is.
-type RunFunc func(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit
-
-// NodeConfig is what a node's actors need of it.
-type NodeConfig struct {
-	Self *pb.Node
-	Run  RunFunc
-	// Timeouts is timing.Timing.Shared, for the leader to compare.
-	Timeouts string
-	// OpenStore opens what an order asks for. It is called by an actor, so it must not wait for long.
-	OpenStore func(*pb.StoreOrder) Store
-	// Hold, if set, is called as a bundle of a group arrives, and what it returns when that is gone.
-	Hold func(group string) (release func())
-	// Welcomed is called with the cluster's heads each time that a leader admits the node.
-	Welcomed func(heads []string)
-	// Fatal is called if an actor panics. What that actor held is then unknown, so the node must end.
-	Fatal func(error)
+// nodeTree is a contract.Node.
+type nodeTree struct {
+	system        *link.System
+	root          *actor.PID
+	stopTelemetry func()
 }
 
-// Node is the actor tree of a node.
-type Node struct {
-	system *link.System
-	root   *actor.PID
-}
-
-// Messages from a Node to its actor.
+// Messages from a nodeTree to its actor.
 type (
 	follow struct {
 		link  *link.Link
@@ -60,39 +35,46 @@ type (
 )
 
 // StartNode starts a tree with no bundles and no leader.
-func StartNode(system *link.System, config NodeConfig) (*Node, error) {
+func StartNode(system *link.System, config contract.NodeConfig) (contract.Node, error) {
 	root := &nodeActor{tenants: newTenants(), config: config, self: config.Self, system: system}
 	pid, err := system.Root.SpawnNamed(actor.PropsFromProducer(func() actor.Actor { return root }), nodeID(config.Self.Name))
-	return &Node{system, pid}, err
+	if err != nil {
+		return nil, err
+	}
+	n := &nodeTree{system, pid, func() {}}
+	if config.Telemetry != nil {
+		if n.stopTelemetry, err = serveTelemetry(system, config.Self.Name, config.Telemetry); err != nil {
+			system.StopActor(pid)
+			return nil, err
+		}
+	}
+	return n, nil
 }
 
-// Follow registers with the head at the other end of a link, and takes its
-// orders for as long as it leads and the link holds. It returns why that ended.
-func (n *Node) Follow(head *link.Link) error {
+func (n *nodeTree) Follow(head *link.Link) error {
 	ended := make(chan error, 1)
 	n.system.Root.Send(n.root, follow{head, ended})
 	return <-ended
 }
 
-// FailGPU takes a GPU out of service for as long as the tree lives. Its first cause stands.
-func (n *Node) FailGPU(index int, cause string) {
+func (n *nodeTree) FailGPU(index int, cause string) {
 	n.system.Root.Send(n.root, gpuFault{uint32(index), cause})
 }
 
-// Vacate stops every worker, and waits until they are gone. It reports none of
-// their exits, which are not their fault, and then tells the leader that the node has left.
-func (n *Node) Vacate() {
+func (n *nodeTree) Vacate() {
 	done := make(chan struct{})
 	n.system.Root.Send(n.root, vacate{done})
 	<-done
 }
 
-// Stop ends the tree, after Vacate and the last Follow have returned.
-func (n *Node) Stop() { n.system.StopActor(n.root) }
+func (n *nodeTree) Stop() {
+	n.stopTelemetry()
+	n.system.StopActor(n.root)
+}
 
 // nodeActor checks each order's fence, and lets a bundle have its devices when they are free.
 type nodeActor struct {
-	config NodeConfig
+	config contract.NodeConfig
 	// self is config.Self with the faults since. Others read it, so it is replaced and never changed.
 	self   *pb.Node
 	system *link.System
@@ -118,7 +100,7 @@ func (a *nodeActor) Receive(ctx actor.Context) {
 		}
 	case *pb.Refusal:
 		if m.Final {
-			a.unfollow(fmt.Errorf("%w: %s", ErrTurnedAway, m.Reason))
+			a.unfollow(fmt.Errorf("%w: %s", contract.ErrTurnedAway, m.Reason))
 		} else {
 			a.unfollow(errors.New(m.Reason))
 		}
@@ -150,7 +132,7 @@ func (a *nodeActor) Receive(ctx actor.Context) {
 }
 
 func (a *nodeActor) register(ctx actor.Context, f follow) {
-	a.following, a.leader = &f, f.link.PID(leaderID)
+	a.following, a.leader = &f, f.link.PID(contract.LeaderID)
 	register := &pb.Register{Node: a.self, Fence: a.binding(), Timeouts: a.config.Timeouts}
 	for _, t := range a.tenants.byID {
 		register.Bundles = append(register.Bundles, t.order.Id)
@@ -219,7 +201,7 @@ func (a *nodeActor) obey(ctx actor.Context, order *pb.BundleOrder) {
 			t.release = a.config.Hold(order.Id.Group)
 		}
 		bundle := &bundleActor{id: order.Id, held: a.tenants.offer(t, a.faults()), run: a.config.Run, workers: map[workerKey]*supervised{}}
-		bundle.stores = stores{open: a.config.OpenStore, hosted: map[workerKey]Store{}}
+		bundle.stores = stores{open: a.config.OpenStore, hosted: map[workerKey]contract.Store{}}
 		t.pid = spawn(ctx, "bundle", func() actor.Actor { return bundle })
 		a.tenants.add(t)
 	} else if order.Fence.Index < t.order.Fence.Index {
@@ -240,7 +222,7 @@ func (a *nodeActor) terminated(ctx actor.Context, m *actor.Terminated) {
 		if m.Why == actor.TerminatedReason_AddressTerminated {
 			a.unfollow(context.Cause(a.following.link.Context()))
 		} else {
-			a.unfollow(ErrNotLeader)
+			a.unfollow(contract.ErrNotLeader)
 		}
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
@@ -110,7 +111,7 @@ func TestLateOrdersKillNothing(t *testing.T) {
 		r.wantWorkers("g.2")
 
 		former.system.StopActor(former.pid)
-		if err := former.end(); !errors.Is(err, ErrNotLeader) {
+		if err := former.end(); !errors.Is(err, contract.ErrNotLeader) {
 			t.Fatalf("Follow: %v", err)
 		}
 		r.follow("ours", 2) // It has given no order yet, so only the link tells the two apart.
@@ -159,7 +160,7 @@ func TestOnlyAFinalRefusalTurnsANodeAway(t *testing.T) {
 		for _, final := range []bool{false, true} {
 			leader := r.follow("ours", 1)
 			leader.say(&pb.Refusal{Reason: "the name is taken", Final: final})
-			if err := leader.end(); errors.Is(err, ErrTurnedAway) != final || !strings.Contains(err.Error(), "the name is taken") {
+			if err := leader.end(); errors.Is(err, contract.ErrTurnedAway) != final || !strings.Contains(err.Error(), "the name is taken") {
 				t.Errorf("Follow: %v", err)
 			}
 		}

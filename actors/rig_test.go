@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
@@ -25,7 +26,7 @@ import (
 type rig struct {
 	t      *testing.T
 	system *link.System
-	node   *Node
+	node   contract.Node
 	over   chan struct{}
 
 	mu      sync.Mutex
@@ -43,7 +44,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, system: link.NewSystem(zap.NewNop(), link.DefaultTimeout), over: make(chan struct{}), workers: map[string]*fakeWorker{}}
 		var err error
-		r.node, err = StartNode(r.system, NodeConfig{
+		r.node, err = StartNode(r.system, contract.NodeConfig{
 			Self: &pb.Node{Name: "a", Generation: 7, Gpus: []*pb.Gpu{{Index: 0}, {Index: 1}, {Index: 2}}}, Run: r.run, Welcomed: func([]string) {}, Fatal: func(err error) { t.Error(err) },
 			OpenStore: r.openStore,
 		})
@@ -119,7 +120,7 @@ func (r *rig) follow(cluster string, term uint64) *fakeLeader {
 		t: r.t, system: link.NewSystem(zap.NewNop(), link.DefaultTimeout), fence: &pb.Fence{Cluster: cluster, Term: term, Index: 10},
 		ended: make(chan error, 1), reports: map[string]*pb.BundleReport{},
 	}
-	l.pid, _ = l.system.Root.SpawnNamed(actor.PropsFromFunc(l.receive), leaderID)
+	l.pid, _ = l.system.Root.SpawnNamed(actor.PropsFromFunc(l.receive), contract.LeaderID)
 	here, there := net.Pipe()
 	l.link = l.system.Open(there)
 	var following sync.WaitGroup

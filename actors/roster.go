@@ -17,7 +17,7 @@ const maxCalls = 100
 
 // roster admits nodes, and declares them dead. It takes a burst of either in one step, and so in one write to the disk.
 type roster struct {
-	*Leader
+	*leaderTree
 	stepper
 	vigil vigil
 	// nodes is what living last returned, or nil if one has come or gone since.
@@ -46,8 +46,8 @@ type redialled struct {
 	refused bool
 }
 
-func newRoster(l *Leader) *roster {
-	return &roster{Leader: l, applicants: map[string]applicant{}, dialling: map[string]bool{}}
+func newRoster(l *leaderTree) *roster {
+	return &roster{leaderTree: l, applicants: map[string]applicant{}, dialling: map[string]bool{}}
 }
 
 func (r *roster) Receive(ctx actor.Context) {

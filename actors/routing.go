@@ -24,7 +24,7 @@ type (
 
 // leaderActor is the root of the tree. It routes, and supervises.
 type leaderActor struct {
-	*Leader
+	*leaderTree
 	roster, scheduler, leases, drains *actor.PID
 	groups, jobs                      map[string]*actor.PID
 }
@@ -69,10 +69,10 @@ func (a *leaderActor) Receive(ctx actor.Context) {
 }
 
 func (a *leaderActor) start(ctx actor.Context) {
-	a.roster = spawn(ctx, "roster", func() actor.Actor { return newRoster(a.Leader) })
-	a.scheduler = spawn(ctx, "scheduler", func() actor.Actor { return newScheduler(a.Leader) })
-	a.leases = spawn(ctx, "leases", func() actor.Actor { return &leases{Leader: a.Leader} })
-	a.drains = spawn(ctx, "drains", func() actor.Actor { return &drains{Leader: a.Leader} })
+	a.roster = spawn(ctx, "roster", func() actor.Actor { return newRoster(a.leaderTree) })
+	a.scheduler = spawn(ctx, "scheduler", func() actor.Actor { return newScheduler(a.leaderTree) })
+	a.leases = spawn(ctx, "leases", func() actor.Actor { return &leases{leaderTree: a.leaderTree} })
+	a.drains = spawn(ctx, "drains", func() actor.Actor { return &drains{leaderTree: a.leaderTree} })
 
 	a.config.Ledger.Subscribe(func(change ledger.Change) { a.system.Root.Send(a.root, change) })
 	var everything ledger.Change
@@ -123,10 +123,10 @@ func (a *leaderActor) wake(ctx actor.Context, id string, news changed) {
 		busy, job = group != nil && group.State != pb.Group_REMOVED && (news.relinked || !ledger.AtRest(group)), s.Jobs[id] != nil
 	})
 	if busy {
-		a.groups[id] = spawn(ctx, "group-"+id, func() actor.Actor { return newGroupActor(a.Leader, id, news) })
+		a.groups[id] = spawn(ctx, "group-"+id, func() actor.Actor { return newGroupActor(a.leaderTree, id, news) })
 	}
 	if busy && job {
-		a.jobs[id] = spawn(ctx, "job-"+id, func() actor.Actor { return &jobActor{Leader: a.Leader, id: id} })
+		a.jobs[id] = spawn(ctx, "job-"+id, func() actor.Actor { return &jobActor{leaderTree: a.leaderTree, id: id} })
 	}
 }
 

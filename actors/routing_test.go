@@ -14,6 +14,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
@@ -25,7 +26,7 @@ import (
 type realm struct {
 	t      *testing.T
 	ledger *ledger.Ledger
-	leader *Leader
+	leader *leaderTree
 	nodes  *link.System
 
 	mu     sync.Mutex
@@ -51,14 +52,15 @@ func (r *realm) commit(entries ...*pb.Entry) (errs []error) {
 func (r *realm) elect(nodes ...string) {
 	r.stop()
 	r.nodes = link.NewSystem(zap.NewNop(), link.DefaultTimeout)
-	r.leader, _ = StartLeader(link.NewSystem(zap.NewNop(), link.DefaultTimeout), LeaderConfig{
+	leader, _ := StartLeader(link.NewSystem(zap.NewNop(), link.DefaultTimeout), contract.LeaderConfig{
 		Ledger: r.ledger, Commit: r.commit, Heads: func() []string { return nil }, Members: r,
 		Refuses: func(context.Context, string) bool { return false }, Timing: timing.Default(), Log: zap.NewNop(),
 	})
+	r.leader = leader.(*leaderTree)
 	for _, name := range nodes {
 		here, there := net.Pipe()
 		r.leader.system.Open(there)
-		leader := r.nodes.Open(here).PID(leaderID)
+		leader := r.nodes.Open(here).PID(contract.LeaderID)
 		_, _ = r.nodes.Root.SpawnNamed(actor.PropsFromFunc(func(ctx actor.Context) {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -26,7 +26,7 @@ const (
 // scheduler is the only actor that proposes reservations and preemptions. It keeps a placement.Queue in
 // step with the ledger, and plans on a copy of the capacity, so it holds no lock while it thinks.
 type scheduler struct {
-	*Leader
+	*leaderTree
 	stepper
 	queue  *placement.Queue
 	queued map[string]queued
@@ -57,12 +57,11 @@ func (q queued) equal(o queued) bool {
 // refresh tells the scheduler to renew some reasons.
 type refresh struct{}
 
-func newScheduler(l *Leader) *scheduler {
-	return &scheduler{Leader: l, queue: placement.NewQueue(), queued: map[string]queued{}, touched: map[string]bool{}, refused: map[string]bool{}}
+func newScheduler(l *leaderTree) *scheduler {
+	return &scheduler{leaderTree: l, queue: placement.NewQueue(), queued: map[string]queued{}, touched: map[string]bool{}, refused: map[string]bool{}}
 }
 
-// Earmarks returns what the waiting groups keep later ones off.
-func (l *Leader) Earmarks() placement.Earmarks {
+func (l *leaderTree) Earmarks() placement.Earmarks {
 	if marks := l.earmarks.Load(); marks != nil {
 		return *marks
 	}

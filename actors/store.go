@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 )
@@ -73,17 +74,10 @@ func hostsOf(group *pb.Group, nodes map[string]*pb.Node) string {
 	return strings.Join(slices.Compact(hosts), " ")
 }
 
-// Store is what a node has opened for a pb.StoreOrder.
-type Store interface {
-	// Follow takes the latest order, whose hosts may have changed, and says where the store is.
-	Follow(*pb.StoreOrder) *pb.Store
-	Close()
-}
-
 // stores are those of one bundle.
 type stores struct {
-	open    func(*pb.StoreOrder) Store
-	hosted  map[workerKey]Store
+	open    func(*pb.StoreOrder) contract.Store
+	hosted  map[workerKey]contract.Store
 	reports []*pb.StoreReport
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -96,7 +97,7 @@ type fakeStore struct {
 	generation uint64
 }
 
-func (r *rig) openStore(order *pb.StoreOrder) Store {
+func (r *rig) openStore(order *pb.StoreOrder) contract.Store {
 	s := fakeStore{r, order.Id.Generation}
 	s.note("+")
 	return s

@@ -12,9 +12,9 @@ import (
 
 func telemetryID(node string) string { return "telemetry:" + node }
 
-// ServeTelemetry answers the leader's queries with what read returns. It is an actor
+// serveTelemetry answers the leader's queries with what read returns. It is an actor
 // apart from the node's tree, so that read may take a moment without holding up orders.
-func ServeTelemetry(system *link.System, node string, read func() *pb.NodeTelemetry) (stop func(), err error) {
+func serveTelemetry(system *link.System, node string, read func() *pb.NodeTelemetry) (stop func(), err error) {
 	pid, err := system.Root.SpawnNamed(actor.PropsFromFunc(func(ctx actor.Context) {
 		if _, asked := ctx.Message().(*pb.TelemetryQuery); asked {
 			ctx.Respond(read())
@@ -29,9 +29,7 @@ type query struct {
 	link *link.Link
 }
 
-// GatherTelemetry asks some nodes at once, and returns by name what has come when all have answered or
-// ctx ends. A node that still owes an answer is not asked again, so one that hangs delays only one call.
-func (l *Leader) GatherTelemetry(ctx context.Context, nodes []string) map[string]*pb.NodeTelemetry {
+func (l *leaderTree) GatherTelemetry(ctx context.Context, nodes []string) map[string]*pb.NodeTelemetry {
 	type answer struct {
 		node      string
 		telemetry *pb.NodeTelemetry

@@ -17,7 +17,7 @@ func TestANodeThatOwesTelemetryIsNeitherAskedNorAwaitedAgain(t *testing.T) {
 	head, nodes := link.NewSystem(zap.NewNop(), time.Minute), link.NewSystem(zap.NewNop(), time.Minute)
 	defer head.Close()
 	defer nodes.Close()
-	leader := &Leader{}
+	leader := &leaderTree{}
 	first, giveUp := context.WithCancel(t.Context())
 	var queries atomic.Int32
 	thaw := make(chan struct{})
@@ -25,7 +25,7 @@ func TestANodeThatOwesTelemetryIsNeitherAskedNorAwaitedAgain(t *testing.T) {
 		near, far := net.Pipe()
 		nodes.Open(far)
 		leader.links.Store(name, head.Open(near))
-		stop, err := ServeTelemetry(nodes, name, func() *pb.NodeTelemetry { read(); return &pb.NodeTelemetry{} })
+		stop, err := serveTelemetry(nodes, name, func() *pb.NodeTelemetry { read(); return &pb.NodeTelemetry{} })
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
@@ -22,7 +23,7 @@ func TestAWorkerEndsWhereverItsCodeExitsTheGoroutine(t *testing.T) {
 				runtime.Goexit()
 			}
 		}
-		err := RunWorker(ctx, system, WorkerConfig{
+		err := RunWorker(ctx, system, contract.WorkerConfig{
 			ID:        &pb.WorkerId{},
 			Construct: func(context.Context) error { code("Construct"); return nil },
 			Close:     func() error { code("Close"); return nil },

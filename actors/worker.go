@@ -7,37 +7,17 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 )
 
-// Handler runs the user's code for one call.
-type Handler func(ctx context.Context, request *pb.Value) (*pb.Value, error)
-
-// WorkerConfig describes the actor of a worker process.
-type WorkerConfig struct {
-	ID *pb.WorkerId
-	// Mailbox bounds the calls that wait or run; see calls.Weight.
-	Mailbox uint32
-	// Concurrency, if it is above 1, lets so many calls run at once, each on a goroutine of its own.
-	Concurrency uint32
-	// Construct runs as the actor's first message, and Handle for each call after it.
-	Construct func(ctx context.Context) error
-	Handle    Handler
-	// Deliver, if it is set, takes the place of Handle, for code that has threads of its own.
-	Deliver calls.Deliver
-	// Close ends all that the actor owns, as it stops.
-	Close func() error
-	// Ready is called once the actor is constructed. An error ends the actor.
-	Ready func() error
-}
-
 // RunWorker runs a worker actor until ctx ends, and returns nil, or until it
 // fails, and returns why. By then all that it owned is closed. A worker that
 // panics is not restarted in place, since its process may hold device state
 // that only an exit can clear: the group restarts the process.
-func RunWorker(ctx context.Context, system *link.System, config WorkerConfig) error {
+func RunWorker(ctx context.Context, system *link.System, config contract.WorkerConfig) error {
 	a := &workerActor{config: config, slots: make(chan struct{}, config.Concurrency)}
 	life, fail := context.WithCancel(ctx)
 	defer fail()
@@ -63,7 +43,7 @@ type closing chan error
 
 // workerActor starts calls in order of arrival.
 type workerActor struct {
-	config  WorkerConfig
+	config  contract.WorkerConfig
 	mailbox *mailbox
 	ctx     context.Context
 	fail    context.CancelFunc

@@ -5,6 +5,6 @@
 // port of a head or node. A member may join through any other. Gossip only
 // suspects: the leading head weighs its verdict and declares a node dead.
 //
-// Heads and nodes use this package. A program learns of nodes from the client
-// package, which reads the head's ledger.
+// Heads and nodes start it, with types that no other module can name. This package is no part of
+// Muster's API: a program learns of nodes from the client package, which reads the head's ledger.
 package cluster

@@ -11,29 +11,17 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/observe/logging"
 	"github.com/muster/muster/internal/pb"
 )
 
-// Config describes a member.
-type Config struct {
-	Self Member
-	// Streams and Packets are the member's port. Gossip takes them over.
-	Streams net.Listener
-	Packets net.PacketConn
-	Dialer  mux.Dialer
-	// Probe is how often the member checks on another. A death is known after about ten of these.
-	Probe time.Duration
-	Log   *zap.Logger
-}
-
-// Gossip is a running member. It is safe for concurrent use.
-type Gossip struct {
+// gossip is a contract.Gossip.
+type gossip struct {
 	list      *memberlist.Memberlist
 	transport *transport
 	table     *table
@@ -42,19 +30,19 @@ type Gossip struct {
 }
 
 // Start runs a member that is alone until it joins others, or they join it.
-func Start(ctx context.Context, config Config) (*Gossip, error) {
+func Start(ctx context.Context, config contract.GossipConfig) (contract.Gossip, error) {
 	seal, err := newSeal(config.Dialer.Keys.Gossip())
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), config.Streams.Close(), config.Packets.Close())
 	}
-	g := &Gossip{transport: newTransport(config, seal), table: newTable()}
+	g := &gossip{transport: newTransport(config, seal), table: newTable()}
 	if err := g.start(ctx, config); err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), g.transport.Shutdown())
 	}
 	return g, nil
 }
 
-func (g *Gossip) start(ctx context.Context, config Config) error {
+func (g *gossip) start(ctx context.Context, config contract.GossipConfig) error {
 	addresses, err := resolve(ctx, config.Self.Address)
 	if err != nil {
 		return err
@@ -84,8 +72,7 @@ func (g *Gossip) start(ctx context.Context, config Config) error {
 	return err
 }
 
-// Join exchanges members with the one at address. A member with another token gives auth.ErrWrongToken.
-func (g *Gossip) Join(ctx context.Context, address string) error {
+func (g *gossip) Join(ctx context.Context, address string) error {
 	// Given a host name, memberlist would query DNS by itself, with no context.
 	addresses, err := resolve(ctx, address)
 	if err != nil {
@@ -95,7 +82,7 @@ func (g *Gossip) Join(ctx context.Context, address string) error {
 }
 
 // joinOneOf tries the addresses of one member until it is reached.
-func (g *Gossip) joinOneOf(ctx context.Context, addresses []netip.AddrPort) (err error) {
+func (g *gossip) joinOneOf(ctx context.Context, addresses []netip.AddrPort) (err error) {
 	for _, address := range addresses {
 		if err = g.exchange(ctx, address.String()); err == nil || errors.Is(err, auth.ErrWrongToken) {
 			break
@@ -104,7 +91,7 @@ func (g *Gossip) joinOneOf(ctx context.Context, addresses []netip.AddrPort) (err
 	return err
 }
 
-func (g *Gossip) exchange(ctx context.Context, address string) error {
+func (g *gossip) exchange(ctx context.Context, address string) error {
 	// Dialling here keeps the error whole, where memberlist would keep its text.
 	conn, err := g.transport.dialer.Dial(ctx, address, mux.Gossip)
 	if err != nil {
@@ -122,21 +109,17 @@ func (g *Gossip) exchange(ctx context.Context, address string) error {
 	return fmt.Errorf("%s did not exchange members", address)
 }
 
-// Members returns those that are not known to be gone, this one included.
-func (g *Gossip) Members() []Member { return g.table.members() }
+func (g *gossip) Members() []contract.Member { return g.table.members() }
 
-// Gone implements Membership.
-func (g *Gossip) Gone(name string, generation uint64) bool {
+func (g *gossip) Gone(name string, generation uint64) bool {
 	return g.table.isGone(memberName(name, generation))
 }
 
-// Knows implements Membership.
-func (g *Gossip) Knows(name string, generation uint64) bool {
+func (g *gossip) Knows(name string, generation uint64) bool {
 	return g.table.isAlive(memberName(name, generation))
 }
 
-// Leave tells the others that this member is going, and waits up to patience for the word to get out.
-func (g *Gossip) Leave(patience time.Duration) {
+func (g *gossip) Leave(patience time.Duration) {
 	g.ending.Lock()
 	defer g.ending.Unlock()
 	if g.transport.ctx.Err() == nil {
@@ -145,8 +128,7 @@ func (g *Gossip) Leave(patience time.Duration) {
 	}
 }
 
-// Close stops the member without a word.
-func (g *Gossip) Close() error {
+func (g *gossip) Close() error {
 	g.ending.Lock()
 	defer g.ending.Unlock()
 	return g.list.Shutdown()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
 )
 
@@ -156,7 +157,7 @@ func TestFailedStartClosesThePort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = Start(t.Context(), Config{Self: Member{Name: "a", Address: "127.0.0.1"}, Streams: streams, Packets: packets, Probe: time.Second, Dialer: mux.Dialer{Keys: newKeys()}, Log: quiet})
+	_, err = Start(t.Context(), contract.GossipConfig{Self: contract.Member{Name: "a", Address: "127.0.0.1"}, Streams: streams, Packets: packets, Probe: time.Second, Dialer: mux.Dialer{Keys: newKeys()}, Log: quiet})
 	if err == nil || !strings.Contains(err.Error(), "missing port") {
 		t.Errorf("Start: %v", err)
 	}

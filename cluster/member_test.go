@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
 )
 
@@ -38,8 +39,8 @@ func newKeys() *auth.Keys { return must(auth.NewKeys([]byte(auth.NewToken()))) }
 
 // running is a member on a port of its own.
 type running struct {
-	*Gossip
-	Member
+	*gossip
+	contract.Member
 	keys *auth.Keys
 	wire *wire
 	kill func()
@@ -53,11 +54,11 @@ func start(t *testing.T, keys *auth.Keys, name, listen string) running {
 	}
 	port := mux.Serve(socket, keys, quiet, mux.Gossip)
 	r := running{keys: keys, wire: &wire{PacketConn: packets}}
-	r.Member = Member{Name: name, Generation: NewGeneration(), Address: must(mux.Advertised("", listen, socket.Addr(), nil)), Head: name == "head"}
-	r.Gossip = must(Start(t.Context(), Config{
+	r.Member = contract.Member{Name: name, Generation: contract.NewGeneration(), Address: must(mux.Advertised("", listen, socket.Addr(), nil)), Head: name == "head"}
+	r.gossip = must(Start(t.Context(), contract.GossipConfig{
 		Self: r.Member, Streams: port.Listener(mux.Gossip), Packets: r.wire,
 		Dialer: mux.Dialer{Network: r.wire, Keys: keys}, Probe: 100 * time.Millisecond, Log: quiet,
-	}))
+	})).(*gossip)
 	r.kill = func() {
 		r.Close()
 		port.Close()
@@ -86,7 +87,7 @@ func meet(t *testing.T) (a, b running) {
 // agree waits until each of members, given in order of name, lists exactly those.
 func agree(t *testing.T, members ...running) {
 	t.Helper()
-	var want []Member
+	var want []contract.Member
 	for _, r := range members {
 		want = append(want, r.Member)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/memberlist"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -27,11 +28,13 @@ func memberName(name string, generation uint64) string {
 // table follows memberlist's events. Its own list of members cannot be read without a race.
 type table struct {
 	mu    sync.Mutex
-	alive map[string]Member
+	alive map[string]contract.Member
 	gone  map[string]time.Time
 }
 
-func newTable() *table { return &table{alive: map[string]Member{}, gone: map[string]time.Time{}} }
+func newTable() *table {
+	return &table{alive: map[string]contract.Member{}, gone: map[string]time.Time{}}
+}
 
 func (t *table) NotifyJoin(node *memberlist.Node) {
 	var meta pb.MemberMeta
@@ -42,7 +45,7 @@ func (t *table) NotifyJoin(node *memberlist.Node) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.alive[node.Name] = Member{Name: node.Name[:at], Generation: generation, Address: meta.Address, Head: meta.Head}
+	t.alive[node.Name] = contract.Member{Name: node.Name[:at], Generation: generation, Address: meta.Address, Head: meta.Head}
 	delete(t.gone, node.Name)
 }
 
@@ -56,10 +59,10 @@ func (t *table) NotifyLeave(node *memberlist.Node) {
 	t.gone[node.Name] = time.Now()
 }
 
-func (t *table) members() []Member {
+func (t *table) members() []contract.Member {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.SortedFunc(maps.Values(t.alive), func(a, b Member) int {
+	return slices.SortedFunc(maps.Values(t.alive), func(a, b contract.Member) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Generation, b.Generation))
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
 )
 
@@ -31,7 +32,7 @@ type transport struct {
 	running sync.WaitGroup
 }
 
-func newTransport(config Config, seal seal) *transport {
+func newTransport(config contract.GossipConfig, seal seal) *transport {
 	t := &transport{
 		listener: config.Streams, socket: config.Packets, dialer: config.Dialer, seal: seal,
 		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),

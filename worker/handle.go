@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link/codec"
 	"github.com/muster/muster/internal/pb"
 )
@@ -19,7 +19,7 @@ import (
 // when the actor stops. Work that is to outlast the call needs the constructor's.
 func Handle[Request, Result any](w *Worker, handler func(context.Context, Request) (Result, error)) {
 	name := codec.Name(reflect.TypeFor[Request]())
-	_, taken := w.handlers.LoadOrStore(name, actors.Handler(func(ctx context.Context, encoded *pb.Value) (*pb.Value, error) {
+	_, taken := w.handlers.LoadOrStore(name, contract.Handler(func(ctx context.Context, encoded *pb.Value) (*pb.Value, error) {
 		request, err := codec.Decode[Request](encoded)
 		if err != nil {
 			return nil, err
@@ -37,7 +37,7 @@ func Handle[Request, Result any](w *Worker, handler func(context.Context, Reques
 
 func (w *Worker) dispatch(ctx context.Context, request *pb.Value) (*pb.Value, error) {
 	if handler, ok := w.handlers.Load(request.GetType()); ok {
-		return handler.(actors.Handler)(ctx, request)
+		return handler.(contract.Handler)(ctx, request)
 	}
 	return nil, fmt.Errorf("it has no handler for a %s, only for %v", request.GetType(), sortedKeys(w.handlers.Range))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/machine/ports"
@@ -104,7 +105,7 @@ func (w *Worker) serve(ctx context.Context, setting attach.Setting, log *zap.Log
 	defer port.Close()
 	system.Serve(port.Listener(mux.Link))
 
-	err = actors.RunWorker(ctx, system, actors.WorkerConfig{
+	err = actors.RunWorker(ctx, system, contract.WorkerConfig{
 		ID: order.Id, Mailbox: order.Program.Mailbox, Concurrency: order.Program.Concurrency,
 		Construct: func(ctx context.Context) error { return construct.(Constructor)(ctx, w) },
 		Handle: func(ctx context.Context, request *pb.Value) (*pb.Value, error) {

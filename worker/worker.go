@@ -28,7 +28,7 @@ type Worker struct {
 	keys     *auth.Keys
 	owner    owner.Owner
 	meter    *meter.Meter
-	// handlers holds an actors.Handler for each type of request, by its name.
+	// handlers holds an contract.Handler for each type of request, by its name.
 	handlers sync.Map
 	// caching is set while an engine from StartCache runs.
 	caching atomic.Bool

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/cluster"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/internal/mux"
@@ -34,7 +34,7 @@ type fleet struct {
 	port  net.Listener
 	// welcomes counts each time that a leader has admitted one of them.
 	welcomes atomic.Int64
-	trees    []*actors.Node
+	trees    []contract.Node
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 }
@@ -66,15 +66,15 @@ func (f *fleet) add(system *link.System, number int) {
 		Resources: placement.Resources{placement.CPU: 256, placement.Memory: 2 << 40},
 		Labels:    map[string]string{"zone": fmt.Sprint("z", number/4000), "rack": fmt.Sprint("r", number/20)},
 	}.Record()
-	self.Generation, self.Address = cluster.NewGeneration(), f.port.Addr().String()
+	self.Generation, self.Address = contract.NewGeneration(), f.port.Addr().String()
 	f.names = append(f.names, name)
-	f.trees = append(f.trees, get(actors.StartNode(system, actors.NodeConfig{
+	f.trees = append(f.trees, get(actors.StartNode(system, contract.NodeConfig{
 		Self: self, Timeouts: timing.Default().Shared(), Welcomed: func([]string) { f.welcomes.Add(1) }, Fatal: must,
 	})))
 }
 
 // follow keeps some nodes registered over one connection.
-func follow(life context.Context, system *link.System, head string, trees []*actors.Node) {
+func follow(life context.Context, system *link.System, head string, trees []contract.Node) {
 	defer system.Close()
 	again := func(while context.Context) bool {
 		select {
@@ -90,7 +90,7 @@ func follow(life context.Context, system *link.System, head string, trees []*act
 		}
 		to := system.Open(mux.CloseWith(life, conn))
 		for more := true; more; more = again(to.Context()) {
-			if _, err := actors.Hail(life, to, &pb.Node{}); err == nil {
+			if _, err := contract.Hail(life, to, &pb.Node{}); err == nil {
 				inParallel(len(trees), len(trees), func(i int) { _ = trees[i].Follow(to) }) // Whatever ends it, the cure is to try again.
 			}
 		}

@@ -12,13 +12,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/cluster"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/timing"
 )
 
 type member struct {
-	*cluster.Gossip
-	cluster.Member
+	contract.Gossip
+	contract.Member
 	port *mux.Port
 }
 
@@ -36,9 +37,9 @@ func (c counted) WriteTo(packet []byte, to net.Addr) (int, error) {
 func startMember(name string, sent *atomic.Int64) member {
 	socket, packets, err := mux.OS{}.Listen("127.0.0.1:0")
 	must(err)
-	m := member{Member: cluster.Member{Name: name, Generation: cluster.NewGeneration(), Address: socket.Addr().String()}}
+	m := member{Member: contract.Member{Name: name, Generation: contract.NewGeneration(), Address: socket.Addr().String()}}
 	m.port = mux.Serve(socket, keys, zap.NewNop(), mux.Gossip)
-	m.Gossip = get(cluster.Start(ctx, cluster.Config{
+	m.Gossip = get(cluster.Start(ctx, contract.GossipConfig{
 		Self: m.Member, Streams: m.port.Listener(mux.Gossip), Packets: counted{packets, sent},
 		Dialer: mux.Dialer{Network: mux.OS{}, Keys: keys}, Probe: timing.Default().Probe, Log: zap.NewNop(),
 	}))

@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/diagnose/diagnosis"
 	"github.com/muster/muster/internal/head/dashboard"
@@ -74,7 +75,7 @@ type head struct {
 	dir       *datadir.Dir
 	ledger    *ledger.Ledger
 	blobs     *blob.Store
-	gossip    *cluster.Gossip
+	gossip    contract.Gossip
 	system    *link.System
 	admission admission
 	metrics   *metrics.Head
@@ -117,8 +118,8 @@ func (h *head) run(ctx context.Context) error {
 	if h.address, err = h.ownAddress(ctx, socket.Addr()); err != nil {
 		return err
 	}
-	h.gossip, err = cluster.Start(ctx, cluster.Config{
-		Self:    cluster.Member{Name: "head", Generation: cluster.NewGeneration(), Address: h.address, Head: true},
+	h.gossip, err = cluster.Start(ctx, contract.GossipConfig{
+		Self:    contract.Member{Name: "head", Generation: contract.NewGeneration(), Address: h.address, Head: true},
 		Streams: port.Listener(mux.Gossip), Packets: packets, Dialer: h.dialer, Probe: h.Timing.Probe, Log: h.Log,
 	})
 	if err != nil {

@@ -8,13 +8,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 )
 
 // term is one spell of leadership.
 type term struct {
-	*actors.Leader
+	contract.Leader
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -51,7 +52,7 @@ func (h *head) lead(ctx context.Context, r *replica) error {
 		r.end(err)
 		return err
 	}
-	leader, err := actors.StartLeader(h.system, actors.LeaderConfig{
+	leader, err := actors.StartLeader(h.system, contract.LeaderConfig{
 		Ledger: h.ledger, Commit: func(entries ...*pb.Entry) []error { return h.commitCounting(r, entries) }, Term: number, Heads: h.heads,
 		Members: h.gossip, Refuses: h.refuses, Timing: h.Timing, Log: h.Log,
 		Planned: func(took time.Duration) { h.metrics.PlacementTime.Observe(took.Seconds()) },

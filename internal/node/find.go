@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
@@ -96,7 +96,7 @@ func (s *search) locate(ctx context.Context) (*pb.Sighting, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, s.Timing.Silence, errors.New("the leader does not answer"))
 	defer cancel()
-	return actors.Locate(ctx, head, &pb.Locate{Asker: s.order.Id, Peer: s.query.Peer})
+	return contract.Locate(ctx, head, &pb.Locate{Asker: s.order.Id, Peer: s.query.Peer})
 }
 
 // look asks the peer's node, which gives an address or a reason to wait.

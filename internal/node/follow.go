@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 )
 
@@ -27,7 +27,7 @@ func (n *node) followLeaders(ctx, linger context.Context) error {
 				return err
 			}
 		}
-		if to, err = n.follow(ctx, linger, to); errors.Is(err, actors.ErrTurnedAway) {
+		if to, err = n.follow(ctx, linger, to); errors.Is(err, contract.ErrTurnedAway) {
 			to.close()
 			return err
 		}

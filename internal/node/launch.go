@@ -35,7 +35,7 @@ type launch struct {
 	places sync.Map
 }
 
-// runWorker is the node's actors.RunFunc.
+// runWorker is the node's contract.RunFunc.
 func (n *node) runWorker(ctx context.Context, order *pb.WorkerOrder, ready func(*pb.Reach)) *pb.Exit {
 	l := &launch{node: n, order: order, ready: ready}
 	var revoke func()

@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
@@ -84,9 +85,9 @@ type node struct {
 	Config
 	self        *pb.Node
 	dialer      mux.Dialer
-	gossip      *cluster.Gossip
+	gossip      contract.Gossip
 	system      *link.System
-	tree        *actors.Node
+	tree        contract.Node
 	local       *localService
 	directory   *directory
 	workspaces  *workspaces
@@ -194,9 +195,9 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	n.surveyInterfaces()
 	port := mux.Serve(socket, n.dialer.Keys, n.Log, mux.Gossip, mux.RPC)
 	defer port.Close()
-	n.self.Generation = cluster.NewGeneration()
-	n.gossip, err = cluster.Start(ctx, cluster.Config{
-		Self:    cluster.Member{Name: n.Name, Generation: n.self.Generation, Address: n.self.Address},
+	n.self.Generation = contract.NewGeneration()
+	n.gossip, err = cluster.Start(ctx, contract.GossipConfig{
+		Self:    contract.Member{Name: n.Name, Generation: n.self.Generation, Address: n.self.Address},
 		Streams: port.Listener(mux.Gossip), Packets: packets, Dialer: n.dialer, Probe: n.Timing.Probe, Log: n.Log,
 	})
 	if err != nil {
@@ -209,18 +210,14 @@ func (n *node) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	defer crash()
 	n.system = link.NewSystem(n.Log, n.Timing.Link)
 	defer n.system.Close()
-	n.tree, err = actors.StartNode(n.system, actors.NodeConfig{
-		Self: n.self, Run: n.runWorker, OpenStore: n.openStore, Hold: n.workspaces.pin, Welcomed: n.welcomed, Fatal: fail, Timeouts: n.Timing.Shared(),
+	n.tree, err = actors.StartNode(n.system, contract.NodeConfig{
+		Self: n.self, Run: n.runWorker, OpenStore: n.openStore, Hold: n.workspaces.pin, Welcomed: n.welcomed,
+		Telemetry: n.telemetry, Fatal: fail, Timeouts: n.Timing.Shared(),
 	})
 	if err != nil {
 		return err
 	}
 	defer n.tree.Stop()
-	stopTelemetry, err := actors.ServeTelemetry(n.system, n.Name, n.telemetry)
-	if err != nil {
-		return err
-	}
-	defer stopTelemetry()
 
 	server := mux.NewServer()
 	pb.RegisterLogsServer(server, logService{workspaces: n.workspaces})

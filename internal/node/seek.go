@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 )
@@ -140,7 +140,7 @@ func (s *seeker) detours(heads []string) (ways []way) {
 		}
 		for _, via := range heads {
 			w := way{head, via}
-			if via != head && errors.Is(s.latest[way{head: via}].err, actors.ErrNotLeader) && time.Since(s.detoured[w]) >= min(silence, s.Timing.Link)/3 {
+			if via != head && errors.Is(s.latest[way{head: via}].err, contract.ErrNotLeader) && time.Since(s.detoured[w]) >= min(silence, s.Timing.Link)/3 {
 				ways, s.detoured[w] = append(ways, w), time.Now()
 			}
 		}
@@ -172,7 +172,7 @@ func (s *seeker) try(ctx context.Context, w way) {
 func (s *seeker) note(o outcome) {
 	delete(s.trying, o.way)
 	s.latest[o.way] = o
-	if o.via == "" && (errors.Is(o.err, actors.ErrNotLeader) || errors.Is(o.err, syscall.ECONNREFUSED)) {
+	if o.via == "" && (errors.Is(o.err, contract.ErrNotLeader) || errors.Is(o.err, syscall.ECONNREFUSED)) {
 		delete(s.unanswered, o.head)
 	}
 }
@@ -180,7 +180,7 @@ func (s *seeker) note(o outcome) {
 // why returns the most telling failure of the straight ways.
 func (s *seeker) why(ways []way) (why error) {
 	for _, w := range slices.DeleteFunc(slices.Clone(ways), func(w way) bool { return w.via != "" }) {
-		if err := s.latest[w].err; err != nil && (why == nil || !errors.Is(err, actors.ErrNotLeader)) {
+		if err := s.latest[w].err; err != nil && (why == nil || !errors.Is(err, contract.ErrNotLeader)) {
 			why = err
 		}
 	}
@@ -212,11 +212,11 @@ func (n *node) reach(ctx context.Context, w way, to *link.Link) (lead, error) {
 	}
 	// A head that has restarted, or was cut off, has forgotten this member, or this one the head. Only then is it
 	// worth an exchange of all members: at each election, that would cost the leader the square of their number.
-	answer, err := actors.Hail(ctx, to, n.self)
+	answer, err := contract.Hail(ctx, to, n.self)
 	if near := cmp.Or(w.via, w.head); err == nil && (!answer.GetKnown() || !slices.Contains(n.gossipHeads(), near)) {
 		err = n.gossip.Join(ctx, near)
 	}
-	if err != nil && !errors.Is(err, actors.ErrNotLeader) {
+	if err != nil && !errors.Is(err, contract.ErrNotLeader) {
 		to.Close()
 		return lead{way: w}, err
 	}

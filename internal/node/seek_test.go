@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/timing"
 )
 
@@ -19,7 +19,7 @@ func detoursInAMinute(t *testing.T, followers ...string) map[way]int {
 				attempts[w]++
 			}
 			for _, head := range followers {
-				s.note(outcome{lead{way: way{head: head}}, actors.ErrNotLeader})
+				s.note(outcome{lead{way: way{head: head}}, contract.ErrNotLeader})
 			}
 			time.Sleep(longestPause)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
@@ -20,14 +20,14 @@ import (
 // loggedRefusals bounds what one store adds to the node's log. Clients that are refused try again.
 const loggedRefusals = 10
 
-// hostedStore is an actors.Store. It has a server, or a port that is kept for rank 0, or neither if it failed.
+// hostedStore is an contract.Store. It has a server, or a port that is kept for rank 0, or neither if it failed.
 type hostedStore struct {
 	address *pb.Store
 	server  *store.Server
 	port    *ports.Port
 }
 
-func (n *node) openStore(order *pb.StoreOrder) actors.Store {
+func (n *node) openStore(order *pb.StoreOrder) contract.Store {
 	s := &hostedStore{address: &pb.Store{Host: mux.Host(n.self.Address)}}
 	var err error
 	if order.Host == pb.Program_RANK0 {

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/actors"
-	"github.com/muster/muster/cluster"
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/machine/gpu"
 	"github.com/muster/muster/internal/mux"
@@ -33,20 +33,20 @@ func main() {
 	dialer := mux.Dialer{Network: mux.OS{}, Keys: must(auth.NewKeys([]byte(must(auth.FindToken("")))))}
 	system := link.NewSystem(zap.NewNop(), times.Link)
 	leader := system.Open(must(dialer.Dial(ctx, os.Args[1], mux.Link)))
-	must(actors.Hail(ctx, leader, &pb.Node{}))
+	must(contract.Hail(ctx, leader, &pb.Node{}))
 	ended := make(chan error)
 	for i := range must(strconv.Atoi(os.Args[2])) {
 		name := fmt.Sprintf("sim-%04d", i)
 		self := node.Config{Name: name, Machine: gpu.Machine{GPUs: gpu.Simulate(name, 8)}, Resources: placement.Resources{placement.CPU: 128}}.Record()
-		self.Generation, self.Address = cluster.NewGeneration(), "127.0.0.1:1"
+		self.Generation, self.Address = contract.NewGeneration(), "127.0.0.1:1"
 		telemetry := &pb.NodeTelemetry{}
 		if i == 0 {
 			telemetry.Gpus = feign(self.Gpus)
 		}
-		tree := must(actors.StartNode(system, actors.NodeConfig{
+		tree := must(actors.StartNode(system, contract.NodeConfig{
 			Self: self, Timeouts: times.Shared(), Welcomed: func([]string) {}, Fatal: func(err error) { ended <- err },
+			Telemetry: func() *pb.NodeTelemetry { return telemetry },
 		}))
-		must(actors.ServeTelemetry(system, name, func() *pb.NodeTelemetry { return telemetry }))
 		go func() { ended <- tree.Follow(leader) }()
 	}
 	log.Fatal(<-ended)
