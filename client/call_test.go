@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
 )
@@ -42,6 +43,8 @@ func TestSpawnRefusesBadOptions(t *testing.T) {
 		"negative":         client.WithMaxRestarts(-1),
 		"mailbox":          client.WithMailbox(-1),
 		"set by Muster":    client.WithEnv("RANK", "3"),
+		"of an instance":   client.WithVisibleDevices(job.InstanceDevices),
+		"visible_devices":  client.WithVisibleDevices("all"),
 		"white space":      client.WithName("two words"),
 		"cannot ship a bi": client.WithBinary("missing"),
 	} {

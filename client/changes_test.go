@@ -44,13 +44,13 @@ func TestDrainWaitsAndOutlastsRestarts(t *testing.T) {
 	check(t, s.client.Drain(s.ctx, "node-0"))
 	wantError(t, s.client.Drain(s.ctx, "node-7"), client.ErrNotFound, "node-7")
 	wantError(t, s.client.Drain(s.ctx, "node-0", client.WithDeadline(-time.Second)), placement.ErrInvalid, "negative")
-	wantError(t, s.client.AwaitDrained(s.ctx, "node-1"), nil, "not draining")
+	wantError(t, s.client.WaitDrained(s.ctx, "node-1"), nil, "not draining")
 
 	whole := placement.Request{Bundles: gpus(3, 1)}
 	equal(t, must(s.client.Plan(s.ctx, whole))(t).State, "PENDING")
 	equal(t, must(client.Call[Identity](s.ctx, actors[0], Who{}))(t).Node, "node-0")
 	check(t, group.Release(s.ctx))
-	check(t, s.client.AwaitDrained(s.ctx, "node-0"))
+	check(t, s.client.WaitDrained(s.ctx, "node-0"))
 
 	s.Restart("node-0")
 	s.Restart(s.Leader())
@@ -77,7 +77,7 @@ func TestDeadlineMovesWorkOnlyOnceItHasStopped(t *testing.T) {
 	}
 	s.Restart(s.Leader())
 	check(t, os.WriteFile(saved, nil, 0o600))
-	check(t, s.client.AwaitDrained(s.ctx, "node-0"))
+	check(t, s.client.WaitDrained(s.ctx, "node-0"))
 
 	moved := s.jobWhen(j, serving(2, 1)).Workers[0]
 	equal(t, fmt.Sprintln(moved.Bundle, moved.Node, moved.Restarts, moved.LastFailure == nil, moved.LastEviction), "0 node-2 0 true node node-0 was drained\n")
@@ -90,7 +90,7 @@ func TestStrictPackGroupMovesWholeOrWaits(t *testing.T) {
 	sturdy := must(group.Spawn(s.ctx, "probe", client.InBundles(1), client.WithMaxRestarts(1)))(t)
 	inTheWay := must(s.client.Reserve(s.ctx, placement.Request{Bundles: gpus(1, 1)}))(t)
 	check(t, s.client.Drain(s.ctx, "node-0", client.WithDeadline(0)))
-	check(t, s.client.AwaitDrained(s.ctx, "node-0"))
+	check(t, s.client.WaitDrained(s.ctx, "node-0"))
 	if info := must(group.Info(s.ctx))(t); info.State != client.GroupRescheduling || info.Reason == "" {
 		t.Errorf("with nowhere to go, it is %+v", info)
 	}
@@ -169,14 +169,14 @@ func TestNamesLiveInNamespaces(t *testing.T) {
 	must(client.Call[struct{}](s.ctx, actors[0], Reserve("child")))(t)
 	request.Namespace = "lab"
 	wantError(t, errorOf(s.client.Create(s.ctx, request)), client.ErrExists, `in namespace "lab"`)
-	names := func(c *client.Client) (names []string) {
-		for _, info := range must(c.Groups(s.ctx))(t) {
+	names := func(filter client.GroupFilter) (names []string) {
+		for _, info := range must(s.client.Groups(s.ctx, filter))(t) {
 			names = append(names, info.Namespace+"/"+info.Name)
 		}
 		return names
 	}
-	equal(t, names(s.client), "[default/g]")
-	equal(t, names(s.Client(client.WithAllNamespaces())), "[default/g lab/g lab/child]")
+	equal(t, names(client.GroupFilter{}), "[default/g]")
+	equal(t, names(client.GroupFilter{AllNamespaces: true}), "[default/g lab/g lab/child]")
 }
 
 func TestNamespaceComesFromTheEnvironment(t *testing.T) {

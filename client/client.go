@@ -36,9 +36,8 @@ type Client struct {
 	heads   *heads
 	system  *link.System
 	session string
-	// namespace is never empty. With everywhere, lists cover the others too.
-	namespace  string
-	everywhere bool
+	// namespace is never empty.
+	namespace string
 
 	// life ends with Close, and with it all that runs in the background.
 	life    context.Context
@@ -58,7 +57,6 @@ type options struct {
 	notice                    func(string)
 	progress                  func(Progress)
 	namespace                 string
-	everywhere                bool
 }
 
 // WithAddress names the heads, as HOST:PORT with commas between them. One is enough to find the others.

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// drainPoll is how often AwaitDrained asks.
+// drainPoll is how often WaitDrained asks.
 const drainPoll = 100 * time.Millisecond
 
 // A DrainOption configures [Client.Drain].
@@ -24,7 +24,7 @@ func WithDeadline(d time.Duration) DrainOption {
 }
 
 // Drain keeps new bundles off a node, until [Client.Resume] and whatever restarts
-// meanwhile. What runs there runs on. It does not wait; see [Client.AwaitDrained].
+// meanwhile. What runs there runs on. It does not wait; see [Client.WaitDrained].
 func (c *Client) Drain(ctx context.Context, node string, opts ...DrainOption) error {
 	var o drainOptions
 	for _, opt := range opts {
@@ -37,9 +37,9 @@ func (c *Client) Drain(ctx context.Context, node string, opts ...DrainOption) er
 	return err
 }
 
-// AwaitDrained waits until a draining node holds no bundle, and fails if it is resumed
+// WaitDrained waits until a draining node holds no bundle, and fails if it is resumed
 // first. If ctx ends, the node goes on draining, and the error names what is left there.
-func (c *Client) AwaitDrained(ctx context.Context, node string) error {
+func (c *Client) WaitDrained(ctx context.Context, node string) error {
 	explain := explainer{voice: c.voice}
 	defer explain.stop()
 	for reason := ""; ; {

@@ -56,6 +56,18 @@ const (
 	SeverityError   Severity = "ERROR"
 )
 
+// A Subject is a kind of thing that events, waits and problems are about. Later releases may add some.
+type Subject string
+
+// The subjects.
+const (
+	SubjectJob     Subject = "job"
+	SubjectGroup   Subject = "group"
+	SubjectNode    Subject = "node"
+	SubjectHead    Subject = "head"
+	SubjectCluster Subject = "cluster"
+)
+
 // An Event is something that happened in the cluster. Its JSON form is a line of `muster events --json`.
 type Event struct {
 	// Index orders events, and is the same on every head. Those that had one cause share it.
@@ -64,9 +76,9 @@ type Event struct {
 	Time     time.Time `json:"time"`
 	Kind     EventKind `json:"kind"`
 	Severity Severity  `json:"severity"`
-	// Subject is "job", "group", "node", "head" or "cluster", and Name says which one.
-	Subject string `json:"subject"`
-	Name    string `json:"name,omitempty"`
+	// Subject is the kind of thing that it happened to, and Name says which one.
+	Subject Subject `json:"subject"`
+	Name    string  `json:"name,omitempty"`
 	// ID and Namespace are those of a job or group.
 	ID        string `json:"id,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
@@ -81,6 +93,8 @@ type EventFilter struct {
 	// At most one of Job, Group and Node is set. A job or group is given by its id, or by a name,
 	// which also covers earlier and later ones of that name. One that is unknown gives [ErrNotFound].
 	Job, Group, Node string
+	// AllNamespaces goes beyond the client's namespace.
+	AllNamespaces bool
 	// Since leaves out what happened earlier.
 	Since time.Time
 	// After leaves out the events up to this Index.
@@ -106,7 +120,7 @@ func (c *Client) events(ctx context.Context, filter EventFilter, follow bool) it
 			return
 		}
 		query := &pb.EventQuery{
-			Job: filter.Job, Group: filter.Group, Node: filter.Node, Namespace: c.namespace, AllNamespaces: c.everywhere,
+			Job: filter.Job, Group: filter.Group, Node: filter.Node, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces,
 			After: filter.After, Last: count(max(0, filter.Last)), Follow: follow,
 		}
 		if filter.Since.After(time.Unix(0, 0)) {
@@ -148,11 +162,13 @@ func checkSubject(job, group, node string) error {
 	return nil
 }
 
-func subjectWord(subject pb.Event_Subject) string { return strings.ToLower(subject.String()) }
+func describeSubject(subject pb.Event_Subject) Subject {
+	return Subject(strings.ToLower(subject.String()))
+}
 
 func describeEvent(e *pb.Event) Event {
 	return Event{
 		Index: e.Index, Time: timeOf(e.UnixNano), Kind: EventKind(e.Kind), Severity: Severity(e.Severity.String()),
-		Subject: subjectWord(e.Subject), Name: e.Name, ID: e.Id, Namespace: e.Namespace, Node: e.Node, Message: e.Message,
+		Subject: describeSubject(e.Subject), Name: e.Name, ID: e.Id, Namespace: e.Namespace, Node: e.Node, Message: e.Message,
 	}
 }

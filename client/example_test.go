@@ -32,7 +32,7 @@ func ExampleClient_Submit() {
 
 func ExamplePlanOn() {
 	nodes := []placement.Node{{Name: "a", Resources: placement.Resources{"GPU": 8}}}
-	plan, err := client.PlanOn(nodes, placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 2})})
+	plan, err := client.PlanOn(context.Background(), nodes, placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 2})})
 	fmt.Println(plan.Bundles, err)
 	// Output: [bundle 0: node a, GPUs 0,1 bundle 1: node a, GPUs 2,3] <nil>
 }

@@ -129,7 +129,7 @@ func TestKilledHeadLosesNothingAndStopsNothing(t *testing.T) {
 	s.jobWhen(running, ready(1))
 	waiting := must(s.client.Create(s.ctx, placement.Request{Name: "waiting", Bundles: gpus(2, 1)}))(t)
 	must(waiting.Info(s.ctx))(t)
-	before := fmt.Sprintf("%+v", must(s.client.Groups(s.ctx))(t))
+	before := fmt.Sprintf("%+v", must(s.client.Groups(s.ctx, client.GroupFilter{}))(t))
 
 	for round := range 2 {
 		s.Kill("head-0")
@@ -139,7 +139,7 @@ func TestKilledHeadLosesNothingAndStopsNothing(t *testing.T) {
 		cancel()
 		s.Restart("head-0")
 		must(waiting.Info(s.ctx))(t)
-		equal(t, fmt.Sprintf("%+v", must(s.client.Groups(s.ctx))(t)), before)
+		equal(t, fmt.Sprintf("%+v", must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)), before)
 		check(t, must(s.client.Reserve(s.ctx, placement.Request{Bundles: cpus(1)}))(t).Release(s.ctx))
 	}
 	equal(t, must(running.Info(s.ctx))(t).Workers[0].Generation, "1")
@@ -172,7 +172,7 @@ func TestThreeHeadsOutliveTheirLeader(t *testing.T) {
 	s.Heal()
 	equal(t, must(group.Info(s.ctx))(t).State, "CREATED")
 	equal(t, must(client.CallAll[Identity](s.ctx, probes, Who{}))(t)[0].Generation, "1")
-	equal(t, len(must(s.client.Groups(s.ctx))(t)), "2")
+	equal(t, len(must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)), "2")
 
 	// A client that knows of one follower finds the leader.
 	for _, address := range strings.Split(strings.TrimPrefix(s.Env()[0], "MUSTER_ADDRESS="), ",") {
@@ -268,7 +268,7 @@ func TestReturningNodeDoesNotSplitWhatMustStayTogether(t *testing.T) {
 			s.jobWhen(j, func(info client.JobInfo) bool { return info.Workers[0].Node == "small" })
 			s.Heal()
 			s.WaitFor("node-0", client.NodeAlive)
-			equal(t, must(s.client.Groups(s.ctx))(t)[0].Bundles[1], "bundle 1: not placed")
+			equal(t, must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)[0].Bundles[1], "bundle 1: not placed")
 		})
 	}
 }

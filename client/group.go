@@ -83,14 +83,17 @@ func (c *Client) Group(ctx context.Context, name string) (*Group, error) {
 	return group, nil
 }
 
-// Groups returns the live groups of the client's namespace, those of jobs included, oldest first.
-func (c *Client) Groups(ctx context.Context) ([]GroupInfo, error) { return c.listGroups(ctx, false) }
+// A GroupFilter chooses groups. The zero value has the live ones in the client's namespace.
+type GroupFilter struct {
+	// Removed adds those that were recently removed.
+	Removed bool
+	// AllNamespaces goes beyond the client's namespace.
+	AllNamespaces bool
+}
 
-// AllGroups is Groups with the recently removed ones too.
-func (c *Client) AllGroups(ctx context.Context) ([]GroupInfo, error) { return c.listGroups(ctx, true) }
-
-func (c *Client) listGroups(ctx context.Context, removed bool) ([]GroupInfo, error) {
-	list, err := ask(ctx, c, pb.HeadClient.ListGroups, &pb.Filter{Removed: removed, Namespace: c.namespace, AllNamespaces: c.everywhere})
+// Groups lists groups, those of jobs included, oldest first.
+func (c *Client) Groups(ctx context.Context, filter GroupFilter) ([]GroupInfo, error) {
+	list, err := ask(ctx, c, pb.HeadClient.ListGroups, &pb.Filter{Removed: filter.Removed, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
 	if err != nil {
 		return nil, err
 	}
@@ -110,17 +113,17 @@ func (c *Client) Plan(ctx context.Context, request placement.Request) (GroupInfo
 }
 
 // PlanOn is [Client.Plan] for the given nodes, and needs no cluster.
-func PlanOn(nodes []placement.Node, request placement.Request) (GroupInfo, error) {
-	if err := request.Validate(); err != nil {
-		return GroupInfo{}, err
-	}
+func PlanOn(ctx context.Context, nodes []placement.Node, request placement.Request) (GroupInfo, error) {
 	capacity := placement.NewLedger()
 	for _, node := range nodes {
 		if err := capacity.AddNode(node); err != nil {
 			return GroupInfo{}, err
 		}
 	}
-	slots, wait := capacity.Plan(request, nil)
+	slots, wait, err := capacity.Plan(ctx, request)
+	if err != nil {
+		return GroupInfo{}, err
+	}
 	status := ledger.Preview(request, slots, wait)
 	for _, node := range nodes {
 		if node.Simulated {

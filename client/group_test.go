@@ -29,8 +29,8 @@ func TestReserveListAndRelease(t *testing.T) {
 	check(t, group.Release(s.ctx))
 	check(t, group.Release(s.ctx))
 	equal(t, s.freeGPUs(), "8")
-	equal(t, len(must(s.client.Groups(s.ctx))(t)), "0")
-	equal(t, must(s.client.AllGroups(s.ctx))(t)[0].State, "REMOVED")
+	equal(t, len(must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)), "0")
+	equal(t, must(s.client.Groups(s.ctx, client.GroupFilter{Removed: true}))(t)[0].State, "REMOVED")
 	wantError(t, group.Wait(s.ctx), client.ErrRemoved, "released")
 	wantError(t, errorOf(group.Spawn(s.ctx, "probe")), client.ErrRemoved)
 	wantError(t, errorOf(s.client.Group(s.ctx, "other")), client.ErrNotFound, `"other"`)
@@ -67,7 +67,7 @@ func TestReserveSaysWhyItWaitsAndWithdrawsWhenGivenUp(t *testing.T) {
 	wantError(t, err, client.ErrNotPlaced, "bundle 0 needs 4 GPUs")
 	wantError(t, errors.New(notice), nil, "bundle 0 needs 4 GPUs")
 	wantError(t, err, context.Canceled)
-	equal(t, len(must(c.Groups(s.ctx))(t)), "0")
+	equal(t, len(must(c.Groups(s.ctx, client.GroupFilter{}))(t)), "0")
 }
 
 func TestReserveThatIsGivenUpBeforeItsNodeConfirmsIsNotPlaced(t *testing.T) {
@@ -77,15 +77,15 @@ func TestReserveThatIsGivenUpBeforeItsNodeConfirmsIsNotPlaced(t *testing.T) {
 	ctx, giveUp := context.WithCancel(s.ctx)
 	failure := make(chan error)
 	go func() { failure <- errorOf(c.Reserve(ctx, placement.Request{Bundles: gpus(1, 1)})) }()
-	for len(must(c.AllGroups(s.ctx))(t)) == 0 {
+	for len(must(c.Groups(s.ctx, client.GroupFilter{Removed: true}))(t)) == 0 {
 		continue
 	}
 	giveUp()
 	err := <-failure
 	wantError(t, err, client.ErrNotPlaced)
 	wantError(t, err, context.Canceled)
-	equal(t, len(must(c.Groups(s.ctx))(t)), "0")
-	s.Resume("node-0")
+	equal(t, len(must(c.Groups(s.ctx, client.GroupFilter{}))(t)), "0")
+	s.Unpause("node-0")
 }
 
 func TestBadRequestReservesNothing(t *testing.T) {
@@ -94,7 +94,7 @@ func TestBadRequestReservesNothing(t *testing.T) {
 		_, err := s.client.Reserve(s.ctx, placement.Request{Bundles: []placement.Resources{{"GPU": 1}, bundle}})
 		wantError(t, err, placement.ErrInvalid, "bundle 1")
 	}
-	equal(t, len(must(s.client.AllGroups(s.ctx))(t)), "0")
+	equal(t, len(must(s.client.Groups(s.ctx, client.GroupFilter{Removed: true}))(t)), "0")
 }
 
 func TestConcurrentReservationsNeverShareADevice(t *testing.T) {
@@ -136,7 +136,7 @@ func TestGroupEndsWithItsClientUnlessDetached(t *testing.T) {
 	must(creator.Reserve(s.ctx, placement.Request{Name: "owned", Bundles: gpus(1, 1)}))(t)
 	must(creator.Reserve(s.ctx, placement.Request{Name: "kept", Bundles: gpus(1, 1)}, client.Detached()))(t)
 	check(t, creator.Close())
-	groups := must(s.client.Groups(s.ctx))(t)
+	groups := must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)
 	if len(groups) != 1 || groups[0].Name != "kept" {
 		t.Errorf("got %+v", groups)
 	}

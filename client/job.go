@@ -31,7 +31,7 @@ type jobOptions struct{ attached bool }
 func Attached() JobOption { return func(o *jobOptions) { o.attached = true } }
 
 var visibilities = map[job.Visibility]pb.Program_Visibility{
-	job.Instance: pb.Program_INSTANCE, job.Own: pb.Program_OWN, job.Unchanged: pb.Program_UNCHANGED,
+	job.InstanceDevices: pb.Program_INSTANCE, job.OwnDevices: pb.Program_OWN, job.UnchangedDevices: pb.Program_UNCHANGED,
 }
 
 var storeHosts = map[job.StoreHost]pb.Program_StoreHost{
@@ -120,9 +120,15 @@ func (c *Client) Job(ctx context.Context, name string) (*Job, error) {
 	return &Job{client: c, id: status.Job.Id, name: status.Job.Name}, nil
 }
 
-// Jobs returns the live and the recently ended jobs of the client's namespace, oldest first.
-func (c *Client) Jobs(ctx context.Context) ([]JobInfo, error) {
-	list, err := ask(ctx, c, pb.HeadClient.ListJobs, &pb.Filter{Namespace: c.namespace, AllNamespaces: c.everywhere})
+// A JobFilter chooses jobs. The zero value has the live and the recently ended ones in the client's namespace.
+type JobFilter struct {
+	// AllNamespaces goes beyond the client's namespace.
+	AllNamespaces bool
+}
+
+// Jobs lists jobs, oldest first.
+func (c *Client) Jobs(ctx context.Context, filter JobFilter) ([]JobInfo, error) {
+	list, err := ask(ctx, c, pb.HeadClient.ListJobs, &pb.Filter{Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
 	if err != nil {
 		return nil, err
 	}

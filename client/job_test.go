@@ -85,7 +85,7 @@ func TestCommandsGetTorchrunsRanksAndDevices(t *testing.T) {
 	j := s.submit(
 		job.Role{Name: "trainer", Workers: 4, Resources: placement.Resources{"GPU": 1}, Command: show, Env: map[string]string{"MODE": "train"}},
 		job.Role{Name: "rollout", ColocateWith: "trainer", InstanceSize: 2, Command: show},
-		job.Role{Name: "solo", Workers: 2, ColocateWith: "trainer", VisibleDevices: job.Own, Command: show},
+		job.Role{Name: "solo", Workers: 2, ColocateWith: "trainer", VisibleDevices: job.OwnDevices, Command: show},
 	)
 	equal(t, s.output(j), `[rollout/0 0] node-0 0/2 0/2 1,2
 [rollout/0 1] node-0 1/2 1/2 1,2
@@ -111,7 +111,7 @@ func TestFailedRankStopsItsGangWhichRestartsWithinItsBudget(t *testing.T) {
 	if failure, _ := errors.AsType[*client.Failure](err); failure == nil || failure.ExitCode != 7 || failure.Tail != "attempt 2" {
 		t.Errorf("got %#v", failure)
 	}
-	equal(t, must(s.client.Jobs(s.ctx))(t)[0].State, "FAILED")
+	equal(t, must(s.client.Jobs(s.ctx, client.JobFilter{}))(t)[0].State, "FAILED")
 }
 
 func TestCommandThatCannotStartFailsItsJobAtOnce(t *testing.T) {
@@ -192,7 +192,7 @@ func TestFolderAndBinaryAreShipped(t *testing.T) {
 	must(sparse.WriteString("end"))(t)
 	check(t, sparse.Close())
 	wantError(t, errorOf(s.client.Submit(s.ctx, spec)), placement.ErrInvalid, "checkpoint.bin", "2 GiB")
-	equal(t, len(must(s.client.Jobs(s.ctx))(t)), "1")
+	equal(t, len(must(s.client.Jobs(s.ctx, client.JobFilter{}))(t)), "1")
 }
 
 func TestLogKeepsEveryLineInOrder(t *testing.T) {

@@ -27,7 +27,7 @@ func TestLeaderWithoutAMajorityAnswersNoRead(t *testing.T) {
 	defer reads.Wait()
 	for what, read := range map[string]func() error{
 		"nodes":  func() error { return errorOf(s.client.Nodes(brief)) },
-		"groups": func() error { return errorOf(s.client.Groups(brief)) },
+		"groups": func() error { return errorOf(s.client.Groups(brief, client.GroupFilter{})) },
 		"a name": func() error { return errorOf(s.client.Group(brief, "g")) },
 		"no job": func() error { return errorOf(s.client.Job(brief, "j")) },
 		"demand": func() error { return errorOf(s.client.Demand(brief)) },
@@ -80,7 +80,7 @@ func TestRequestThatWasGivenUpNeverTakesEffectLater(t *testing.T) {
 	time.Sleep(100 * time.Millisecond)
 	s.Heal()
 	all.Wait()
-	for _, info := range must(s.client.Groups(s.ctx))(t) {
+	for _, info := range must(s.client.Groups(s.ctx, client.GroupFilter{}))(t) {
 		if !strings.Contains(fmt.Sprint(errs), info.ID) { // Else its caller was told how to remove it.
 			s.groupWhen(must(s.client.Group(s.ctx, info.ID))(t), inState(client.GroupRemoved))
 		}

@@ -114,7 +114,7 @@ func (t *Tail) Lines(ctx context.Context) iter.Seq2[Line, error] {
 		ctx, cancel := within(ctx, c.life)
 		defer func() {
 			cancel()
-			for range pages { // Waits for the readers.
+			for range pages { //nolint:revive // It waits for the readers.
 			}
 		}()
 		go func() {

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
@@ -17,9 +18,6 @@ const DefaultNamespace = ledger.DefaultNamespace
 // worker that of its group, or else [DefaultNamespace]. An id is found in any namespace.
 func WithNamespace(namespace string) Option { return func(o *options) { o.namespace = namespace } }
 
-// WithAllNamespaces makes the client's lists of groups and jobs cover every namespace.
-func WithAllNamespaces() Option { return func(o *options) { o.everywhere = true } }
-
 // Namespace returns the client's namespace.
 func (c *Client) Namespace() string { return c.namespace }
 
@@ -28,8 +26,8 @@ func (c *Client) enterNamespace(o options) error {
 	if c.identity != nil && c.setting.InProcess { // The environment is not the worker's own.
 		inherited = ""
 	}
-	c.namespace, c.everywhere = ledger.Namespace(cmp.Or(o.namespace, inherited, c.identity.GetOrder().GetNamespace())), o.everywhere
-	if err := placement.CheckName(c.namespace); err != nil {
+	c.namespace = ledger.Namespace(cmp.Or(o.namespace, inherited, c.identity.GetOrder().GetNamespace()))
+	if err := naming.Check(c.namespace); err != nil {
 		return invalidf("the namespace: %w", err)
 	}
 	return nil

@@ -42,7 +42,7 @@ func (s setting) linger(request placement.Request) *lingerers {
 // wantNothingLeft reserves every GPU, which nodes confirm only once all earlier bundles there are gone.
 func (s setting) wantNothingLeft(gpuCount int, l *lingerers) {
 	s.t.Helper()
-	equal(s.t, must(s.client.Groups(s.ctx))(s.t), "[]")
+	equal(s.t, must(s.client.Groups(s.ctx, client.GroupFilter{}))(s.t), "[]")
 	l.letGo()
 	must(s.client.Reserve(s.ctx, placement.Request{Bundles: gpus(gpuCount, 1)}))(s.t)
 	equal(s.t, l.live.Load(), "0")

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
@@ -59,7 +60,7 @@ func (g *Group) Shrink(ctx context.Context, bundles ...int) error {
 func (j *Job) Scale(ctx context.Context, instances map[string]int) error {
 	order := &pb.Entry_ScaleJob{Id: ledger.NewID(), Job: j.id, Instances: map[string]uint32{}}
 	for _, role := range slices.Sorted(maps.Keys(instances)) {
-		if err := placement.CheckName(role); err != nil {
+		if err := naming.Check(role); err != nil {
 			return invalidf("role: %w", err)
 		} else if instances[role] < 0 {
 			return invalidf("role %q cannot have %d instances", role, instances[role])

@@ -9,9 +9,9 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
-	"github.com/muster/muster/placement"
 )
 
 // maxMailbox keeps the weight of a call meaningful.
@@ -73,9 +73,10 @@ func WithWorkingDir(dir string, excludes ...string) SpawnOption {
 	return func(o *spawnOptions) { o.workingDir, o.excludes = dir, slices.Clone(excludes) }
 }
 
-// WithUnchangedDevices leaves the actors' CUDA_VISIBLE_DEVICES alone. Their LOCAL_RANK is then their GPU's CUDA index.
-func WithUnchangedDevices() SpawnOption {
-	return func(o *spawnOptions) { o.role.VisibleDevices = job.Unchanged }
+// WithVisibleDevices says which GPUs the actors see: [job.OwnDevices], which is the default, or
+// [job.UnchangedDevices], with which their LOCAL_RANK is their GPU's CUDA index.
+func WithVisibleDevices(visible job.Visibility) SpawnOption {
+	return func(o *spawnOptions) { o.role.VisibleDevices = cmp.Or(visible, job.OwnDevices) }
 }
 
 // WithStore says who hosts the store at the actors' MASTER_ADDR and MASTER_PORT, and
@@ -92,7 +93,7 @@ func WithStore(host job.StoreHost, allow ...string) SpawnOption {
 // The actors of a job's worker get its working folder and its role's env.
 func (g *Group) Spawn(ctx context.Context, kind string, opts ...SpawnOption) (Actors, error) {
 	c := g.client
-	o := spawnOptions{role: job.Role{Name: kind, Env: map[string]string{}, VisibleDevices: job.Own}, concurrency: 1}
+	o := spawnOptions{role: job.Role{Name: kind, Env: map[string]string{}, VisibleDevices: job.OwnDevices}, concurrency: 1}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -157,6 +158,9 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if role.VisibleDevices == job.InstanceDevices {
+		return nil, invalidf("actors restart one by one, so they cannot see the devices of an instance; use %s or %s", job.OwnDevices, job.UnchangedDevices)
+	}
 	if o.mailbox < 0 || o.mailbox > maxMailbox {
 		return nil, invalidf("a mailbox holds from 1 to %d calls, not %d", maxMailbox, o.mailbox)
 	}
@@ -188,7 +192,7 @@ func (o spawnOptions) spec(group *pb.Group) (*pb.RoleSpec, error) {
 	}
 	if o.name != nil {
 		spec.PublicName = *o.name
-		return spec, placement.CheckName(*o.name)
+		return spec, naming.Check(*o.name)
 	}
 	return spec, nil
 }

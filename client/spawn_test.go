@@ -22,7 +22,7 @@ func TestSpawnIntoARole(t *testing.T) {
 		{Name: "train", Device: "GPU", Count: 1, Workers: []string{"trainer"}},
 		{Name: "serve", Device: "GPU", Ranks: []int{2, 1}, Workers: []string{"rollout"}},
 	}}.Request(placement.Pack))(t)))(t)
-	group := must(s.client.Group(s.ctx, must(s.client.Groups(s.ctx))(t)[0].ID))(t)
+	group := must(s.client.Group(s.ctx, must(s.client.Groups(s.ctx, client.GroupFilter{}))(t)[0].ID))(t)
 	equal(t, s.bundlesOf(must(group.Spawn(s.ctx, "probe", client.InRole("rollout")))(t)), "[2 1]")
 	wantError(t, errorOf(group.Spawn(s.ctx, "probe", client.InRole("rolout"))), placement.ErrInvalid, `did you mean "rollout"?`)
 }

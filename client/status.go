@@ -21,8 +21,8 @@ type Status struct {
 	Jobs    JobCounts   `json:"jobs"`
 	Groups  GroupCounts `json:"groups"`
 	// Waiting has the first few of the WaitingCount groups and jobs that wait, in the order of the queue.
-	Waiting      []Wait `json:"waiting"`
-	WaitingCount int    `json:"waiting_count"`
+	Waiting      []WaitInfo `json:"waiting"`
+	WaitingCount int        `json:"waiting_count"`
 	// Problems has the worst few of ProblemCount.
 	Problems     []Problem `json:"problems"`
 	ProblemCount int       `json:"problem_count"`
@@ -67,10 +67,10 @@ type GroupCounts struct {
 	Rescheduling int `json:"rescheduling"`
 }
 
-// A Wait is a group or job that does not yet hold all of its bundles.
-type Wait struct {
-	// Subject is "job" or "group".
-	Subject   string    `json:"subject"`
+// A WaitInfo is a group or job that does not yet hold all of its bundles.
+type WaitInfo struct {
+	// Subject is [SubjectJob] or [SubjectGroup].
+	Subject   Subject   `json:"subject"`
 	Name      string    `json:"name"`
 	ID        string    `json:"id"`
 	Namespace string    `json:"namespace"`
@@ -83,7 +83,7 @@ type Wait struct {
 // A Problem is something that is wrong now, or a failure of the last 15 minutes. Its fields are as in [Event].
 type Problem struct {
 	Severity  Severity `json:"severity"`
-	Subject   string   `json:"subject"`
+	Subject   Subject  `json:"subject"`
 	Name      string   `json:"name,omitempty"`
 	ID        string   `json:"id,omitempty"`
 	Namespace string   `json:"namespace,omitempty"`
@@ -105,7 +105,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	status.Heads = heads
 	for _, head := range slices.Backward(heads) {
 		if head.State == HeadDown {
-			down := Problem{Severity: SeverityError, Subject: "head", Name: head.Address, Message: fmt.Sprintf("head %s is down: %s", head.Address, head.Reason)}
+			down := Problem{Severity: SeverityError, Subject: SubjectHead, Name: head.Address, Message: fmt.Sprintf("head %s is down: %s", head.Address, head.Reason)}
 			status.Problems = slices.Insert(status.Problems, 0, down)
 			status.ProblemCount++
 		}
@@ -126,9 +126,9 @@ func describeSummary(sum *pb.Summary) Status {
 			Succeeded: int(jobs.Succeeded), Failed: int(jobs.Failed), Stopped: int(jobs.Stopped),
 		},
 		Groups: GroupCounts{Pending: int(groups.Pending), Created: int(groups.Created), Rescheduling: int(groups.Rescheduling)},
-		Waiting: each(sum.Waits, func(w *pb.Summary_Wait) Wait {
-			return Wait{
-				Subject: subjectWord(w.Subject), Name: w.Name, ID: w.Id, Namespace: w.Namespace, Created: timeOf(w.CreatedUnixNano),
+		Waiting: each(sum.Waits, func(w *pb.Summary_Wait) WaitInfo {
+			return WaitInfo{
+				Subject: describeSubject(w.Subject), Name: w.Name, ID: w.Id, Namespace: w.Namespace, Created: timeOf(w.CreatedUnixNano),
 				Reason: cmp.Or(w.Reason, notLookedAt), Infeasible: w.Infeasible,
 			}
 		}),

@@ -13,10 +13,12 @@ type WorkerFilter struct {
 	// At most one is set. A job or group is given by its name or id, and may have ended.
 	// A job's workers include the actors in the live groups that it has reserved.
 	Job, Group, Node string
+	// AllNamespaces goes beyond the client's namespace.
+	AllNamespaces bool
 }
 
-// A Worker is a job's worker or an actor, with what it belongs to. Its JSON form is an item of `muster workers --json`.
-type Worker struct {
+// A ListedWorker is a job's worker or an actor, with what it belongs to. Its JSON form is an item of `muster workers --json`.
+type ListedWorker struct {
 	// Job is the name of the job that has the worker in a role, and Group that of an actor's group, or else its id. One is set.
 	Job   string `json:"job,omitempty"`
 	Group string `json:"group,omitempty"`
@@ -28,20 +30,20 @@ type Worker struct {
 }
 
 // Workers lists workers, those of the oldest job or group first. Actors that were stopped are left out.
-func (c *Client) Workers(ctx context.Context, filter WorkerFilter) ([]Worker, error) {
+func (c *Client) Workers(ctx context.Context, filter WorkerFilter) ([]ListedWorker, error) {
 	if err := checkSubject(filter.Job, filter.Group, filter.Node); err != nil {
 		return nil, err
 	}
 	list, err := ask(ctx, c, pb.HeadClient.ListWorkers, &pb.WorkerQuery{
-		Job: filter.Job, Group: filter.Group, Node: filter.Node, Namespace: c.namespace, AllNamespaces: c.everywhere,
+		Job: filter.Job, Group: filter.Group, Node: filter.Node, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces,
 	})
 	if err != nil {
 		return nil, err
 	}
-	workers := []Worker{}
+	workers := []ListedWorker{}
 	for _, status := range list.Groups {
 		group := status.Group
-		worker := Worker{Job: status.Job.GetName(), ID: group.Id, Namespace: ledger.Namespace(group.Request.Namespace)}
+		worker := ListedWorker{Job: status.Job.GetName(), ID: group.Id, Namespace: ledger.Namespace(group.Request.Namespace)}
 		describe := describeWorkers
 		if status.Job == nil {
 			worker.Group, describe = cmp.Or(group.Request.Name, group.Id), describeActors

@@ -78,7 +78,7 @@ func (s *storm) strike(fault Fault) blow {
 		}}
 	case Pauses:
 		s.setPaused(m, m.stop != nil)
-		return blow{title, func() { s.Resume(name) }}
+		return blow{title, func() { s.Unpause(name) }}
 	default:
 		r, title := s.networkRule(fault, name)
 		return blow{title, s.fabric.impose(r)}

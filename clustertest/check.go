@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/testkit/judge"
 )
 
@@ -24,10 +23,7 @@ func (c *Cluster) Check() {
 // check reports whether a leader answered before ctx ended.
 func (c *Cluster) check(ctx context.Context) bool {
 	c.t.Helper()
-	if c.witness == nil {
-		c.witness = c.dial(everywhere, client.WithAllNamespaces())
-	}
-	_, err := c.judge.Check(ctx, c.witness)
+	_, err := c.judge.Check(ctx, c.observer)
 	if errors.Is(err, judge.ErrBroken) || err != nil && ctx.Err() == nil {
 		c.t.Fatalf("clustertest: %v", err)
 	}

@@ -73,9 +73,7 @@ type Cluster struct {
 	members  map[string]*member
 	heads    []*member
 	observer *client.Client
-	// judge sees through witness, which is nil until the first check.
-	judge   judge.Judge
-	witness *client.Client
+	judge    judge.Judge
 }
 
 // Start runs a cluster until the test ends, and returns when all of its nodes

@@ -24,7 +24,7 @@ func (c *Cluster) Kill(name string) {
 // Stop ends a head or node as SIGTERM does. A node stops its workers, and leaves the cluster.
 func (c *Cluster) Stop(name string) {
 	c.t.Helper()
-	c.Resume(name)
+	c.Unpause(name)
 	c.halt(c.member(name), nil)
 }
 

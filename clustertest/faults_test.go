@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/worker"
 )
 
-func TestPauseStopsANodesProcessesAndResumeLosesNothing(t *testing.T) {
+func TestPauseStopsANodesProcessesAndUnpauseLosesNothing(t *testing.T) {
 	t.Parallel()
 	c := Start(t, Config{Nodes: Nodes(1, 0)})
 	j, err := c.Client().Submit(c.Context(), job.Spec{Roles: []job.Role{{Name: "main", Command: []string{"sh", "-c", "sleep 600 & echo $!; wait"}}}})
@@ -39,7 +39,7 @@ func TestPauseStopsANodesProcessesAndResumeLosesNothing(t *testing.T) {
 	c.Heal()
 	awaitState("(stopped)")
 	c.WaitFor("node-0", client.NodeDead)
-	c.Resume("node-0")
+	c.Unpause("node-0")
 	c.WaitFor("node-0", client.NodeAlive)
 	awaitState("(sleeping)")
 }

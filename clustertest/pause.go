@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// Pause makes a head or node hang until [Cluster.Resume], as a frozen machine does. Nothing reaches
+// Pause makes a head or node hang until [Cluster.Unpause], as a frozen machine does. Nothing reaches
 // it or leaves it, even for the observer or between its own actors, and nothing is refused. The
 // processes of its workers get SIGSTOP, but for descendants that have left their process group.
 //
@@ -20,8 +20,8 @@ func (c *Cluster) Pause(name string) {
 	c.setPaused(m, true)
 }
 
-// Resume ends a pause, if there is one. So do Kill, Stop and Restart, but not Heal.
-func (c *Cluster) Resume(name string) {
+// Unpause ends a pause, if there is one. So do Kill, Stop and Restart, but not Heal.
+func (c *Cluster) Unpause(name string) {
 	c.t.Helper()
 	c.setPaused(c.member(name), false)
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/accelerator"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 	"github.com/muster/muster/placement"
 )
@@ -20,7 +22,7 @@ var (
 	rankVariables  = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
 	storeVariables = []string{"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_USE_AGENT_STORE"}
 	storeHosts     = []string{string(NodeStore), string(Rank0Store), string(NoStore)}
-	visibilities   = []string{string(Instance), string(Own), string(Unchanged)}
+	visibilities   = []string{string(InstanceDevices), string(OwnDevices), string(UnchangedDevices)}
 )
 
 // checkFields makes the checks that need no defaults, and no second role.
@@ -37,7 +39,7 @@ func (s Spec) checkFields() error {
 		return invalid("roles", "the job has %d roles; the limit is 65,536 workers in all", len(s.Roles))
 	}
 	for _, r := range s.Roles {
-		if err := placement.CheckName(r.Name); err != nil {
+		if err := naming.Check(r.Name); err != nil {
 			return yamlfile.In("role", err, "roles", r.Name)
 		}
 		if err := cmp.Or(r.checkAmounts(), yamlfile.At(r.LabelSelector.Validate(), "label_selector"), r.checkProgram(), r.checkStore(), r.checkEnv(), r.checkPorts()); err != nil {
@@ -89,9 +91,9 @@ func (r Role) checkEnv() error {
 			problem = "is set by Muster for each worker; remove it"
 		case slices.Contains(storeVariables, name) && r.storeHost() != NoStore:
 			problem = "is set by Muster for the rendezvous store; remove it, or set store: none"
-		case strings.HasPrefix(name, "MUSTER_") && name != BackendsVariable && name != NCCLVariable:
+		case strings.HasPrefix(name, "MUSTER_") && !naming.UsersMaySet(name):
 			problem = "starts with MUSTER_, like the variables that Muster sets; choose another name"
-		case selectsDevices(name) && r.VisibleDevices != Unchanged:
+		case selectsDevices(name) && r.VisibleDevices != UnchangedDevices:
 			problem = "is set by Muster to the reserved devices; remove it, or set visible_devices: unchanged"
 		case strings.ContainsRune(r.Env[name], 0):
 			problem = "has a NUL byte in its value, which no program can be given"
@@ -120,7 +122,7 @@ func (r Role) checkStore() error {
 }
 
 func selectsDevices(variable string) bool {
-	return slices.ContainsFunc(placement.Accelerators(), func(kind string) bool { return placement.VisibleDevicesVariable(kind) == variable })
+	return slices.ContainsFunc(accelerator.Names, func(kind string) bool { return accelerator.Variable(kind) == variable })
 }
 
 func (r Role) checkPorts() error {

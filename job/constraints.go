@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 	"github.com/muster/muster/placement"
 )
@@ -74,5 +75,5 @@ func (r RoleLayout) domain(d placement.Domain, strategy placement.Strategy) (pla
 			return d, yamlfile.Invalidf("the role's ranks in device_groups are out of order, or have another group's between them; list them as one ascending run")
 		}
 	}
-	return d, yamlfile.In("level", placement.CheckName(d.Level))
+	return d, yamlfile.In("level", naming.Check(d.Level))
 }

@@ -115,7 +115,7 @@ func readRoles(v yamlfile.Value) ([]Role, error) {
 }
 
 func readResources(v yamlfile.Value) (placement.Resources, error) {
-	resources, err := placefile.Resources(v, placement.Accelerators(), placement.ParseMemory)
+	resources, err := placefile.Resources(v, placement.ParseMemory)
 	if err == nil && len(resources) == 0 {
 		err = v.Errorf("resources is empty; give an amount, or leave it out for the default")
 	}

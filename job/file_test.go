@@ -74,7 +74,7 @@ roles:
 			Name: "rollout", ColocateWith: "trainer", InstanceSize: 2,
 			Binary: filepath.Join(filepath.Dir(path), "worker"), Args: []string{"--port", "1e3"},
 			Ports: []string{"http", "kv-link"}, ReadyPath: "/health?deep=1", After: []string{"trainer"},
-			Service: true, MinInstances: 2, MaxRestarts: 3, VisibleDevices: job.Own, Store: job.NodeStore, StoreAllow: []string{"10.1.0.0/16"},
+			Service: true, MinInstances: 2, MaxRestarts: 3, VisibleDevices: job.OwnDevices, Store: job.NodeStore, StoreAllow: []string{"10.1.0.0/16"},
 		}, {
 			Name: "critic", Workers: 2, Resources: trainer.Resources, Command: trainer.Command,
 		}},

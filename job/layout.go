@@ -169,7 +169,7 @@ func (r *Role) fillDefaults() error {
 	if len(r.Resources) == 0 {
 		r.Resources = placement.Resources{placement.CPU: 1}
 	}
-	r.VisibleDevices, r.Store = cmp.Or(r.VisibleDevices, Instance), r.storeHost()
+	r.VisibleDevices, r.Store = cmp.Or(r.VisibleDevices, InstanceDevices), r.storeHost()
 	r.InstanceSize = cmp.Or(r.InstanceSize, r.Workers)
 	if r.Workers%r.InstanceSize != 0 {
 		return invalid("instance_size", "instance_size is %d, which does not divide the number of workers, %d", r.InstanceSize, r.Workers)

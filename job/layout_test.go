@@ -29,10 +29,10 @@ func TestLayoutFillsDefaultsAndResolvesChains(t *testing.T) {
 	}
 	// Name, workers, resources, instance size, least instances, visibility and bundles.
 	for i, want := range [][]any{
-		{"reward", 3, half, 3, 1, job.Instance, []int{1, 2, 3}},
-		{"router", 1, cpu, 1, 1, job.Instance, []int{0}},
-		{"trainer", 4, gpu, 2, 2, job.Instance, []int{1, 2, 3, 4}},
-		{"rollout", 3, half, 1, 2, job.Instance, []int{1, 2, 3}},
+		{"reward", 3, half, 3, 1, job.InstanceDevices, []int{1, 2, 3}},
+		{"router", 1, cpu, 1, 1, job.InstanceDevices, []int{0}},
+		{"trainer", 4, gpu, 2, 2, job.InstanceDevices, []int{1, 2, 3, 4}},
+		{"rollout", 3, half, 1, 2, job.InstanceDevices, []int{1, 2, 3}},
 	} {
 		r := layout.Roles[i]
 		if got := []any{r.Name, r.Workers, r.Resources, r.InstanceSize, r.MinInstances, r.VisibleDevices, r.Bundles}; !reflect.DeepEqual(got, want) {
@@ -80,7 +80,7 @@ func TestValidateRefusesWhatNoFileCanSay(t *testing.T) {
 func TestValidateAcceptsTheEdges(t *testing.T) {
 	spec := job.Spec{Roles: []job.Role{{
 		Name: "a", Command: command, Workers: placement.MaxBundles,
-		VisibleDevices: job.Unchanged, Env: map[string]string{"CUDA_VISIBLE_DEVICES": "0"},
+		VisibleDevices: job.UnchangedDevices, Env: map[string]string{"CUDA_VISIBLE_DEVICES": "0"},
 	}}}
 	if err := spec.Validate(); err != nil {
 		t.Error(err)

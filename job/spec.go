@@ -53,7 +53,8 @@ type Role struct {
 	Binary string
 	// Args holds the arguments of Binary.
 	Args []string
-	// Env is added to each worker's environment. It may not set what Muster sets.
+	// Env is added to each worker's environment. It may not set what Muster sets, nor
+	// any MUSTER_ variable but MUSTER_BACKENDS and MUSTER_NCCL_LIBRARY.
 	Env map[string]string
 
 	// ColocateWith names a role whose bundles this one shares, rank for rank,
@@ -79,7 +80,7 @@ type Role struct {
 	// MaxRestarts is the budget of restarts after failures. Neither the loss of a node
 	// nor an eviction spends it.
 	MaxRestarts int
-	// VisibleDevices says which GPUs a worker sees. The default is Instance.
+	// VisibleDevices says which GPUs a worker sees. The default is InstanceDevices.
 	VisibleDevices Visibility
 	// Store says who hosts each instance's rendezvous store. The default is NodeStore, or
 	// NoStore if Env has MASTER_ADDR, MASTER_PORT or TORCHELASTIC_USE_AGENT_STORE.
@@ -104,25 +105,17 @@ const (
 )
 
 // A Visibility says how a worker's CUDA_VISIBLE_DEVICES, or another accelerator's
-// variable, is set. The empty Visibility means Instance.
+// variable, is set. The empty Visibility means InstanceDevices.
 type Visibility string
 
 const (
-	// Instance shows a worker with one GPU all of its instance's GPUs on that
+	// InstanceDevices shows a worker with one GPU all of its instance's GPUs on that
 	// node, in rank order, as torchrun does. A worker with several sees its own.
-	Instance Visibility = "instance"
-	// Own shows a worker only its own GPUs, with LOCAL_RANK 0.
-	Own Visibility = "own"
-	// Unchanged leaves CUDA_VISIBLE_DEVICES alone.
-	Unchanged Visibility = "unchanged"
-)
-
-// The only MUSTER_ variables that a role may set, and that workers inherit from their node.
-const (
-	// BackendsVariable lists, with commas, the back ends that workers' endpoints may use.
-	BackendsVariable = "MUSTER_BACKENDS"
-	// NCCLVariable is the path of the libnccl.so.2 that workers' groups load.
-	NCCLVariable = "MUSTER_NCCL_LIBRARY"
+	InstanceDevices Visibility = "instance"
+	// OwnDevices shows a worker only its own GPUs, with LOCAL_RANK 0.
+	OwnDevices Visibility = "own"
+	// UnchangedDevices leaves CUDA_VISIBLE_DEVICES alone.
+	UnchangedDevices Visibility = "unchanged"
 )
 
 // PortVariable returns the environment variable in which a worker finds the

@@ -1,43 +1,13 @@
 package placement
 
-// accelerators are the resources that are made of numbered devices, each with the
-// variable by which its runtime is told which of them to use.
-var accelerators = []struct{ name, variable string }{
-	{GPU, "CUDA_VISIBLE_DEVICES"},
-	{"NPU", "ASCEND_RT_VISIBLE_DEVICES"},
-	{"HPU", "HABANA_VISIBLE_MODULES"},
-	{"TPU", "TPU_VISIBLE_CHIPS"},
-	{"XPU", "ZE_AFFINITY_MASK"},
-	{"MLU", "MLU_VISIBLE_DEVICES"},
-	{"neuron_cores", "NEURON_RT_VISIBLE_CORES"},
-}
+import "github.com/muster/muster/internal/accelerator"
 
-// Accelerators returns the names of the resources whose bundles get device
-// indices, GPU first. A fraction of such a resource lives on one device.
-func Accelerators() []string {
-	names := make([]string, len(accelerators))
-	for i, kind := range accelerators {
-		names[i] = kind.name
-	}
-	return names
-}
-
-// VisibleDevicesVariable returns the environment variable that limits a process
-// to some of an accelerator's devices, or "" for a resource that is no accelerator.
-func VisibleDevicesVariable(resource string) string {
-	for _, kind := range accelerators {
-		if kind.name == resource {
-			return kind.variable
-		}
-	}
-	return ""
-}
-
-// Accelerator returns the accelerator that a bundle asks for, or "".
+// Accelerator returns the resource with numbered devices that a bundle asks for,
+// or "". It is one of GPU, NPU, HPU, TPU, XPU, MLU and neuron_cores.
 func (r Resources) Accelerator() string {
-	for _, kind := range accelerators {
-		if r[kind.name] > 0 {
-			return kind.name
+	for _, kind := range accelerator.Names {
+		if r[kind] > 0 {
+			return kind
 		}
 	}
 	return ""
@@ -50,4 +20,4 @@ func (r Resources) DeviceShare() int {
 	return int(min(toAmount(kind, r[kind]), one))
 }
 
-func isAccelerator(resource string) bool { return VisibleDevicesVariable(resource) != "" }
+func isAccelerator(resource string) bool { return accelerator.Variable(resource) != "" }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 	"github.com/muster/muster/internal/yamlfile/placefile"
 )
@@ -57,7 +58,7 @@ func (g DeviceGroup) check() error {
 	case len(g.Workers) == 0:
 		return yamlfile.At(yamlfile.Invalidf("it needs workers: the roles that run on its ranks, as in workers: [trainer]"), "workers")
 	}
-	return cmp.Or(yamlfile.At(checkWord("device", g.resource()), "device"), checkCPUsPerRank(g.CPUsPerRank), yamlfile.At(g.Selector.Validate(), "label_selector"))
+	return cmp.Or(yamlfile.At(naming.CheckWord("device", g.resource()), "device"), checkCPUsPerRank(g.CPUsPerRank), yamlfile.At(g.Selector.Validate(), "label_selector"))
 }
 
 func checkCPUsPerRank(cpus float64) error {
@@ -114,7 +115,7 @@ func (n *numbering) addWorkers(i int) error {
 	g := n.groups[i]
 	for position, worker := range g.Workers {
 		n.roleRanks += g.Count + len(g.Ranks)
-		err := checkWord("worker's name", worker)
+		err := naming.CheckWord("worker's name", worker)
 		switch owner, taken := n.roles[worker]; {
 		case strings.Contains(worker, ","):
 			err = yamlfile.Invalidf("the worker's name %s has a comma; write several as a list, as in [prm, orm]", yamlfile.Quote(worker))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -50,7 +51,7 @@ func (r Request) checkTopology() error {
 	covered, named := 0, map[string]bool{}
 	for i, d := range r.Topology {
 		from, to, every := d.span(len(r.Bundles))
-		err := checkWord("level", d.Level)
+		err := naming.CheckWord("level", d.Level)
 		named[d.Level] = true
 		switch covered += to - from; {
 		case err != nil:

@@ -178,7 +178,7 @@ func (n tally) want(t *testing.T, each int) {
 
 func holdToExhaustiveSearch(t *testing.T, nodes []placement.Node, req placement.Request) (placed bool) {
 	t.Helper()
-	slots, wait := newLedger(t, nodes...).Plan(req, nil)
+	slots, wait := newLedger(t, nodes...).PlanAround(req, nil)
 	if want := bestOf(nodes, req); nodesUsed(slots) != want {
 		t.Errorf("%+v\non %+v\ngot %s; want a placement on %d nodes", req, nodes, outcome(slots, wait), want)
 	}
@@ -247,7 +247,7 @@ func TestPreferredDomainsAreMetWhenTheyAreFree(t *testing.T) {
 		if !holdToExhaustiveSearch(t, nodes, wished) {
 			return
 		}
-		slots, _ := newLedger(t, nodes...).Plan(wished, nil)
+		slots, _ := newLedger(t, nodes...).PlanAround(wished, nil)
 		free := bestOf(nodes, firm) == nodesUsed(slots)
 		if met[free]++; free {
 			checkPlan(t, nodes, firm, slots)
@@ -295,7 +295,7 @@ func TestManyEqualBundlesAreExact(t *testing.T) {
 			}
 			best = next
 		}
-		slots, wait := newLedger(t, nodes...).Plan(req, nil)
+		slots, wait := newLedger(t, nodes...).PlanAround(req, nil)
 		if want := best[len(req.Bundles)]; nodesUsed(slots) != want || wait != nil && !wait.Infeasible {
 			t.Errorf("%s of %d in runs of %d on %v: got %s; want %d nodes", req.Strategy, len(req.Bundles), run, racks, outcome(slots, wait), want)
 		}
@@ -313,7 +313,7 @@ func TestLargerRequestsClaimOnlyWhatIsTrue(t *testing.T) {
 	seeds(t, 12, func(t *testing.T, r *rand.Rand) {
 		nodes, req := someNodes(r, 4), someRequest(r, 14, 1, 1, 2)
 		req.Strategy = placement.Pack
-		slots, wait := newLedger(t, nodes...).Plan(req, nil)
+		slots, wait := newLedger(t, nodes...).PlanAround(req, nil)
 		if placed[wait == nil]++; wait == nil {
 			checkPlan(t, nodes, req, slots)
 		} else if !undecided(wait) && bestOf(nodes, req) > 0 {
@@ -326,13 +326,13 @@ func TestLargerRequestsClaimOnlyWhatIsTrue(t *testing.T) {
 func TestASetApartIsSpreadWhileTheRestPacks(t *testing.T) {
 	nodes := uniformNodes(3, placement.Resources{"GPU": 4, "CPU": 4})
 	req := placement.Request{Bundles: slices.Concat(placement.Repeat(2, placement.Resources{"GPU": 1, "CPU": 1}), placement.Repeat(3, placement.Resources{"CPU": 1})), Apart: [][]int{{2, 3, 4}}}
-	if got := outcome(newLedger(t, nodes...).Plan(req, nil)); got != "n00000[0], n00000[1], n00000, n00001, n00002" {
+	if got := outcome(newLedger(t, nodes...).PlanAround(req, nil)); got != "n00000[0], n00000[1], n00000, n00001, n00002" {
 		t.Errorf("got %s", got)
 	}
 	// The best fit for the rest is the one node that the set can use.
 	nodes = []placement.Node{{Name: "disk", Resources: placement.Resources{"CPU": 2, "disk": 1}}, {Name: "plain", Resources: placement.Resources{"CPU": 3}}}
 	req = placement.Request{Bundles: []placement.Resources{{"CPU": 2}, {"CPU": 1, "disk": 1}}, Apart: [][]int{{1}}}
-	if got := outcome(newLedger(t, nodes...).Plan(req, nil)); got != "plain, disk" {
+	if got := outcome(newLedger(t, nodes...).PlanAround(req, nil)); got != "plain, disk" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -342,7 +342,7 @@ func TestManyFractionsOnOneNodeAllGetDevices(t *testing.T) {
 	req := placement.Request{Bundles: slices.Concat(
 		placement.Repeat(11, placement.Resources{"GPU": 0.21}), placement.Repeat(10, placement.Resources{"GPU": 0.25}), placement.Repeat(10, placement.Resources{"GPU": 0.29}),
 	)}
-	slots, _ := newLedger(t, nodes...).Plan(req, nil)
+	slots, _ := newLedger(t, nodes...).PlanAround(req, nil)
 	checkPlan(t, nodes, req, slots)
 }
 
@@ -353,12 +353,12 @@ func TestDomainsThatCrossAreNeverCalledInfeasible(t *testing.T) {
 		nodes = append(nodes, placement.Node{Name: fmt.Sprint(i), Resources: placement.Resources{"GPU": 1}, Labels: labels})
 	}
 	req := placement.Request{Bundles: placement.Repeat(3, placement.Resources{"GPU": 1}), Topology: []placement.Domain{{Level: "switch", To: 2}, {Level: "pod", From: 1}}}
-	if _, wait := newLedger(t, nodes...).Plan(req, nil); wait != nil && !undecided(wait) {
+	if _, wait := newLedger(t, nodes...).PlanAround(req, nil); wait != nil && !undecided(wait) {
 		t.Errorf("got %+v", wait)
 	}
 	// What would not fit without the domains is still proven.
 	req.Bundles = placement.Repeat(3, placement.Resources{"GPU": 2})
-	if _, wait := newLedger(t, nodes...).Plan(req, nil); wait == nil || !wait.Infeasible {
+	if _, wait := newLedger(t, nodes...).PlanAround(req, nil); wait == nil || !wait.Infeasible {
 		t.Errorf("got %+v", wait)
 	}
 }
@@ -387,6 +387,6 @@ func TestSpreadIsPlacedWhereverPackIs(t *testing.T) {
 	for _, gpus := range []float64{0.53, 0.33, 0.31, 0.15, 0.16, 0.2, 1, 0.51, 0.32, 0.32, 0.4, 0.25, 0.26, 0.27, 0.25, 0.5} {
 		req.Bundles = append(req.Bundles, placement.Resources{"GPU": gpus})
 	}
-	slots, _ := newLedger(t, nodes...).Plan(req, nil)
+	slots, _ := newLedger(t, nodes...).PlanAround(req, nil)
 	checkPlan(t, nodes, req, slots)
 }

@@ -1,6 +1,7 @@
 package placement_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -16,16 +17,16 @@ func ExampleLedger() {
 	}
 
 	req := placement.Request{Bundles: placement.Repeat(3, placement.Resources{"GPU": 2})}
-	slots, wait := ledger.Plan(req, nil)
-	if wait != nil {
-		log.Fatal(wait.Reason)
+	slots, wait, err := ledger.Plan(context.Background(), req)
+	if err != nil || wait != nil {
+		log.Fatal(err, wait)
 	}
 	if err := ledger.Reserve("group-1", `job "train"`, req, slots); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(slots)
 
-	_, wait = ledger.Plan(placement.Request{Bundles: []placement.Resources{{"GPU": 4}}}, nil)
+	_, wait, _ = ledger.Plan(context.Background(), placement.Request{Bundles: []placement.Resources{{"GPU": 4}}})
 	fmt.Println(wait.Reason)
 	// Output:
 	// [{a [0 1] []} {a [2 3] []} {b [0 1] []}]

@@ -12,3 +12,12 @@ func (l *Ledger) PlanTwice(req Request, kept []Slot) (slots [2][]Slot, steps [2]
 	}
 	return slots, steps
 }
+
+// PlanAround is Plan for a valid request, of which the ledger may hold some bundles.
+func (l *Ledger) PlanAround(req Request, kept []Slot) ([]Slot, *Wait) {
+	slots, wait, err := l.planAround(context.Background(), req, kept)
+	if err != nil {
+		panic(err)
+	}
+	return slots, wait
+}

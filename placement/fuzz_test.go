@@ -32,7 +32,7 @@ func FuzzSelector(f *testing.F) {
 				return
 			}
 			request := placement.Request{Bundles: []placement.Resources{{"CPU": 1}}, Selectors: []placement.Selector{selector}}
-			if _, wait := newLedger(t, node).Plan(request, nil); wait == nil {
+			if _, wait := newLedger(t, node).PlanAround(request, nil); wait == nil {
 				placed++
 			}
 		}
@@ -69,7 +69,7 @@ func FuzzAmount(f *testing.F) {
 			if !accepted(t, err) {
 				continue
 			}
-			if _, wait := newLedger(t, placement.Node{Name: "a", Resources: request.Bundles[0]}).Plan(request, nil); wait != nil {
+			if _, wait := newLedger(t, placement.Node{Name: "a", Resources: request.Bundles[0]}).PlanAround(request, nil); wait != nil {
 				t.Fatalf("%v does not fit in itself: %v", request.Bundles[0], wait)
 			}
 		}
@@ -98,7 +98,7 @@ func FuzzParseNodes(f *testing.F) {
 	f.Add([]byte("- {name: a, resources: &r {GPU: 2}, node_rank: 1, wiring: {matrix: [X NV4, NV4 X]}}\n- {name: b, resources: *r, gpus: [{index: 1, available: 0.5}]}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if nodes, err := placement.ParseNodes("f", data); accepted(t, err) {
-			newLedger(t, nodes...).Plan(placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 1})}, nil)
+			newLedger(t, nodes...).PlanAround(placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 1})}, nil)
 		}
 	})
 }

@@ -76,7 +76,7 @@ func TestNoDoubleBooking(t *testing.T) {
 			"": h.check,
 			"place": func(t *rapid.T) {
 				req := drawRequest(t)
-				if slots, wait := h.ledger.Plan(req, nil); wait == nil {
+				if slots, wait := h.ledger.PlanAround(req, nil); wait == nil {
 					h.stale = append(h.stale, group{req: req, slots: slots})
 					h.offer(t, group{req: req, slots: slots})
 				}
@@ -97,7 +97,7 @@ func TestNoDoubleBooking(t *testing.T) {
 			"repair": func(t *rapid.T) {
 				name := oneOf(t, "group", "g", "h", "i", "j")
 				if g := h.groups[name]; g != nil {
-					if slots, wait := h.ledger.Plan(g.req, g.slots); wait == nil {
+					if slots, wait := h.ledger.PlanAround(g.req, g.slots); wait == nil {
 						reserve(t, h.ledger, name, g.req, slots)
 						g.slots = slots
 					}
@@ -160,11 +160,11 @@ func TestFractionsAddUpExactly(t *testing.T) {
 	for count, share := range map[int]float64{3: 1.0 / 3, 6: 1.0 / 6, 10: 0.1, 10_000: 0.0001} {
 		ledger := newLedger(t, placement.Node{Name: "a", Resources: placement.Resources{"GPU": 1}})
 		req := placement.Request{Bundles: placement.Repeat(count+1, placement.Resources{"GPU": share})}
-		if _, wait := ledger.Plan(req, nil); wait == nil {
+		if _, wait := ledger.PlanAround(req, nil); wait == nil {
 			t.Errorf("%d shares of %v fit one GPU", count+1, share)
 		}
 		req.Bundles = req.Bundles[1:]
-		slots, _ := ledger.Plan(req, nil)
+		slots, _ := ledger.PlanAround(req, nil)
 		reserve(t, ledger, "g", req, slots)
 		ledger.Release("g")
 		if free := ledger.AvailableGPUs("a")[0]; free != 1 {

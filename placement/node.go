@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/muster/muster/internal/accelerator"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -48,7 +50,7 @@ type Node struct {
 
 // Validate checks that the node is well formed. The error matches ErrInvalid.
 func (n Node) Validate() error {
-	if err := checkWord("node name", n.Name); err != nil {
+	if err := naming.CheckWord("node name", n.Name); err != nil {
 		return yamlfile.At(err, "name")
 	}
 	subject := fmt.Sprintf("node %q", n.Name)
@@ -71,7 +73,7 @@ func (n Node) checkResources() error {
 	if err := n.Resources.checkAmounts(); err != nil {
 		return err
 	}
-	for _, kind := range acceleratorNames {
+	for _, kind := range accelerator.Names {
 		if count := n.Resources[kind]; count != math.Trunc(count) || count > maxDevices {
 			return yamlfile.At(yamlfile.Invalidf("%s is %v; a node has a whole number of %[1]ss, up to %[3]d", kind, count, maxDevices), kind)
 		}
@@ -122,10 +124,10 @@ func (n Node) checkDevices() error {
 
 func (n Node) checkLabels() error {
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
-		if err := checkWord("label key", key); err != nil {
+		if err := naming.CheckWord("label key", key); err != nil {
 			return yamlfile.At(err, key)
 		}
-		if err := checkText("label value", n.Labels[key]); err != nil {
+		if err := naming.CheckText("label value", n.Labels[key]); err != nil {
 			return yamlfile.At(err, key)
 		}
 	}

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"context"
-	"fmt"
 	"slices"
 )
 
@@ -15,30 +14,30 @@ type Wait struct {
 	Infeasible bool
 }
 
-// Plan finds a slot for each bundle of req, or says why it cannot. It reserves
-// nothing, and the same ledger and request always give the same answer. A
-// malformed request gets an infeasible Wait with Validate's message.
-//
-// To repair a group that has lost a node, pass its slots as kept, with the lost
-// ones emptied. The others, which the ledger must already hold, come back as
-// they are, and count towards the strategy. For a new group, kept is nil.
-//
-// Plan takes no notice of groups that wait; a [Queue] does.
-func (l *Ledger) Plan(req Request, kept []Slot) ([]Slot, *Wait) {
+// Plan finds a slot for each bundle of req, or says why it cannot. It reserves nothing, and
+// the same ledger and request always give the same answer. It takes no notice of groups
+// that wait; a [Queue] does. It fails if the request is malformed, or ctx ends.
+func (l *Ledger) Plan(ctx context.Context, req Request) ([]Slot, *Wait, error) {
+	return l.planAround(ctx, req, nil)
+}
+
+// planAround is Plan for a group that holds some bundles; see [Entry.Kept].
+func (l *Ledger) planAround(ctx context.Context, req Request, kept []Slot) ([]Slot, *Wait, error) {
 	if err := req.Validate(); err != nil {
-		return nil, &Wait{Reason: err.Error(), Infeasible: true}
+		return nil, nil, err
 	}
-	if len(kept) != 0 && len(kept) != len(req.Bundles) {
-		return nil, &Wait{Reason: fmt.Sprintf("the group has %s for %s", plural(len(kept), "slot"), plural(len(req.Bundles), "bundle"))}
-	}
-	e, t := newEffort(context.Background()), newTask(l.now, req, kept, nil)
+	e, t := newEffort(ctx), newTask(l.now, req, kept, nil)
 	slots, proven := e.plan(l.now, t)
-	if slots != nil {
-		return slots, nil
-	} else if wait := e.infeasible(l, t, true); wait != nil {
-		return nil, wait
+	var wait *Wait
+	if slots == nil {
+		if wait = e.infeasible(l, t, true); wait == nil {
+			wait = &Wait{Reason: e.explain(l.now, t, proven, false)}
+		}
 	}
-	return nil, &Wait{Reason: e.explain(l.now, t, proven, false)}
+	if e.abandoned {
+		return nil, nil, context.Cause(ctx)
+	}
+	return slots, wait, nil
 }
 
 // infeasible returns a Wait if the task is proven not to fit the idle cluster. A group

@@ -2,6 +2,8 @@ package placement_test
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -65,7 +67,7 @@ func checkAgainstOracle(t *rapid.T, ledger *placement.Ledger, nodes []placement.
 			free.add(-1, req.Bundles[i], slot)
 		}
 	}
-	slots, wait := ledger.Plan(req, kept)
+	slots, wait := ledger.PlanAround(req, kept)
 	if want := bestNodeCount(nodes, free, req, slices.Clone(kept)); nodesUsed(slots) != want {
 		t.Fatalf("got %s; want a placement on %d nodes", outcome(slots, wait), want)
 	}
@@ -110,7 +112,7 @@ func TestRepairMovesOnlyLostBundles(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes, g := drawNodes(t), group{req: drawRequest(t)}
 		ledger := newLedger(t, nodes...)
-		if g.slots, _ = ledger.Plan(g.req, nil); g.slots == nil {
+		if g.slots, _ = ledger.PlanAround(g.req, nil); g.slots == nil {
 			return
 		}
 		reserve(t, ledger, "g", g.req, g.slots)
@@ -139,12 +141,12 @@ func TestRepairMovesOnlyLostBundles(t *testing.T) {
 func TestPlanIsDeterministicForConcurrentReaders(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes, req := drawNodes(t), drawRequest(t)
-		want := outcome(newLedger(t, nodes...).Plan(req, nil))
+		want := outcome(newLedger(t, nodes...).PlanAround(req, nil))
 		ledger := newLedger(t, rapid.Permutation(nodes).Draw(t, "order")...)
 		var readers sync.WaitGroup
 		for range 3 {
 			readers.Go(func() {
-				if got := outcome(ledger.Plan(req, nil)); got != want {
+				if got := outcome(ledger.PlanAround(req, nil)); got != want {
 					t.Errorf("got %s; want %s", got, want)
 				}
 			})
@@ -164,7 +166,7 @@ func uniformNodes(n int, resources placement.Resources) []placement.Node {
 func TestLargestGroupIsPlacedInOrder(t *testing.T) {
 	nodes := uniformNodes(10_000, placement.Resources{"GPU": 8})
 	req := placement.Request{Bundles: placement.Repeat(placement.MaxBundles, placement.Resources{"GPU": 1})}
-	slots, wait := newLedger(t, nodes...).Plan(req, nil)
+	slots, wait := newLedger(t, nodes...).PlanAround(req, nil)
 	if len(slots) != placement.MaxBundles {
 		t.Fatalf("got %d slots, %+v", len(slots), wait)
 	}
@@ -181,7 +183,7 @@ func TestShapesThatMustShareNodesArePlacedAtScale(t *testing.T) {
 		placement.Repeat(200, placement.Resources{"GPU": 4, "CPU": 4}),
 		placement.Repeat(200, placement.Resources{"GPU": 1, "CPU": 24}),
 	)}
-	slots, wait := newLedger(t, nodes...).Plan(req, nil)
+	slots, wait := newLedger(t, nodes...).PlanAround(req, nil)
 	if wait != nil {
 		t.Fatal(wait.Reason)
 	}
@@ -194,7 +196,7 @@ func TestTooVariedARequestClaimsNothing(t *testing.T) {
 	for i := range 4097 {
 		varied = append(varied, placement.Resources{"CPU": float64(1 + i)})
 	}
-	if _, wait := ledger.Plan(placement.Request{Bundles: varied}, nil); wait == nil || wait.Infeasible || !strings.Contains(wait.Reason, "4097 shapes") {
+	if _, wait := ledger.PlanAround(placement.Request{Bundles: varied}, nil); wait == nil || wait.Infeasible || !strings.Contains(wait.Reason, "4097 shapes") {
 		t.Errorf("got %+v", wait)
 	}
 }
@@ -202,22 +204,27 @@ func TestTooVariedARequestClaimsNothing(t *testing.T) {
 func TestHugeAmountsDoNotOverflow(t *testing.T) {
 	huge := placement.Resources{"memory": 1 << 60, "disk": 1e14}
 	ledger := newLedger(t, uniformNodes(100, huge)...)
-	if slots, wait := ledger.Plan(placement.Request{Bundles: placement.Repeat(100, huge)}, nil); nodesUsed(slots) != 100 {
+	if slots, wait := ledger.PlanAround(placement.Request{Bundles: placement.Repeat(100, huge)}, nil); nodesUsed(slots) != 100 {
 		t.Errorf("100 bundles: %s", outcome(slots, wait))
 	}
-	if slots, wait := ledger.Plan(placement.Request{Strategy: placement.StrictPack, Bundles: placement.Repeat(16, huge)}, nil); wait == nil {
+	if slots, wait := ledger.PlanAround(placement.Request{Strategy: placement.StrictPack, Bundles: placement.Repeat(16, huge)}, nil); wait == nil {
 		t.Errorf("16 bundles on one node: %v", slots)
 	}
 }
 
-func TestPlanRefusesMalformedInput(t *testing.T) {
+func TestPlanFailsOnAMalformedRequestOrAnEndedContext(t *testing.T) {
 	ledger := newLedger(t, uniformNodes(1, placement.Resources{"CPU": 2})...)
-	_, wait := ledger.Plan(placement.Request{Bundles: []placement.Resources{{"CPU": 3}, {"CPU": -1}}}, nil)
-	if wait == nil || !wait.Infeasible || !strings.Contains(wait.Reason, "bundle 1: CPU is -1") {
-		t.Errorf("a negative amount: %+v", wait)
+	_, _, err := ledger.Plan(t.Context(), placement.Request{Bundles: []placement.Resources{{"CPU": 3}, {"CPU": -1}}})
+	wantInvalid(t, err, "bundle 1: CPU is -1")
+
+	var varied []placement.Resources
+	for i := range 12 {
+		varied = append(varied, placement.Resources{"CPU": float64(3 + i)})
 	}
-	_, wait = ledger.Plan(placement.Request{Bundles: []placement.Resources{{"CPU": 1}}}, make([]placement.Slot, 2))
-	if wait == nil || !strings.Contains(wait.Reason, "2 slots for 1 bundle") {
-		t.Errorf("too many kept slots: %+v", wait)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	ledger = newLedger(t, uniformNodes(8, placement.Resources{"CPU": 20})...)
+	if slots, wait, err := ledger.Plan(ended, placement.Request{Bundles: varied}); !errors.Is(err, context.Canceled) {
+		t.Errorf("with an ended context: %v, %v, %v", slots, wait, err)
 	}
 }

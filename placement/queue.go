@@ -15,7 +15,8 @@ type Entry struct {
 	Age, Serial uint64
 	// Repair puts the group before the others of its priority.
 	Repair bool
-	// Kept is as for [Ledger.Plan].
+	// Kept is nil for a new group. To repair one that has lost a node, it has a slot for each bundle, with the lost
+	// ones emptied. The others, which the ledger must already hold, come back as they are, and count towards the strategy.
 	Kept []Slot
 	// Skip is empty, or says for each bundle that it is to get no place.
 	Skip []bool

@@ -21,7 +21,7 @@ func (h *head) fitsWithout(name string, gone []string) bool {
 	for _, other := range gone {
 		ledger.Release(other)
 	}
-	_, wait := ledger.Plan(h.groups[name].req, h.groups[name].slots)
+	_, wait := ledger.PlanAround(h.groups[name].req, h.groups[name].slots)
 	return wait == nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -58,12 +59,12 @@ type Role struct {
 // fits any cluster. The error matches ErrInvalid.
 func (r Request) Validate() error {
 	if r.Name != "" {
-		if err := CheckName(r.Name); err != nil {
+		if err := naming.Check(r.Name); err != nil {
 			return yamlfile.At(err, "name")
 		}
 	}
 	if r.Namespace != "" {
-		if err := checkWord("namespace", r.Namespace); err != nil {
+		if err := naming.CheckWord("namespace", r.Namespace); err != nil {
 			return yamlfile.At(err, "namespace")
 		}
 	}
@@ -104,7 +105,7 @@ func (r Request) checkRoles() error {
 	names, ranks := map[string]bool{}, 0
 	for _, role := range r.Roles {
 		ranks += len(role.Bundles)
-		switch err := checkWord("role name", role.Name); {
+		switch err := naming.CheckWord("role name", role.Name); {
 		case err != nil:
 			return err
 		case names[role.Name]:

@@ -64,5 +64,5 @@ func (r *Request) takeBundles(groups DeviceGroups) error {
 }
 
 func readResources(v yamlfile.Value) (Resources, error) {
-	return placefile.Resources(v, acceleratorNames, ParseMemory)
+	return placefile.Resources(v, ParseMemory)
 }

@@ -147,17 +147,6 @@ func TestValidateRefusesWhatNoFileCanSay(t *testing.T) {
 	wantInvalid(t, placement.Request{Strategy: "pack"}.Validate(), `unknown strategy "pack"; did you mean "PACK"?`)
 }
 
-func TestCheckName(t *testing.T) {
-	for _, name := range []string{"a", "gpu-3.example.com", "訓練/7", strings.Repeat("x", 253)} {
-		if err := placement.CheckName(name); err != nil {
-			t.Error(err)
-		}
-	}
-	for _, name := range []string{"", "a b", "a\u00a0b", "a\x1b[2J", "a\u202eb", "\xff", strings.Repeat("x", 254)} {
-		wantInvalid(t, placement.CheckName(name), "the name ")
-	}
-}
-
 func TestParseMemory(t *testing.T) {
 	for text, want := range map[string]float64{
 		"0": 0, "1024": 1024, "512B": 512, "1e9": 1e9, "1k": 1e3, "1.5Ki": 1536, "512M": 512e6, "512mb": 512e6,
@@ -192,7 +181,7 @@ func FuzzParseRequest(f *testing.F) {
 			return
 		}
 		ledger := newLedger(t, nodes...)
-		if slots, wait := ledger.Plan(req, nil); wait == nil {
+		if slots, wait := ledger.PlanAround(req, nil); wait == nil {
 			reserve(t, ledger, "g", req, slots)
 		}
 	})

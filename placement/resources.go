@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/accelerator"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 	"github.com/muster/muster/internal/yamlfile/placefile"
 )
@@ -22,9 +24,7 @@ const (
 var builtIn = []string{GPU, CPU, Memory}
 
 // properNames are the resources whose names have one right spelling.
-var properNames = append([]string{CPU, Memory}, acceleratorNames...)
-
-var acceleratorNames = Accelerators()
+var properNames = append([]string{CPU, Memory}, accelerator.Names...)
 
 // Resources gives an amount for each resource's name. Amounts are rounded down
 // to a step of 0.0001, and memory to a byte.
@@ -71,9 +71,9 @@ func (r Resources) Validate() error {
 
 func (r Resources) checkDevices() error {
 	kind := r.Accelerator()
-	for _, other := range accelerators {
-		if other.name != kind && r[other.name] > 0 {
-			return yamlfile.At(yamlfile.Invalidf("it asks for both %s and %s; a bundle holds one kind of accelerator, so use two", kind, other.name), other.name)
+	for _, other := range accelerator.Names {
+		if other != kind && r[other] > 0 {
+			return yamlfile.At(yamlfile.Invalidf("it asks for both %s and %s; a bundle holds one kind of accelerator, so use two", kind, other), other)
 		}
 	}
 	if n := r[kind]; n > 1 && n != math.Trunc(n) {
@@ -84,7 +84,7 @@ func (r Resources) checkDevices() error {
 
 func (r Resources) checkAmounts() error {
 	for _, resource := range resourceNames(r) {
-		if err := checkWord("resource name", resource); err != nil {
+		if err := naming.CheckWord("resource name", resource); err != nil {
 			return yamlfile.At(err, resource)
 		}
 		if proper := properName(resource); proper != resource {

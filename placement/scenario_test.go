@@ -124,7 +124,7 @@ func (s *scenario) run(command string) {
 		s.say("%s", outcome(slots, wait))
 	case "place":
 		req := s.request(argument)
-		slots, wait := s.ledger.Plan(req, nil)
+		slots, wait := s.ledger.PlanAround(req, nil)
 		if s.say("%s", outcome(slots, wait)); wait == nil {
 			s.groups[name] = &group{req: req, slots: slots}
 			reserve(s.t, s.ledger, name, req, slots)

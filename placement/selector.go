@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -52,7 +53,7 @@ func (s Selector) parse() (terms, error) {
 }
 
 func parseTerm(key, form string) (term, error) {
-	if err := checkWord("label key", key); err != nil {
+	if err := naming.CheckWord("label key", key); err != nil {
 		return term{}, err
 	}
 	operand, negated := strings.CutPrefix(strings.TrimSpace(form), "!")
@@ -65,7 +66,7 @@ func parseTerm(key, form string) (term, error) {
 		if value == "" && form != "" || strings.ContainsAny(value, "(),") || strings.IndexAny(value, "!=") == 0 {
 			return term{}, yamlfile.Invalidf(`the selector for %s is %s; write "v", "!v", "in(a,b)" or "!in(a,b)", with the quotes`, key, yamlfile.Quote(form))
 		}
-		if err := checkText("label value", value); err != nil {
+		if err := naming.CheckText("label value", value); err != nil {
 			return term{}, err
 		}
 		values[i] = value

@@ -30,7 +30,7 @@ type summary[S any] interface{ merge(S) S }
 type plain struct{}
 
 func (plain) merge(plain) plain { return plain{} }
-func (plain) summary() plain    { return plain{} }
+func (plain) summary() plain    { return plain{} } //nolint:unused // A tree calls it through its type parameter.
 
 // treeOf takes items that are in order.
 func treeOf[T item[T, S], S summary[S]](items []T) *tree[T, S] {
@@ -153,8 +153,7 @@ type keyed[V comparable] struct {
 	value V
 }
 
-var _ item[keyed[int], plain] = keyed[int]{}
-
+//nolint:unused // A tree calls it through its type parameter.
 func (k keyed[V]) compare(other keyed[V]) int { return strings.Compare(k.key, other.key) }
 
 // A table is a map that never changes, in order of key.

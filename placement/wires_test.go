@@ -47,7 +47,7 @@ func TestABundleGetsTheBestConnectedGPUs(t *testing.T) {
 				best = max(best, within(set))
 			}
 		}
-		slots, _ := newLedger(t, node).Plan(placement.Request{Bundles: []placement.Resources{{"GPU": float64(wanted)}}}, nil)
+		slots, _ := newLedger(t, node).PlanAround(placement.Request{Bundles: []placement.Resources{{"GPU": float64(wanted)}}}, nil)
 		var got uint
 		for _, gpu := range slots[0].GPUs {
 			got |= 1 << gpu
@@ -62,7 +62,7 @@ func TestABundleGetsTheBestConnectedGPUs(t *testing.T) {
 func TestIslandsStayWholeAmongManyGPUs(t *testing.T) {
 	node := wired(32, func(a, b int) int { return map[bool]int{true: 4}[a%4 == b%4] })
 	node.AvailableGPUs = map[int]float64{0: 0}
-	got := outcome(newLedger(t, node).Plan(placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 8})}, nil))
+	got := outcome(newLedger(t, node).PlanAround(placement.Request{Bundles: placement.Repeat(2, placement.Resources{"GPU": 8})}, nil))
 	if got != "a[1 5 9 13 17 21 25 29], a[2 6 10 14 18 22 26 30]" {
 		t.Errorf("got %s", got)
 	}

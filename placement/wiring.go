@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -34,7 +35,7 @@ type nearness int
 // parse returns the nearness of each GPU to each GPU and NIC, or nil if there is no matrix.
 func (w Wiring) parse(gpus int) (wires, error) {
 	for i, name := range w.NICs {
-		if err := checkWord("NIC name", name); err != nil {
+		if err := naming.CheckWord("NIC name", name); err != nil {
 			return nil, yamlfile.At(err, "nics", i)
 		}
 	}

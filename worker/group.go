@@ -10,7 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/muster/muster/placement"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
@@ -105,7 +105,7 @@ func (w *Worker) joinGroup(ctx context.Context, name string, o groupOptions) (tr
 }
 
 func (w *Worker) checkMembers(name string, members []Peer) error {
-	if err := placement.CheckName(name); err != nil {
+	if err := naming.Check(name); err != nil {
 		return err
 	}
 	listed := map[Peer]bool{}

@@ -8,8 +8,8 @@ import (
 	"math"
 
 	"github.com/muster/muster/internal/link/calls"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
 )
 
@@ -46,7 +46,7 @@ func (p Peer) String() string {
 }
 
 func (p Peer) check() error {
-	if err := placement.CheckName(p.Role); err != nil {
+	if err := naming.Check(p.Role); err != nil {
 		return fmt.Errorf("%w: its role: %w", ErrNoPeer, err)
 	}
 	if min(p.Instance, p.Rank) < 0 || max(p.Instance, p.Rank) > math.MaxInt32 {
@@ -73,7 +73,7 @@ func (w *Worker) Publish(ctx context.Context, name string, address transport.Add
 }
 
 func (w *Worker) publish(ctx context.Context, name string, address transport.Address) (func(), error) {
-	if err := placement.CheckName(name); err != nil {
+	if err := naming.Check(name); err != nil {
 		return nil, err
 	} else if address.HostPort == "" {
 		return nil, errors.New("the address has no host and port; publish one that listens")
@@ -107,7 +107,7 @@ func (w *Worker) Find(ctx context.Context, peer Peer, name string) (transport.Ad
 }
 
 func (w *Worker) find(ctx context.Context, peer Peer, name string) (*pb.Address, error) {
-	if err := cmp.Or(peer.check(), placement.CheckName(name)); err != nil {
+	if err := cmp.Or(peer.check(), naming.Check(name)); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -115,7 +115,7 @@ func (c *cluster) newID() string {
 }
 
 func (c *cluster) place(req placement.Request) bool {
-	slots, wait := c.ledger.Plan(req, nil)
+	slots, wait, _ := c.ledger.Plan(context.Background(), req)
 	if wait == nil {
 		c.reserve(c.newID(), req, slots)
 	}

@@ -2,6 +2,7 @@ package placement_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -70,7 +71,7 @@ func muster() policy {
 // strictFIFO has Muster's solver, and lets no job pass another.
 func strictFIFO(ledger *placement.Ledger, waiting []*job, start func(*job, []placement.Slot)) {
 	for _, j := range waiting {
-		slots, wait := ledger.Plan(j.req, nil)
+		slots, wait, _ := ledger.Plan(context.Background(), j.req)
 		if wait != nil {
 			return
 		}
@@ -96,7 +97,7 @@ func spreadFirst(ledger *placement.Ledger, waiting []*job, start func(*job, []pl
 				}
 			}
 			one := placement.Request{Bundles: []placement.Resources{bundle}, Selectors: []placement.Selector{{placement.NodeLabel: emptiest}}}
-			slot, wait := trial.Plan(one, nil)
+			slot, wait, _ := trial.Plan(context.Background(), one)
 			if refused[kind] = wait != nil || trial.Reserve(fmt.Sprint("trial", i), "", one, slot) != nil; refused[kind] {
 				break
 			}

@@ -1,6 +1,7 @@
 package placement_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -176,7 +177,7 @@ func BenchmarkTwelve(b *testing.B) {
 					req.Bundles = append(req.Bundles, placement.Resources{"GPU": pick(r, 0.2, 0.3, 0.6, 1, 2, 3, 4), "CPU": float64(1 + r.IntN(48)), "memory": float64(1+r.IntN(256)) * gib})
 				}
 				start := time.Now()
-				c.ledger.Plan(req, nil)
+				_, _, _ = c.ledger.Plan(context.Background(), req)
 				worst = max(worst, time.Since(start))
 			}
 			b.ReportMetric(float64(worst.Microseconds()), "µs/worst")

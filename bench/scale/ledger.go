@@ -101,7 +101,7 @@ func (h *holding) describe() (bundles float64) {
 
 // places requires that every group is CREATED, and returns a digest of their nodes and devices.
 func (h *holding) places() [sha256.Size]byte {
-	groups, digest := get(h.client.Groups(ctx)), sha256.New()
+	groups, digest := get(h.client.Groups(ctx, client.GroupFilter{})), sha256.New()
 	if len(groups) != len(h.groups) {
 		log.Fatalf("the head has %d groups, and acknowledged %d", len(groups), len(h.groups))
 	}

@@ -20,9 +20,13 @@ var completionPatience = time.Second
 type lister func(context.Context, *client.Client) ([]string, error)
 
 var listers = map[string]lister{
-	"group": namesOf((*client.Client).Groups, func(g client.GroupInfo) string { return g.Name }),
-	"job":   namesOf((*client.Client).Jobs, func(j client.JobInfo) string { return j.Name }),
+	"group": namesOf(unfiltered((*client.Client).Groups), func(g client.GroupInfo) string { return g.Name }),
+	"job":   namesOf(unfiltered((*client.Client).Jobs), func(j client.JobInfo) string { return j.Name }),
 	"node":  namesOf((*client.Client).Nodes, func(n client.NodeInfo) string { return n.Name }),
+}
+
+func unfiltered[F, T any](list func(*client.Client, context.Context, F) ([]T, error)) func(*client.Client, context.Context) ([]T, error) {
+	return func(c *client.Client, ctx context.Context) ([]T, error) { return list(c, ctx, *new(F)) }
 }
 
 func namesOf[T any](list func(*client.Client, context.Context) ([]T, error), name func(T) string) lister {

@@ -47,7 +47,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		},
 	})
 	command.Flags().BoolVar(&all, "all", false, "check every head and node")
-	command.Flags().DurationVar(&doctor.Timeout, "timeout", 30*time.Second, "time after which one check, such as starting CUDA, counts as hung")
+	command.Flags().DurationVar(&doctor.Timeout, "timeout", 30*time.Second, "`DURATION` after which one check, such as starting CUDA, counts as hung")
 	return command
 }
 

@@ -31,7 +31,7 @@ func (a *app) nodeCommand() *cobra.Command {
 			return err
 		}
 		if !detach {
-			if err := c.AwaitDrained(ctx, name); ctx.Err() != nil && err != nil {
+			if err := c.WaitDrained(ctx, name); ctx.Err() != nil && err != nil {
 				return fmt.Errorf("%w; it goes on draining, until `muster node resume %s`", err, name)
 			} else if err != nil {
 				return err

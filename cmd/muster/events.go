@@ -32,7 +32,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		if command.Flags().Changed("last") && last < 1 {
 			return cli.BadInputf("--last is %d; give at least 1, or use --since 0 for only new events", last)
 		}
-		filter := client.EventFilter{Job: subject.job, Group: subject.group, Node: subject.node, Since: since.Time, Last: last}
+		filter := client.EventFilter{Job: subject.job, Group: subject.group, Node: subject.node, AllNamespaces: a.allNamespaces, Since: since.Time, Last: last}
 		return a.connect(command.Context(), func(c *client.Client) error { return a.printEvents(command.Context(), c, filter, follow) })
 	}
 	subject.addTo(command)

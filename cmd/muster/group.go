@@ -99,11 +99,7 @@ func (a *app) createCommand() *cobra.Command {
 }
 
 func (a *app) listGroups(ctx context.Context, c *client.Client, all bool) error {
-	list := c.Groups
-	if all {
-		list = c.AllGroups
-	}
-	groups, err := list(ctx)
+	groups, err := c.Groups(ctx, client.GroupFilter{Removed: all, AllNamespaces: a.allNamespaces})
 	if err != nil {
 		return err
 	}

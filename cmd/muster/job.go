@@ -52,7 +52,7 @@ func (a *app) onJob(run func(context.Context, *client.Job) error) func(*cobra.Co
 }
 
 func (a *app) listJobs(ctx context.Context, c *client.Client, _ []string) error {
-	jobs, err := c.Jobs(ctx)
+	jobs, err := c.Jobs(ctx, client.JobFilter{AllNamespaces: a.allNamespaces})
 	if err != nil {
 		return err
 	}

@@ -69,9 +69,6 @@ func (a *app) typed(flag string) bool {
 func (a *app) connect(ctx context.Context, use func(*client.Client) error) error {
 	options := []client.Option{client.WithAddress(a.address), client.WithTokenFile(a.tokenFile), client.WithNotices(a.notice), client.WithNamespace(a.namespace)}
 	options = append(options, client.WithProgress(a.showProgress()))
-	if a.allNamespaces {
-		options = append(options, client.WithAllNamespaces())
-	}
 	if err := a.checkNamespace(""); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/placement"
+	"github.com/muster/muster/internal/naming"
 )
 
 // checkNamespace checks --namespace, and that it agrees with the namespace of a file, if that has one.
@@ -14,7 +14,7 @@ import (
 func (a *app) checkNamespace(inFile string) error {
 	if a.namespace == "" {
 		return nil
-	} else if err := placement.CheckName(a.namespace); err != nil {
+	} else if err := naming.Check(a.namespace); err != nil {
 		return cli.BadInputf("--namespace: %w", err)
 	} else if inFile != "" && inFile != a.namespace && a.typed("namespace") {
 		return cli.BadInputf("--namespace is %q, but the file says %q; leave one of them out", a.namespace, inFile)

@@ -43,7 +43,7 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			var plan client.GroupInfo
 			if command.Flags().Changed("nodes") {
-				plan, err = a.planOn(nodes, request)
+				plan, err = a.planOn(command.Context(), nodes, request)
 			} else {
 				plan, err = a.planLive(command.Context(), request)
 			}
@@ -69,7 +69,7 @@ func (a *app) planLive(ctx context.Context, request placement.Request) (plan cli
 	return plan, err
 }
 
-func (a *app) planOn(file string, request placement.Request) (client.GroupInfo, error) {
+func (a *app) planOn(ctx context.Context, file string, request placement.Request) (client.GroupInfo, error) {
 	name, data, err := a.read("--nodes", file, placefile.MaxNodesSize)
 	if err != nil {
 		return client.GroupInfo{}, err
@@ -78,7 +78,7 @@ func (a *app) planOn(file string, request placement.Request) (client.GroupInfo, 
 	if err != nil {
 		return client.GroupInfo{}, err
 	}
-	return client.PlanOn(nodes, request)
+	return client.PlanOn(ctx, nodes, request)
 }
 
 func (a *app) readRequest(file string) (placement.Request, error) {

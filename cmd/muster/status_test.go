@@ -64,7 +64,7 @@ func TestStatusFitsOneScreen(t *testing.T) {
 		for _, n := range [][2]int{{20, 20}, {20, 0}, {1, 20}, {3, 3}} {
 			status := client.Status{
 				Jobs:    client.JobCounts{Pending: 100_000, Running: 100_000, Degraded: 1000, Stopping: 1000, Succeeded: 1000, Failed: 1000, Stopped: 1000},
-				Waiting: slices.Repeat([]client.Wait{{Reason: text}}, n[0]), WaitingCount: n[0] * n[0],
+				Waiting: slices.Repeat([]client.WaitInfo{{Reason: text}}, n[0]), WaitingCount: n[0] * n[0],
 				Problems: slices.Repeat([]client.Problem{{Message: text}}, n[1]), ProblemCount: n[1] * n[1],
 			}
 			lines := statusScreen(status, 80)

@@ -18,7 +18,7 @@ func (a *app) workersCommand() *cobra.Command {
 	var subject subjectFlags
 	command := &cobra.Command{Use: "workers", Short: "List workers, with their ranks, devices and restarts", Long: workersHelp}
 	command.RunE = a.action(func(ctx context.Context, c *client.Client, _ []string) error {
-		workers, err := c.Workers(ctx, client.WorkerFilter{Job: subject.job, Group: subject.group, Node: subject.node})
+		workers, err := c.Workers(ctx, client.WorkerFilter{Job: subject.job, Group: subject.group, Node: subject.node, AllNamespaces: a.allNamespaces})
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/placement"
 )
 
@@ -29,8 +30,8 @@ func nodeRank(log *zap.Logger) *int {
 // deviceIDs returns node.Config.DeviceIDs. The driver reads the variable of GPUs itself.
 func deviceIDs(resources placement.Resources) (map[string][]string, error) {
 	restricted := map[string][]string{}
-	for _, kind := range placement.Accelerators() {
-		variable, count := placement.VisibleDevicesVariable(kind), int(resources[kind])
+	for _, kind := range accelerator.Names {
+		variable, count := accelerator.Variable(kind), int(resources[kind])
 		list, isSet := os.LookupEnv(variable)
 		if !isSet || count == 0 || kind == placement.GPU {
 			continue

@@ -17,9 +17,9 @@ import (
 	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/timing"
-	"github.com/muster/muster/placement"
 )
 
 const help = `A node offers this machine's GPUs, CPUs and memory to a Muster cluster, and runs
@@ -91,7 +91,7 @@ func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
 	if !f.given("name") {
 		config.Name, _ = os.Hostname() // Without one, the check below asks for --name.
 	}
-	if err := placement.CheckName(config.Name); err != nil {
+	if err := naming.Check(config.Name); err != nil {
 		return config, cli.BadInputf("--name: %w", err)
 	}
 	if address := os.Getenv("MUSTER_ADDRESS"); len(f.join) == 0 && address == "" {

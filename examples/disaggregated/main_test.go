@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
@@ -24,7 +25,7 @@ func TestJobRunsOnTheNodesThatAreLeft(t *testing.T) {
 	if err := run(cluster.Context(), tinyModel(t)); err != nil {
 		t.Fatal(err)
 	}
-	if left, err := cluster.Client().Groups(t.Context()); err != nil || len(left) > 0 {
+	if left, err := cluster.Client().Groups(t.Context(), client.GroupFilter{}); err != nil || len(left) > 0 {
 		t.Errorf("the job has left %v behind (%v)", left, err)
 	}
 }
@@ -37,7 +38,7 @@ func TestBadCheckpointReservesNothing(t *testing.T) {
 	if err := run(cluster.Context(), model); !errors.Is(err, weights.ErrCheckpoint) {
 		t.Errorf("got %v", err)
 	}
-	if ever, err := cluster.Client().AllGroups(t.Context()); err != nil || len(ever) > 0 {
+	if ever, err := cluster.Client().Groups(t.Context(), client.GroupFilter{Removed: true}); err != nil || len(ever) > 0 {
 		t.Errorf("the job reserved %v (%v)", ever, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
 )
 
@@ -37,7 +38,7 @@ func TestThePolicyLearnsToAdd(t *testing.T) {
 			t.Errorf("%q is not in:\n%s", line, &out)
 		}
 	}
-	if left, err := cluster.Client().Groups(t.Context()); err != nil || len(left) > 0 {
+	if left, err := cluster.Client().Groups(t.Context(), client.GroupFilter{}); err != nil || len(left) > 0 {
 		t.Errorf("the job has left %v behind (%v)", left, err)
 	}
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"testing"
 
 	"github.com/muster/muster/internal/pb"
@@ -25,7 +26,7 @@ func TestDrainLastsUntilResume(t *testing.T) {
 	l.ignore(nil, resume("a"))
 	l.take(drain("a", 0), join("a", 2, 1))
 	for _, s := range []*State{l.State, must(Restore(must(l.Snapshot())))} {
-		if slots, _ := s.Capacity.Plan(PlacementRequest(request("", 1)), nil); slots != nil {
+		if slots, _, _ := s.Capacity.Plan(context.Background(), PlacementRequest(request("", 1))); slots != nil {
 			t.Errorf("a draining node was offered: %v", slots)
 		}
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -148,7 +149,7 @@ func TestPreviewReservesNothing(t *testing.T) {
 	l := spanning(t)
 	for bundles, want := range map[int]string{2: "CREATED false", 3: "PENDING false", 5: "PENDING true"} {
 		req := PlacementRequest(request("", bundles))
-		slots, wait := l.Capacity.Plan(req, nil)
+		slots, wait, _ := l.Capacity.Plan(context.Background(), req)
 		status := Preview(req, slots, wait)
 		if got := fmt.Sprint(status.Group.State, status.Infeasible); got != want || len(status.Group.Bundles) != bundles {
 			t.Errorf("%d bundles: %v, want %s", bundles, status, want)

@@ -198,8 +198,10 @@ func plan(s *State, id string) *pb.Entry {
 		}
 	}
 	if s.IsWaiting(id) {
-		found, _ := s.Capacity.Plan(part, kept)
-		for i, slot := range found {
+		queue := placement.NewQueue()
+		queue.Add(placement.Entry{ID: id, Request: part, Kept: kept})
+		step, _ := queue.Next(s.Capacity)
+		for i, slot := range step.Slots {
 			slots[indices[i]] = slot
 		}
 	}

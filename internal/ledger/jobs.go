@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
@@ -35,7 +36,7 @@ func (s *State) submitJob(order *pb.Entry_SubmitJob, now int64) error {
 		return fmt.Errorf("a job named %q %w%s: stop it with `muster job stop %s`, or choose another name",
 			order.Name, ErrExists, name.within(), Argument(name.namespace, order.Name))
 	}
-	if err := cmp.Or(placement.CheckName(order.Name), s.checkGroup(order.Id, order.Request)); err != nil {
+	if err := cmp.Or(naming.Check(order.Name), s.checkGroup(order.Id, order.Request)); err != nil {
 		return err
 	}
 	if err := checkJobRoles(order); err != nil {

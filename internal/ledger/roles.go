@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
@@ -141,11 +142,11 @@ func (s *State) addRole(order *pb.Entry_AddRole) error {
 
 // checkRole holds a role to what the actors rely on. The client checks what users can get wrong.
 func checkRole(spec *pb.RoleSpec, bundles int) error {
-	if err := cmp.Or(placement.CheckName(spec.GetId()), placement.CheckName(spec.GetName())); err != nil {
+	if err := cmp.Or(naming.Check(spec.GetId()), naming.Check(spec.GetName())); err != nil {
 		return err
 	}
 	if spec.PublicName != "" {
-		if err := placement.CheckName(spec.PublicName); err != nil {
+		if err := naming.Check(spec.PublicName); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/placement"
 )
@@ -54,8 +55,8 @@ func (l *launch) showDevices(env []string, set func(name string, value any)) {
 		}
 		return
 	}
-	for _, kind := range placement.Accelerators() {
-		switch variable := placement.VisibleDevicesVariable(kind); {
+	for _, kind := range accelerator.Names {
+		switch variable := accelerator.Variable(kind); {
 		case kind == own && own == placement.GPU:
 			set(variable, commas(order.VisibleGpus))
 		case kind == own:
@@ -85,7 +86,7 @@ func (l *launch) deviceList(kind string, indices []uint32) string {
 // ordinal returns the number that CUDA gives a device in a process with this environment.
 func ordinal(device *pb.Gpu, env []string) int {
 	for _, variable := range slices.Backward(env) {
-		list, ok := strings.CutPrefix(variable, placement.VisibleDevicesVariable(placement.GPU)+"=")
+		list, ok := strings.CutPrefix(variable, accelerator.Variable(placement.GPU)+"=")
 		if !ok {
 			continue
 		}

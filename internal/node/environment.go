@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/attach"
+	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -55,7 +56,7 @@ func passedOn(inherited []string) (env []string) {
 		// The token is given out only against a ticket. NODE_RANK is the machine's place
 		// in the cluster, which a launcher would take for its place in the job.
 		name, _, _ := strings.Cut(variable, "=")
-		if name == job.BackendsVariable || name == job.NCCLVariable || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
+		if naming.UsersMaySet(name) || !strings.HasPrefix(name, "MUSTER_") && name != "NODE_RANK" {
 			env = append(env, variable)
 		}
 	}

@@ -56,7 +56,7 @@ class Spawning:
         python: Interpreter | None = None,
         working_dir: str | os.PathLike[str] | Literal[False] | None = None,
         excludes: Sequence[str] = (),
-        unchanged_devices: bool = False,
+        visible_devices: Literal["own", "unchanged"] = "own",
         store: Literal["node", "rank0", "none"] | None = None,
         store_allow: Sequence[str] = (),
         log_to_driver: bool = True,
@@ -107,7 +107,7 @@ class Spawning:
                 env=dict(env) if isinstance(env, Mapping) else env,
                 working_dir=folder or "",
                 excludes=[*_NEVER_SHIPPED, *_environments(folder), *excludes] if folder else [],
-                unchanged_devices=unchanged_devices,
+                visible_devices=visible_devices,
                 store=store or "",
                 store_allow=store_allow,
             )

@@ -134,7 +134,7 @@ func (u *user) call(ctx context.Context) error {
 }
 
 func (u *user) job(name string) job.Spec {
-	role := job.Role{Name: "serve", Workers: 2, Resources: placement.Resources{placement.GPU: 1}, Command: u.truth.command(), VisibleDevices: job.Own}
+	role := job.Role{Name: "serve", Workers: 2, Resources: placement.Resources{placement.GPU: 1}, Command: u.truth.command(), VisibleDevices: job.OwnDevices}
 	if pick(u, true, false) { // Else it is one gang.
 		role.InstanceSize, role.MinInstances = 1, 1
 	}

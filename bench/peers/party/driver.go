@@ -173,7 +173,7 @@ func (d *Driver) ReserveRate(o Order, t *Timing) (err error) {
 	if err != nil {
 		return err
 	}
-	left, err := d.client.Groups(context.Background())
+	left, err := d.client.Groups(context.Background(), client.GroupFilter{})
 	if len(left) > 0 {
 		return fmt.Errorf("%d groups were not removed", len(left))
 	}

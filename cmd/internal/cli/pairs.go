@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/internal/yamlfile/placefile"
 	"github.com/muster/muster/placement"
 )
@@ -34,7 +35,7 @@ func Resources(memory string, custom []string, gpuFlag string) (placement.Resour
 		if flag := map[string]string{"cpu": "cpus", "gpu": gpuFlag, "memory": "memory"}[strings.ToLower(name)]; flag != "" {
 			return nil, BadInputf("--resource is for custom resources; use --%s for %s", flag, name)
 		}
-		name = placefile.Respell(name, placement.Accelerators()...)
+		name = placefile.Respell(name, accelerator.Names...)
 		if _, repeated := resources[name]; repeated {
 			return nil, BadInputf("--resource gives %q twice", name)
 		}

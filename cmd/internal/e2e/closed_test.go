@@ -140,7 +140,7 @@ func (s *site) needsACertificate(l listener) (served []string) {
 		}
 	}
 
-	dialers := map[string]func() (net.Conn, error){"no TLS": func() (net.Conn, error) { return l.dial(), nil }}
+	dialers := map[string]func() (net.Conn, error){"no TLS": func() (net.Conn, error) { return l.dial(), nil }} //nolint:unparam // The others can fail.
 	for who, theirs := range strangers {
 		dialers[who] = func() (net.Conn, error) { return l.secure(theirs, mux.RPC) }
 	}

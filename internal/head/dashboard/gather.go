@@ -91,7 +91,7 @@ func (d *Dashboard) connect(ctx context.Context, notice func(string), use func(*
 	ctx = attach.With(ctx, attach.Setting{
 		Heads: d.config.Head, Token: d.config.Token, Network: d.config.Dialer.Network, LinkTimeout: link.DefaultTimeout, LogBudget: logBudget,
 	})
-	c, err := client.Dial(ctx, client.WithNotices(notice), client.WithNamespace(client.DefaultNamespace), client.WithAllNamespaces())
+	c, err := client.Dial(ctx, client.WithNotices(notice), client.WithNamespace(client.DefaultNamespace))
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ func (t *timeline) follow(ctx context.Context, c *client.Client, filter client.E
 		filter.After = known[len(known)-1].Index
 	}
 	filter.Last = t.limit
+	filter.AllNamespaces = true
 	for e, err := range c.FollowEvents(ctx, filter) {
 		if err != nil {
 			return err

@@ -33,18 +33,18 @@ type View struct {
 	Jobs   []client.JobInfo
 }
 
-// Look reads a view. The client should have [client.WithAllNamespaces].
+// Look reads a view.
 func Look(ctx context.Context, c *client.Client) (v View, err error) {
-	if v.Before, err = c.Groups(ctx); err != nil {
+	if v.Before, err = c.Groups(ctx, client.GroupFilter{AllNamespaces: true}); err != nil {
 		return v, err
 	}
 	if v.Nodes, err = c.Nodes(ctx); err != nil {
 		return v, err
 	}
-	if v.Groups, err = c.AllGroups(ctx); err != nil {
+	if v.Groups, err = c.Groups(ctx, client.GroupFilter{Removed: true, AllNamespaces: true}); err != nil {
 		return v, err
 	}
-	v.Jobs, err = c.Jobs(ctx)
+	v.Jobs, err = c.Jobs(ctx, client.JobFilter{AllNamespaces: true})
 	return v, err
 }
 
@@ -76,7 +76,7 @@ func (f *findings) doubtf(subject, format string, args ...any) {
 }
 
 // Check looks at the cluster until nothing is in doubt, and returns the last view. If ctx
-// ends first, the next call takes up the doubts. The client should have [client.WithAllNamespaces].
+// ends first, the next call takes up the doubts.
 func (j *Judge) Check(ctx context.Context, c *client.Client) (View, error) {
 	for {
 		v, err := Look(ctx, c)

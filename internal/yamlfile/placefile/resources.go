@@ -5,6 +5,7 @@ package placefile
 import (
 	"strings"
 
+	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -12,14 +13,14 @@ const memory = "memory"
 
 // Resources reads a mapping of names to amounts. CPU, memory and the
 // accelerators may be written in any case, and memory with a unit.
-func Resources(v yamlfile.Value, accelerators []string, parseMemory func(string) (float64, error)) (map[string]float64, error) {
+func Resources(v yamlfile.Value, parseMemory func(string) (float64, error)) (map[string]float64, error) {
 	entries, err := v.Entries()
 	if err != nil {
 		return nil, err
 	}
 	amounts := make(map[string]float64, len(entries))
 	for _, entry := range entries {
-		name := Respell(Respell(entry.Key, "CPU", memory), accelerators...)
+		name := Respell(Respell(entry.Key, "CPU", memory), accelerator.Names...)
 		if _, taken := amounts[name]; taken {
 			return nil, entry.Errorf("%s: %s is given twice, in different spellings; keep one", v.Name(), name)
 		}

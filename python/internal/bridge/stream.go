@@ -35,7 +35,7 @@ func Stream[T any](call *Call, open func(ctx context.Context) iter.Seq2[T, error
 	}()
 	return call.Keep(s, func() error {
 		cancel()
-		for range s.items { // Waits for the reader.
+		for range s.items { //nolint:revive // It waits for the reader.
 		}
 		return nil
 	})

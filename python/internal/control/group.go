@@ -82,10 +82,7 @@ func listGroups(call *bridge.Call, args struct {
 	Removed bool                       `json:"removed"`
 },
 ) (any, error) {
-	if args.Removed {
-		return args.Client.Value.AllGroups(call.Ctx)
-	}
-	return args.Client.Value.Groups(call.Ctx)
+	return args.Client.Value.Groups(call.Ctx, client.GroupFilter{Removed: args.Removed})
 }
 
 // plan needs no client if it is given nodes.
@@ -105,20 +102,7 @@ func plan(call *bridge.Call, args struct {
 	if err != nil {
 		return nil, err
 	}
-	// The solver takes no context, and a hard request can keep it for seconds.
-	var info client.GroupInfo
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		info, err = client.PlanOn(nodes, request)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return info, err
-	case <-call.Ctx.Done():
-		return nil, context.Cause(call.Ctx)
-	}
+	return client.PlanOn(call.Ctx, nodes, request)
 }
 
 func growGroup(call *bridge.Call, args struct {

@@ -20,7 +20,9 @@ func init() {
 	bridge.Define("job.submit", submitJob)
 	bridge.Define("job.find", findJob)
 	bridge.Define("job.scale", scaleJob)
-	bridge.Define("job.list", func(call *bridge.Call, args onClient) (any, error) { return args.Client.Value.Jobs(call.Ctx) })
+	bridge.Define("job.list", func(call *bridge.Call, args onClient) (any, error) {
+		return args.Client.Value.Jobs(call.Ctx, client.JobFilter{})
+	})
 	bridge.Define("job.info", func(call *bridge.Call, args onJob) (any, error) { return args.Job.Value.Info(call.Ctx) })
 	bridge.Define("job.wait", awaitJob)
 	bridge.Define("job.stop", func(call *bridge.Call, args onJob) (any, error) { return nil, args.Job.Value.Stop(call.Ctx) })

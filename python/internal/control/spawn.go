@@ -14,21 +14,21 @@ import (
 const refused = 126
 
 type spawnArgs struct {
-	Group            bridge.Ref[*client.Group]
-	Kind, Program    string
-	Launcher         []string
-	Role, Name       *string
-	Bundles          []int
-	Count            *int
-	Env              map[string]string
-	Excludes         []string
-	Mailbox          int
-	Store            job.StoreHost
-	StoreAllow       []string `json:"store_allow"`
-	WorkingDir       string   `json:"working_dir"`
-	MaxRestarts      int      `json:"max_restarts"`
-	MaxConcurrency   int      `json:"max_concurrency"`
-	UnchangedDevices bool     `json:"unchanged_devices"`
+	Group          bridge.Ref[*client.Group]
+	Kind, Program  string
+	Launcher       []string
+	Role, Name     *string
+	Bundles        []int
+	Count          *int
+	Env            map[string]string
+	Excludes       []string
+	Mailbox        int
+	Store          job.StoreHost
+	StoreAllow     []string       `json:"store_allow"`
+	WorkingDir     string         `json:"working_dir"`
+	MaxRestarts    int            `json:"max_restarts"`
+	MaxConcurrency int            `json:"max_concurrency"`
+	VisibleDevices job.Visibility `json:"visible_devices"`
 }
 
 // spawnInfo is all the actors of one spawn.
@@ -88,9 +88,7 @@ func (a spawnArgs) options() []client.SpawnOption {
 	if a.Name != nil {
 		opts = append(opts, client.WithName(*a.Name))
 	}
-	if a.UnchangedDevices {
-		opts = append(opts, client.WithUnchangedDevices())
-	}
+	opts = append(opts, client.WithVisibleDevices(a.VisibleDevices))
 	for name, value := range a.Env {
 		opts = append(opts, client.WithEnv(name, value))
 	}

@@ -102,7 +102,7 @@ func (s *stream) verify() {
 			s.Errorf("job %s has run %d times", name, len(s.Starts(name)))
 		}
 	}
-	groups, err := s.client.Groups(s.Ctx)
+	groups, err := s.client.Groups(s.Ctx, client.GroupFilter{})
 	s.Check(err)
 	for _, group := range groups {
 		if got := fmt.Sprintf("%+v", group.Bundles); got != s.places[group.Name] && group.Name != "keep" {

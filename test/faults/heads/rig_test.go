@@ -48,7 +48,7 @@ func (r rig) create(c *client.Client, name string) {
 // hasGroups checks the names of the live groups.
 func (r rig) hasGroups(c *client.Client, want ...string) {
 	r.Helper()
-	groups, err := c.Groups(r.Ctx)
+	groups, err := c.Groups(r.Ctx, client.GroupFilter{})
 	r.Check(err)
 	var got []string
 	for _, group := range groups {

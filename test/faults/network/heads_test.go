@@ -17,7 +17,7 @@ func TestWorkGoesOnWhileTheOnlyHeadIsDeadBeyondEveryTimeout(t *testing.T) {
 	outage := timing.Default().MassGrace + 5*time.Second
 	b := newBusySite(t, plan{heads: 1, nodes: 3}, outage)
 	places := func() (text string) {
-		groups, err := b.client.Groups(b.Ctx)
+		groups, err := b.client.Groups(b.Ctx, client.GroupFilter{})
 		b.Check(err)
 		for _, group := range groups {
 			text += fmt.Sprintln(group.ID, group.Bundles)

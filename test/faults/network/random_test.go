@@ -211,7 +211,7 @@ func (r *trial) release(info client.GroupInfo) error {
 
 // empties releases everything, and waits until no process is left and every GPU can be had.
 func (r *trial) empties() {
-	groups, err := r.client.Groups(r.Ctx)
+	groups, err := r.client.Groups(r.Ctx, client.GroupFilter{})
 	r.Check(err)
 	for _, group := range groups {
 		r.Check(r.release(group))

@@ -167,7 +167,7 @@ func TestBurstOfRequestsAtAHead(t *testing.T) {
 		return err
 	})
 	burst(200, 100, func(through *client.Client) error {
-		list, err := through.Groups(c.Ctx)
+		list, err := through.Groups(c.Ctx, client.GroupFilter{})
 		if err == nil && len(list) != groups {
 			err = fmt.Errorf("%d groups are listed, want %d", len(list), groups)
 		}

@@ -1,4 +1,5 @@
-package placement
+// Package naming holds the rules for what users may call things. Its errors match placement.ErrInvalid.
+package naming
 
 import (
 	"unicode"
@@ -9,13 +10,14 @@ import (
 
 const maxNameBytes = 253
 
-// CheckName checks the name of a group, job, node, actor or resource. It must
+// Check checks the name of a group, job, node, actor or resource. It must
 // be 1 to 253 bytes of printable UTF-8, with no white space.
-func CheckName(name string) error {
-	return checkWord("name", name)
+func Check(name string) error {
+	return CheckWord("name", name)
 }
 
-func checkWord(kind, word string) error {
+// CheckWord is Check for a name that errors call by its kind, such as "label key".
+func CheckWord(kind, word string) error {
 	if word == "" {
 		return yamlfile.Invalidf("the %s is empty", kind)
 	}
@@ -24,10 +26,11 @@ func checkWord(kind, word string) error {
 			return yamlfile.Invalidf("the %s %s has white space; use - or _ instead", kind, yamlfile.Quote(word))
 		}
 	}
-	return checkText(kind, word)
+	return CheckText(kind, word)
 }
 
-func checkText(kind, text string) error {
+// CheckText is CheckWord for a text that may be empty, and may have spaces.
+func CheckText(kind, text string) error {
 	if len(text) > maxNameBytes {
 		return yamlfile.Invalidf("the %s %s is %d bytes long; the limit is %d", kind, yamlfile.Quote(text), len(text), maxNameBytes)
 	}
@@ -40,4 +43,9 @@ func checkText(kind, text string) error {
 		}
 	}
 	return nil
+}
+
+// UsersMaySet reports whether a MUSTER_ variable is one of the two that a role may set, and that workers inherit from their node.
+func UsersMaySet(variable string) bool {
+	return variable == "MUSTER_BACKENDS" || variable == "MUSTER_NCCL_LIBRARY"
 }
