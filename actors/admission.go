@@ -60,7 +60,7 @@ func (r *roster) admit(ctx actor.Context) {
 		if a := joining[i]; err != nil {
 			ctx.Send(a.pid, &pb.Refusal{Reason: err.Error()})
 		} else {
-			r.config.Log.Info("node joined", zap.String("node", a.Node.Name), zap.String("address", a.Node.Address))
+			r.config.Log.Info("node joined", zap.String("node", a.Node.Name), zap.String("address", a.Node.Address), zap.Int("protocol", a.link.Agreed()))
 			r.welcome(ctx, a)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 // An Actor is a handle to one actor, which it follows through restarts. See [Call].
@@ -176,6 +177,9 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 			}
 			l.Close()
 			continue
+		}
+		if errors.Is(err, release.ErrIncompatible) {
+			return nil, a.failure(where.node, err)
 		}
 		// It may just have died, and then the head will soon say so.
 		if !pause(ctx, retryPause) {

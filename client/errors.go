@@ -101,7 +101,9 @@ func fromStatus(err error) error {
 	if !ok || err == nil {
 		return err
 	}
-	err = errors.New(s.Message())
+	if err = errors.New(s.Message()); s.Code() == codes.Unimplemented {
+		return marked{fmt.Errorf("the leader's release is too old for this call (%w); upgrade the heads", err), errors.ErrUnsupported}
+	}
 	if kind := kindsByCode[s.Code()]; kind != nil {
 		return marked{err, kind}
 	}

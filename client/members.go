@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 // HeadState is a head's part in the cluster.
@@ -33,6 +34,8 @@ type HeadInfo struct {
 	Votes bool `json:"votes"`
 	// Index is how far its ledger has got.
 	Index uint64 `json:"index"`
+	// Version is that of its Muster. It is empty if the head is down.
+	Version string `json:"version,omitempty"`
 	// Timeouts are its --timeouts.
 	Timeouts string `json:"timeouts,omitempty"`
 	// URL is where it serves the dashboard, metrics and health, as in http://127.0.0.1:7401. It is empty if the head is down or has --http off.
@@ -58,7 +61,10 @@ func (c *Client) Heads(ctx context.Context) ([]HeadInfo, error) {
 		case !head.Votes:
 			state = HeadJoining
 		}
-		heads[i] = HeadInfo{Address: head.Address, ID: head.Id, State: state, Votes: head.Votes, Index: head.Index, Timeouts: head.Timeouts, URL: head.Url, Reason: head.Trouble}
+		heads[i] = HeadInfo{
+			Address: head.Address, ID: head.Id, State: state, Votes: head.Votes, Index: head.Index,
+			Version: release.Stamp(head.Release).Version(), Timeouts: head.Timeouts, URL: head.Url, Reason: head.Trouble,
+		}
 	}
 	return heads, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 	"github.com/muster/muster/placement"
 )
 
@@ -26,8 +27,10 @@ type NodeInfo struct {
 	Name  string    `json:"name"`
 	State NodeState `json:"state"`
 	// Cause says why a dead node was declared so.
-	Cause     string              `json:"cause,omitempty"`
-	Address   string              `json:"address"`
+	Cause   string `json:"cause,omitempty"`
+	Address string `json:"address"`
+	// Version is that of its Muster.
+	Version   string              `json:"version"`
 	Resources placement.Resources `json:"resources"`
 	// Available has every resource of the node, with 0 for one that is used up.
 	Available placement.Resources `json:"available"`
@@ -74,7 +77,7 @@ func (c *Client) Nodes(ctx context.Context) ([]NodeInfo, error) {
 func describeNode(status *pb.NodeStatus) NodeInfo {
 	node := status.Node
 	info := NodeInfo{
-		Name: node.Name, State: NodeState(node.State.String()), Cause: node.Cause, Address: node.Address,
+		Name: node.Name, State: NodeState(node.State.String()), Cause: node.Cause, Address: node.Address, Version: release.Stamp(node.Release).Version(),
 		Resources: placement.Resources{}, Available: placement.Resources{}, Labels: map[string]string{},
 		GPUs: each(node.Gpus, func(gpu *pb.Gpu) GPUInfo {
 			return GPUInfo{

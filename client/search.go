@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 const (
@@ -100,7 +101,7 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 		case patient:
 			explain.because(fmt.Sprintf("%v; trying again", complaint))
 		case len(failures) < len(addresses):
-		case errors.Is(complaint, ErrWrongToken) && patience == dialPatience:
+		case hopeless(complaint) && patience == dialPatience:
 			return nil, complaint
 		case time.Since(start) > patience && errors.Is(complaint, errSidelined):
 			return nil, complaint
@@ -125,24 +126,29 @@ func (h *heads) keepAsking(ctx context.Context, address string, answers chan<- a
 	}
 }
 
-// complain notes, and returns, why no leader has been found. A wrong token is all that needs saying, unless some head takes it.
+// complain notes, and returns, why no leader has been found. What is hopeless is all that needs saying, unless some head takes the call.
 func (h *heads) complain(addresses []string, failures map[string]error) error {
 	var reasons []any
-	var wrongToken error
+	var refusal error
 	for _, address := range addresses {
 		if err := failures[address]; err != nil {
-			if reasons = append(reasons, fmt.Errorf("head %s: %w", address, err)); errors.Is(err, ErrWrongToken) {
-				wrongToken = err
+			if reasons = append(reasons, fmt.Errorf("head %s: %w", address, err)); hopeless(err) {
+				refusal = err
 			}
 		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.complaint = fmt.Errorf("%w: %w", ErrUnreachable, fmt.Errorf("%w"+strings.Repeat("; %w", len(reasons)-1), reasons...))
-	if wrongToken != nil && !errors.Is(h.complaint, errNoLeader) {
-		h.complaint = wrongToken
+	if refusal != nil && !errors.Is(h.complaint, errNoLeader) {
+		h.complaint = refusal
 	}
 	return h.complaint
+}
+
+// hopeless reports a head that has another token, or is of a distant release.
+func hopeless(err error) bool {
+	return errors.Is(err, ErrWrongToken) || errors.Is(err, release.ErrIncompatible)
 }
 
 func (h *heads) known() (*leader, error) {

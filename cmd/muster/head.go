@@ -65,9 +65,9 @@ func (a *app) listHeads(ctx context.Context, c *client.Client) error {
 		a.notice(fmt.Sprintf("%d of %d heads answer, so the loss of one more leaves the cluster without a leader", up, voters))
 	}
 	return a.print(heads, func(t *table) {
-		t.row("ADDRESS", "STATE", "INDEX", "TIMEOUTS", "NOTE")
+		t.row("ADDRESS", "STATE", "INDEX", "VERSION", "TIMEOUTS", "NOTE")
 		for _, head := range heads {
-			t.row(head.Address, head.State, head.Index, head.Timeouts, head.Reason)
+			t.row(head.Address, head.State, head.Index, head.Version, head.Timeouts, head.Reason)
 		}
 	})
 }

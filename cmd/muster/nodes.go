@@ -25,7 +25,7 @@ func (a *app) nodesCommand() *cobra.Command {
 				return err
 			}
 			return a.print(nodes, func(t *table) {
-				t.row("NAME", "STATE", "ADDRESS", "FREE GPU", "FREE CPU", "FREE MEMORY", "GPU MODEL", "FREE OTHER", "RANK", "WIRING", "LABELS", "NOTE")
+				t.row("NAME", "STATE", "ADDRESS", "FREE GPU", "FREE CPU", "FREE MEMORY", "GPU MODEL", "FREE OTHER", "RANK", "WIRING", "LABELS", "VERSION", "NOTE")
 				for _, node := range nodes {
 					drawNode(t, node)
 				}
@@ -56,7 +56,7 @@ func drawNode(t *table, node client.NodeInfo) {
 	labels := maps.Clone(node.Labels)
 	delete(labels, placement.NodeLabel) // It repeats the name.
 	gpus, cpus, memory := take(placement.GPU), take(placement.CPU), take(placement.Memory)
-	t.row(node.Name, node.State, node.Address, gpus, cpus, memory, strings.Join(models, ", "), pairs(free), optional(node.NodeRank), sketch(node.Wiring), pairs(labels), nodeNotes(node))
+	t.row(node.Name, node.State, node.Address, gpus, cpus, memory, strings.Join(models, ", "), pairs(free), optional(node.NodeRank), sketch(node.Wiring), pairs(labels), node.Version, nodeNotes(node))
 }
 
 // sketch sums up a wiring by the kinds of path between its GPUs, as in "NV12/NODE/SYS, 2 NICs".

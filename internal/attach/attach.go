@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 // The variables by which a node tells a worker how to attach.
@@ -79,7 +80,7 @@ func From(ctx context.Context) Setting {
 // Identity asks the node which worker this is.
 func (s Setting) Identity(ctx context.Context) (identity *pb.Identity, err error) {
 	err = s.call(func(node pb.LocalClient) (err error) {
-		identity, err = node.Attach(ctx, &pb.Ticket{Secret: s.Ticket})
+		identity, err = node.Attach(ctx, s.ticket())
 		return err
 	})
 	return identity, err
@@ -88,7 +89,7 @@ func (s Setting) Identity(ctx context.Context) (identity *pb.Identity, err error
 // Announce tells the node that the worker's actor listens on a port, or why it ends.
 func (s Setting) Announce(ctx context.Context, port int, exit *pb.Exit) error {
 	return s.call(func(node pb.LocalClient) error {
-		_, err := node.Announce(ctx, &pb.Announcement{Ticket: &pb.Ticket{Secret: s.Ticket}, Link: uint32(port), Exit: exit})
+		_, err := node.Announce(ctx, &pb.Announcement{Ticket: s.ticket(), Link: uint32(port), Exit: exit})
 		return err
 	})
 }
@@ -100,6 +101,11 @@ func (s Setting) Connect() (_ Setting, hangUp func(), err error) {
 	}
 	s.kept, err = s.dial()
 	return s, func() { s.kept.Close() }, err
+}
+
+// ticket goes with every call, and the node refuses one of a distant release.
+func (s Setting) ticket() *pb.Ticket {
+	return &pb.Ticket{Secret: s.Ticket, Release: string(release.Own)}
 }
 
 func (s Setting) call(call func(pb.LocalClient) error) error {

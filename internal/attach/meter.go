@@ -30,7 +30,7 @@ func (s Setting) report(counts []meter.Count, over time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), s.LinkTimeout)
 	defer cancel()
 	for some := range slices.Chunk(counts, flowsPerReport) {
-		report := &pb.FlowReport{Ticket: &pb.Ticket{Secret: s.Ticket}, OverNanos: int64(over)}
+		report := &pb.FlowReport{Ticket: s.ticket(), OverNanos: int64(over)}
 		for _, c := range some {
 			report.Flows = append(report.Flows, &pb.Flow{
 				Backend: c.Backend, Kind: c.Kind, Sent: c.Sent, Peer: fmt.Sprintf("%.200s", strings.ToValidUTF8(c.Peer, "?")), Foreign: c.Foreign,

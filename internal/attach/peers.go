@@ -20,7 +20,7 @@ func (s Setting) Publish(ctx context.Context, name string, address *pb.Address) 
 	keep := context.AfterFunc(ctx, hangUp)
 	stream, err := pb.NewLocalClient(conn).Publish(context.WithoutCancel(ctx))
 	if err == nil {
-		err = stream.Send(&pb.Publication{Ticket: &pb.Ticket{Secret: s.Ticket}, Name: name, Address: address})
+		err = stream.Send(&pb.Publication{Ticket: s.ticket(), Name: name, Address: address})
 	}
 	if err == nil || errors.Is(err, io.EOF) { // Recv then has the cause.
 		_, err = stream.Recv()
@@ -47,7 +47,7 @@ func (s Setting) Find(ctx context.Context, peer *pb.Peer, name string) (last *pb
 		searching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
-		stream, err := node.Find(searching, &pb.Search{Ticket: &pb.Ticket{Secret: s.Ticket}, Peer: peer, Name: name})
+		stream, err := node.Find(searching, &pb.Search{Ticket: s.ticket(), Peer: peer, Name: name})
 		for err == nil && (last == nil || last.GetWaiting() != "") {
 			var next *pb.Sighting
 			if next, err = stream.Recv(); err == nil {

@@ -3,6 +3,8 @@
 package auth
 
 import (
+	"cmp"
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/hkdf"
@@ -16,6 +18,8 @@ import (
 	"fmt"
 	"math/big"
 	"time"
+
+	"github.com/muster/muster/internal/release"
 )
 
 // MinSecret is the shortest secret accepted, in bytes. Anyone who can reach a
@@ -31,12 +35,16 @@ const serverName = "muster"
 // Keys are derived from one secret. They are safe for concurrent use.
 type Keys struct {
 	root   []byte
+	stamp  release.Stamp
 	leaf   tls.Certificate
 	issuer *x509.CertPool
 }
 
 // NewKeys derives keys from a cluster token, or from the key of an endpoint.
-func NewKeys(secret []byte) (*Keys, error) {
+func NewKeys(secret []byte) (*Keys, error) { return NewKeysOf(release.Own, secret) }
+
+// NewKeysOf returns the keys that a process of some release would have.
+func NewKeysOf(stamp release.Stamp, secret []byte) (*Keys, error) {
 	if len(secret) < MinSecret {
 		return nil, fmt.Errorf("it has %d bytes and needs at least %d; `openssl rand -hex 32` makes a good one",
 			len(secret), MinSecret)
@@ -45,7 +53,7 @@ func NewKeys(secret []byte) (*Keys, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &Keys{root: root, issuer: x509.NewCertPool()}
+	k := &Keys{root: root, stamp: stamp, issuer: x509.NewCertPool()}
 	if err := k.issue(); err != nil {
 		return nil, fmt.Errorf("make certificates: %w", err)
 	}
@@ -83,6 +91,16 @@ func (k *Keys) ClientTLS(protocol string) *tls.Config {
 		ServerName:   serverName,
 		NextProtos:   []string{protocol},
 	}
+}
+
+// Handshake runs either end of a connection with one of those configurations, and returns the version of the protocol that
+// both releases speak. Each certificate bears its release's stamp, so this takes no message of its own.
+func (k *Keys) Handshake(ctx context.Context, conn *tls.Conn) (version int, err error) {
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return 0, err
+	}
+	theirs := cmp.Or(conn.ConnectionState().PeerCertificates[0].Subject.OrganizationalUnit...)
+	return release.Agree(k.stamp, release.Stamp(theirs))
 }
 
 // IsWrongSecret reports whether a handshake failed because the peer's
@@ -139,7 +157,7 @@ func (k *Keys) issue() error {
 		return err
 	}
 	der, err = x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: serverName},
+		Subject:     pkix.Name{CommonName: serverName, OrganizationalUnit: []string{string(k.stamp)}},
 		DNSNames:    []string{serverName},
 		NotBefore:   template.NotBefore,
 		NotAfter:    template.NotAfter,

@@ -149,7 +149,7 @@ func readManifest(r io.Reader) (manifest Manifest, err error) {
 	if _, err := fmt.Sscanf(string(line), firstLine, &format); err != nil || format < 1 {
 		return manifest, fmt.Errorf("%w: `muster snapshot save` did not write it", ErrUnreadable)
 	} else if format > version {
-		return manifest, fmt.Errorf("%w: it has format %d, and this release reads up to %d; upgrade", ErrUnreadable, format, version)
+		return manifest, fmt.Errorf("%w: a newer Muster wrote it: it has format %d, and this release reads up to %d; upgrade", ErrUnreadable, format, version)
 	}
 	if line, err = readLine(r, maxManifest); err != nil {
 		return manifest, err

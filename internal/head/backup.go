@@ -3,6 +3,7 @@ package head
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -80,7 +81,7 @@ func Salvage(path string, w io.Writer) error {
 	var unreadable error
 	m := &machine{ledger: ledger.New(), fail: func(err error) { unreadable = err }}
 	term, err := disk.Replay(dir.Path(), m)
-	if err := errors.Join(err, unreadable); err != nil {
+	if err := cmp.Or(err, unreadable); err != nil {
 		return err
 	}
 	if m.ledger.View(func(s *ledger.State) {

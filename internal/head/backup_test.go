@@ -82,7 +82,7 @@ func TestEachRestoreOutrunsThoseBeforeIt(t *testing.T) {
 // A deposed leader may have the longest log, and have heard of the latest term, and still lack what was acknowledged.
 func TestSalvagedTermIsThatOfTheLastEntry(t *testing.T) {
 	dir := t.TempDir()
-	store, err := disk.Open(dir, hclog.NewNullLogger())
+	store, err := disk.Open(dir, hclog.NewNullLogger(), disk.Vet{})
 	check(t, err)
 	data, err := proto.Marshal(nameCluster())
 	check(t, err, store.Found([]raft.Server{server("a", "a:1")}), store.StoreLog(&raft.Log{Index: 2, Term: 2, Data: data}))

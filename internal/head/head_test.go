@@ -120,7 +120,7 @@ func TestFolderOfTheFirstReleasesIsOpened(t *testing.T) {
 // The heads that it waited for may list its id, and must not take its new log for theirs.
 func TestHeadThatWaitedFoundsUnderANewID(t *testing.T) {
 	path := t.TempDir()
-	store, err := disk.Open(path, hclog.NewNullLogger())
+	store, err := disk.Open(path, hclog.NewNullLogger(), disk.Vet{})
 	check(t, err)
 	_, err = store.ID("waited")
 	check(t, err, store.Close())

@@ -16,7 +16,7 @@ import (
 // machine is the ledger as a raft.FSM.
 type machine struct {
 	ledger *ledger.Ledger
-	// fail ends the head. After an entry that it cannot read, its state is not the cluster's.
+	// fail ends the head. After an entry or a snapshot that it cannot read, its state is not the cluster's.
 	fail   func(error)
 	broken atomic.Bool
 }
@@ -30,7 +30,7 @@ func (m *machine) Apply(log *raft.Log) any {
 	entry := &pb.Entry{}
 	err := proto.Unmarshal(log.Data, entry)
 	if err == nil {
-		if err = m.ledger.Apply(log.Index, entry); !errors.Is(err, ledger.ErrUnknownEntry) {
+		if err = m.ledger.Apply(log.Index, entry); !errors.Is(err, ledger.ErrNewer) {
 			return err
 		}
 	}
@@ -57,6 +57,9 @@ func (m *machine) Restore(source io.ReadCloser) error {
 	state, err := ledger.Restore(data)
 	if err == nil {
 		m.ledger.Replace(state)
+	} else if errors.Is(err, ledger.ErrNewer) { // The leader would otherwise send it again for ever.
+		m.broken.Store(true)
+		m.fail(err)
 	}
 	return err
 }

@@ -44,7 +44,7 @@ func (s service) ListHeads(ctx context.Context, _ *pb.Empty) (*pb.HeadList, erro
 			answer := answers.of(member)
 			head := &pb.HeadList_Head{
 				Id: string(member.ID), Address: addressOf(member.Address), Votes: votes(member), Leads: r.isSelf(member),
-				Index: answer.GetIndex(), Timeouts: answer.GetTimeouts(), Url: answer.GetUrl(),
+				Index: answer.GetIndex(), Timeouts: answer.GetTimeouts(), Url: answer.GetUrl(), Release: answer.GetRelease(),
 			}
 			if answer.err != nil {
 				head.Trouble = answer.err.Error()

@@ -123,7 +123,7 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 	}
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = h.Timing.Election, h.Timing.Election, h.Timing.Election
 
-	store, err := disk.Open(h.dir.Path(), config.Logger)
+	store, err := disk.Open(h.dir.Path(), config.Logger, disk.Vet{Entry: ledger.VetEntry, Snapshot: ledger.VetSnapshot})
 	if err != nil {
 		return nil, err
 	}

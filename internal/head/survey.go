@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 // members returns the heads as far as this replica's log has got. It is empty if that has not begun.
@@ -60,7 +61,7 @@ func (s headsService) Introduce(context.Context, *pb.Empty) (*pb.Introduction, e
 	if r == nil {
 		return nil, s.closed()
 	}
-	self := &pb.Introduction{Id: r.id, Address: s.address, Empty: len(r.members()) == 0, Timeouts: s.Timing.String(), Url: s.url}
+	self := &pb.Introduction{Id: r.id, Address: s.address, Empty: len(r.members()) == 0, Timeouts: s.Timing.String(), Url: s.url, Release: string(release.Own)}
 	self.Files, _, self.Index = s.shipped()
 	return self, nil
 }

@@ -99,13 +99,16 @@ func (s *State) decode(data []byte) (*pb.Snapshot, error) {
 
 // Restore decodes a snapshot, and checks its reservations against its nodes.
 func Restore(data []byte) (*State, error) {
+	if err := VetSnapshot(data); err != nil {
+		return nil, fmt.Errorf("cannot read the snapshot: %w", err)
+	}
 	s := NewState()
 	snapshot, err := s.decode(data)
 	if err != nil {
 		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
 	}
-	if snapshot.Format != Format {
-		return nil, fmt.Errorf("the snapshot has format %d, and this release reads format %d", snapshot.Format, Format)
+	if snapshot.Format < 1 || snapshot.Format > Format {
+		return nil, fmt.Errorf("the snapshot is damaged: it has format %d", snapshot.Format)
 	}
 	s.Cluster, s.Index = snapshot.Cluster, snapshot.Index
 	s.deadNodes, s.removedGroups, s.endedJobs = snapshot.DeadNodes, snapshot.RemovedGroups, snapshot.EndedJobs

@@ -16,9 +16,6 @@ import (
 	"github.com/muster/muster/placement"
 )
 
-// Format is the version of entries and snapshots.
-const Format = 1
-
 const (
 	// history is how many dead nodes, removed groups and ended jobs are remembered, of each.
 	history = 1000
@@ -115,10 +112,10 @@ func (s *State) Apply(index uint64, entry *pb.Entry) (Change, error) {
 	return s.change, err
 }
 
-// ErrUnknownEntry means that a newer release wrote the entry. Going on would lose what it says.
-var ErrUnknownEntry = errors.New("the log holds an entry that this release does not know")
-
 func (s *State) apply(entry *pb.Entry) error {
+	if err := checkFormat(uint64(entry.Format)); err != nil {
+		return err
+	}
 	switch d := entry.Decision.(type) {
 	case *pb.Entry_NameCluster_:
 		s.Cluster = cmp.Or(s.Cluster, d.NameCluster.Id)

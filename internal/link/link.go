@@ -17,11 +17,10 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 const (
-	// version is the highest version of the link that this build speaks.
-	version = 1
 	// MaxMessage is the limit on a user's message.
 	MaxMessage = 64 << 20
 	// maxFrame leaves room for what is wrapped around one.
@@ -46,6 +45,7 @@ type Link struct {
 	cancel  context.CancelCauseFunc
 	opened  time.Time
 	heard   atomic.Int64 // Since opened, so that it follows the monotonic clock.
+	agreed  atomic.Int64
 
 	mu       sync.Mutex
 	calls    map[uint32]*Call
@@ -63,7 +63,7 @@ func newLink(s *System, conn net.Conn, address string) *Link {
 		calls: map[uint32]*Call{}, watching: map[watch]struct{}{}, watched: map[watch]struct{}{},
 	}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
-	l.out.putNow(&pb.Frame{Kind: pb.Frame_HELLO, Version: version})
+	l.out.putNow(&pb.Frame{Kind: pb.Frame_HELLO, Release: string(s.stamp)})
 	return l
 }
 
@@ -75,6 +75,10 @@ func (l *Link) Context() context.Context { return l.ctx }
 
 // Silence is the time since the peer was last heard.
 func (l *Link) Silence() time.Duration { return time.Since(l.opened) - time.Duration(l.heard.Load()) }
+
+// Agreed is the version that both ends speak. It is 0 until the peer has been heard, and so is known
+// to whoever has a message or a reply. A relayed link's may differ from that of either connection.
+func (l *Link) Agreed() int { return int(l.agreed.Load()) }
 
 // Close breaks the link. What is still queued is dropped.
 func (l *Link) Close() { l.fail(errClosed) }
@@ -128,11 +132,24 @@ func (l *Link) read() error {
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxFrame}).UnmarshalFrom(in, frame); err != nil {
 			return err
 		}
-		if first && (frame.Kind != pb.Frame_HELLO || frame.Version == 0) {
-			return errors.New("the peer did not say hello")
+		if !first {
+			l.deliver(frame)
+		} else if err := l.greet(frame); err != nil {
+			return err
 		}
-		l.deliver(frame)
 	}
+}
+
+// greet takes the peer's first frame.
+func (l *Link) greet(hello *pb.Frame) error {
+	if hello.Kind != pb.Frame_HELLO || hello.Release == "" {
+		return errors.New("the peer did not say hello")
+	}
+	version, err := release.Agree(l.system.stamp, release.Stamp(hello.Release))
+	if l.agreed.Store(int64(version)); err != nil {
+		_ = l.out.drain(l.ctx, l.ctx) // The peer needs this end's hello to know why.
+	}
+	return err
 }
 
 // listening reads from a link's connection, and times the peer's silences.

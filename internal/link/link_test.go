@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 func TestBurstArrivesWholeAndInOrder(t *testing.T) {
@@ -98,7 +99,7 @@ func encode(frames ...*pb.Frame) []byte {
 	return stream.Bytes()
 }
 
-var hello = &pb.Frame{Kind: pb.Frame_HELLO, Version: version}
+var hello = &pb.Frame{Kind: pb.Frame_HELLO, Release: string(release.Own)}
 
 func TestSilentPeerBreaksTheLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

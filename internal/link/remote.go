@@ -120,7 +120,8 @@ func (l *Link) deliverMessage(frame *pb.Frame) {
 	l.system.Root.Send(to, envelope)
 }
 
-// decode accepts Muster's messages, and of protoactor's only the answer to a dead letter.
+// decode accepts Muster's messages, and of protoactor's only the answer to a dead letter. It drops the
+// fields of a newer release, so that no process stores or passes on what it does not understand.
 func decode(frame *pb.Frame) (proto.Message, error) {
 	name := protoreflect.FullName(frame.Type)
 	kind, err := protoregistry.GlobalTypes.FindMessageByName(name)
@@ -128,7 +129,7 @@ func decode(frame *pb.Frame) (proto.Message, error) {
 		return nil, fmt.Errorf("unknown message type %q", name)
 	}
 	message := kind.New().Interface()
-	return message, proto.Unmarshal(frame.Payload, message)
+	return message, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(frame.Payload, message)
 }
 
 // terminated tells a watcher by a user message, since a system message would

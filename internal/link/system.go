@@ -25,6 +25,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/muster/muster/internal/observe/logging"
+	"github.com/muster/muster/internal/release"
 )
 
 // DefaultTimeout is how long a peer may be silent before its link breaks.
@@ -34,6 +35,7 @@ const DefaultTimeout = 10 * time.Second
 type System struct {
 	*actor.ActorSystem
 	timeout time.Duration
+	stamp   release.Stamp
 	running sync.WaitGroup
 
 	mu     sync.RWMutex
@@ -45,7 +47,7 @@ type System struct {
 // NewSystem returns a system whose links break after timeout of silence.
 func NewSystem(log *zap.Logger, timeout time.Duration) *System {
 	core := logging.AtLeast(log, zap.WarnLevel).Core()
-	s := &System{timeout: timeout, links: map[string]*Link{}}
+	s := &System{timeout: timeout, stamp: release.Own, links: map[string]*Link{}}
 	s.ActorSystem = newActorSystem(actor.Configure(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zapslog.NewHandler(core, zapslog.WithName("protoactor")))

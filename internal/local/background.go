@@ -21,6 +21,8 @@ var ErrOtherPlan = errors.New("the local cluster already runs with other flags")
 const (
 	headName   = "head"
 	recordFile = "cluster.json"
+	// recordFormat is the version of that file.
+	recordFormat = 1
 )
 
 // A Plan says what a background cluster is made of.
@@ -37,6 +39,12 @@ type Record struct {
 	// Address is what the nodes dial.
 	Address   string `json:"address"`
 	TokenFile string `json:"token_file"`
+}
+
+// storedRecord is the content of recordFile.
+type storedRecord struct {
+	Format int `json:"format"`
+	Record
 }
 
 // Background is this user's cluster on this machine, which outlives the process that starts it. One process at a time has it open.
@@ -101,8 +109,10 @@ func (b *Background) Up(ctx context.Context, wanted Record, insist bool) (record
 	if err != nil {
 		return record, 0, err
 	}
-	data, _ := os.ReadFile(filepath.Join(b.Folder, recordFile))
-	switch known := json.Unmarshal(data, &record) == nil; {
+	record, known, err := b.load()
+	switch {
+	case err != nil:
+		return record, 0, err
 	case !known: // What runs is from a start that was cut short.
 		if err := b.stop(ctx, running); err != nil {
 			return record, 0, err
@@ -181,8 +191,21 @@ func (r Record) listen() string {
 	return r.Listen
 }
 
+// load returns the record if there is one that can be read. It fails only for that of a newer release.
+func (b *Background) load() (record Record, known bool, err error) {
+	path := filepath.Join(b.Folder, recordFile)
+	data, _ := os.ReadFile(path)
+	var stored storedRecord
+	known = json.Unmarshal(data, &stored) == nil // A field of another type does not keep it from reading the format.
+	if stored.Format > recordFormat {
+		return record, false, fmt.Errorf("%s: a newer Muster wrote it (format %d, and this one reads up to %d); use that release, or set XDG_STATE_HOME to another folder",
+			path, stored.Format, recordFormat)
+	}
+	return stored.Record, known, nil
+}
+
 func (b *Background) save(record Record) error {
-	data, err := json.Marshal(record)
+	data, err := json.Marshal(storedRecord{recordFormat, record})
 	if err != nil {
 		return err
 	}
@@ -206,6 +229,9 @@ func keepFilesFromChildren() {
 // Down stops the cluster, and returns how many processes it had. It removes the ledger, so that the
 // next cluster runs none of this one's jobs. The nodes' folders stay: jobs may have left results there.
 func (b *Background) Down(ctx context.Context) (stopped int, err error) {
+	if _, _, err := b.load(); err != nil {
+		return 0, err
+	}
 	running, err := census(b.Folder)
 	if err != nil {
 		return 0, err

@@ -3,6 +3,7 @@ package mux
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/muster/muster/internal/auth"
+	"github.com/muster/muster/internal/release"
 )
 
 // maxMessage bounds one gRPC message. The largest are lists of groups.
@@ -25,7 +27,8 @@ type Dialer struct {
 	Keys    *auth.Keys
 }
 
-// Dial connects to address for one protocol. A peer with another token gives auth.ErrWrongToken.
+// Dial connects to address for one protocol. A peer with another token gives auth.ErrWrongToken,
+// and one of a distant release gives release.ErrIncompatible.
 func (d Dialer) Dial(ctx context.Context, address, protocol string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -34,21 +37,25 @@ func (d Dialer) Dial(ctx context.Context, address, protocol string) (net.Conn, e
 		return nil, err
 	}
 	conn := tls.Client(raw, d.Keys.ClientTLS(protocol))
-	if err := conn.HandshakeContext(ctx); err != nil {
+	version, err := d.Keys.Handshake(ctx, conn)
+	if err != nil {
 		raw.Close()
 		if auth.IsWrongSecret(err) {
 			return nil, fmt.Errorf("%w: %s belongs to a cluster with another token; "+
 				"set MUSTER_TOKEN to that cluster's, or copy the token file from its head", auth.ErrWrongToken, address)
+		} else if errors.Is(err, release.ErrIncompatible) {
+			return nil, fmt.Errorf("connect to %s: %w", address, err)
 		}
 		return nil, fmt.Errorf("%s does not answer as Muster does: %w", address, err)
 	}
-	return secured{conn}, nil
+	return secured{conn, version}, nil
 }
 
 // Channel is a gRPC connection that dials, and redials, when it is used.
 type Channel struct {
 	*grpc.ClientConn
 	dialed atomic.Pointer[error]
+	agreed atomic.Int64
 }
 
 // Channel returns a connection to the gRPC services at address.
@@ -59,6 +66,7 @@ func (d Dialer) Channel(address string) (*Channel, error) {
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			conn, err := d.Dial(ctx, address, RPC)
 			c.dialed.Store(&err)
+			c.agreed.Store(int64(Agreed(conn)))
 			return conn, err
 		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // Dial has done the TLS.
@@ -73,24 +81,13 @@ func (d Dialer) Channel(address string) (*Channel, error) {
 	return c, err
 }
 
+// Agreed is [Agreed] for the last connection that was dialled.
+func (c *Channel) Agreed() int { return int(c.agreed.Load()) }
+
 // DialError returns why the last dial failed, if it did. gRPC passes on only the text.
 func (c *Channel) DialError() error {
 	if err := c.dialed.Load(); err != nil {
 		return *err
 	}
 	return nil
-}
-
-// window is how many bytes of a stream may be on their way. Left to find that out, gRPC follows each small call with a ping.
-const window = 4 << 20
-
-// NewServer returns a gRPC server for the connections of a Port's RPC listener.
-func NewServer(options ...grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append(options,
-		grpc.MaxRecvMsgSize(64<<20),
-		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4*window),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
-		grpc.WaitForHandlers(true),
-	)...)
 }

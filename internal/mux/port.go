@@ -1,5 +1,6 @@
 // Package mux puts all of a process's protocols on one port. Every connection
-// is mutual TLS under the cluster token, and ALPN says what it carries.
+// is mutual TLS under the cluster token, and ALPN says what it carries. The
+// certificates say which version of that the two ends speak.
 package mux
 
 import (
@@ -30,6 +31,7 @@ const handshakeTimeout = 5 * time.Second
 // Port accepts connections and sorts them by protocol.
 type Port struct {
 	socket    net.Listener
+	keys      *auth.Keys
 	tls       *tls.Config
 	lobby     *lobby
 	log       *zap.Logger
@@ -41,7 +43,7 @@ type Port struct {
 // Serve takes over socket, and admits the given protocols on it.
 func Serve(socket net.Listener, keys *auth.Keys, log *zap.Logger, protocols ...string) *Port {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Port{socket: socket, tls: keys.ServerTLS(protocols...), lobby: newLobby(), log: log, listeners: map[string]*listener{}, stop: stop}
+	p := &Port{socket: socket, keys: keys, tls: keys.ServerTLS(protocols...), lobby: newLobby(), log: log, listeners: map[string]*listener{}, stop: stop}
 	p.tls.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		p.lobby.spoke(hello.Conn.(*guest))
 		return nil, nil
@@ -91,11 +93,11 @@ func (p *Port) accept(ctx context.Context) {
 func (p *Port) admit(ctx context.Context, conn *tls.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	if err := conn.HandshakeContext(ctx); err != nil {
+	if version, err := p.keys.Handshake(ctx, conn); err != nil {
 		p.log.Debug("refused a connection", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
 	} else if l := p.listeners[conn.ConnectionState().NegotiatedProtocol]; l != nil {
 		select {
-		case l.conns <- secured{conn}:
+		case l.conns <- secured{conn, version}:
 			return
 		case <-l.open.Done():
 		case <-ctx.Done():
@@ -125,9 +127,21 @@ func (l *listener) Addr() net.Addr { return l.addr }
 
 // secured closes without TLS's farewell, which blocks for seconds on a hung
 // peer. Every protocol here frames its own messages, so truncation shows.
-type secured struct{ *tls.Conn }
+type secured struct {
+	*tls.Conn
+	version int
+}
 
 func (c secured) Close() error { return c.NetConn().Close() }
+
+// Agreed returns the version that the ends of a dialled or accepted connection have agreed on. It is 0 for any other.
+func Agreed(conn net.Conn) int {
+	if b, ok := conn.(bounded); ok {
+		return Agreed(b.Conn)
+	}
+	s, _ := conn.(secured)
+	return s.version
+}
 
 // CloseWith returns conn, made to close when ctx ends, for a library that does not close it then.
 func CloseWith(ctx context.Context, conn net.Conn) net.Conn {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 )
 
 // maxSocketPath is the longest path that fits a Unix socket's address on every system.
@@ -84,10 +85,14 @@ func (s *localService) issue(t *ticket) (secret string, revoke func()) {
 }
 
 func (s *localService) redeem(shown *pb.Ticket) (*ticket, error) {
-	if t, ok := s.tickets.Load(shown.GetSecret()); ok {
-		return t.(*ticket), nil
+	t, ok := s.tickets.Load(shown.GetSecret())
+	if !ok {
+		return nil, status.Error(codes.Unauthenticated, "this process does not belong to a running worker")
 	}
-	return nil, status.Error(codes.Unauthenticated, "this process does not belong to a running worker")
+	if _, err := release.Agree(release.Stamp(shown.Release), release.Own); err != nil { // It is the worker that reports this.
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return t.(*ticket), nil
 }
 
 func (s *localService) Attach(_ context.Context, shown *pb.Ticket) (*pb.Identity, error) {
@@ -95,7 +100,9 @@ func (s *localService) Attach(_ context.Context, shown *pb.Ticket) (*pb.Identity
 	if err != nil {
 		return nil, err
 	}
-	return t.identity(), nil
+	identity := t.identity()
+	identity.Release = string(release.Own)
+	return identity, nil
 }
 
 func (s *localService) Announce(_ context.Context, announcement *pb.Announcement) (*pb.Empty, error) {

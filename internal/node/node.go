@@ -32,6 +32,7 @@ import (
 	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/observe/web"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
@@ -115,7 +116,7 @@ type node struct {
 
 // Record returns what the node tells the leader of itself, less its address and generation.
 func (c Config) Record() *pb.Node {
-	record := &pb.Node{Name: c.Name, Resources: map[string]float64{}, Labels: map[string]string{placement.NodeLabel: c.Name}}
+	record := &pb.Node{Name: c.Name, Release: string(release.Own), Resources: map[string]float64{}, Labels: map[string]string{placement.NodeLabel: c.Name}}
 	if model := gpu.ModelLabel(c.GPUs); model != "" {
 		record.Labels[placement.GPUModelLabel] = model
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/release"
 )
 
 const notConnected = "not connected to a leading head; trying again"
@@ -93,8 +94,8 @@ func (n *node) seek(ctx context.Context, needed func() bool) (*lead, error) {
 			ways := s.ways()
 			// A follower answers sooner than the leader does, and that is not worth a word.
 			if why := s.why(ways); why != nil && (len(s.trying) == 0 || time.Since(start) > time.Second) {
-				// Once the node may have workers, a head with another token is no reason to kill them.
-				if errors.Is(why, auth.ErrWrongToken) && n.heads.Load() == nil {
+				// Once the node may have workers, such a head is no reason to kill them.
+				if hopeless(why) && n.heads.Load() == nil {
 					return nil, why
 				}
 				patience.say(why)
@@ -106,6 +107,11 @@ func (n *node) seek(ctx context.Context, needed func() bool) (*lead, error) {
 		}
 	}
 	return nil, nil
+}
+
+// hopeless reports a member that has another token, or is of a distant release.
+func hopeless(err error) bool {
+	return errors.Is(err, auth.ErrWrongToken) || errors.Is(err, release.ErrIncompatible)
 }
 
 func (s *seeker) close() {
@@ -189,7 +195,7 @@ func (s *seeker) why(ways []way) (why error) {
 
 func (n *node) joinGossip(ctx context.Context) (err error) {
 	for _, member := range n.Join {
-		if err = n.gossip.Join(ctx, member); errors.Is(err, auth.ErrWrongToken) || len(n.gossipHeads()) > 0 {
+		if err = n.gossip.Join(ctx, member); hopeless(err) || len(n.gossipHeads()) > 0 {
 			return err
 		}
 	}

@@ -27,6 +27,8 @@ const (
 type Entry struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	UnixNano int64                  `protobuf:"varint,1,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
+	// If set, the oldest ledger.Format that applies it rightly. An entry needs that if it has a field whose loss would change the state.
+	Format uint32 `protobuf:"varint,30,opt,name=format,proto3" json:"format,omitempty"`
 	// Types that are valid to be assigned to Decision:
 	//
 	//	*Entry_NameCluster_
@@ -95,6 +97,13 @@ func (*Entry) Descriptor() ([]byte, []int) {
 func (x *Entry) GetUnixNano() int64 {
 	if x != nil {
 		return x.UnixNano
+	}
+	return 0
+}
+
+func (x *Entry) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
 	}
 	return 0
 }
@@ -2055,9 +2064,10 @@ var File_muster_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xb4\x1f\n" +
+	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xcc\x1f\n" +
 	"\x05Entry\x12\x1b\n" +
-	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12A\n" +
+	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x16\n" +
+	"\x06format\x18\x1e \x01(\rR\x06format\x12A\n" +
 	"\fname_cluster\x18\x02 \x01(\v2\x1c.muster.v1.Entry.NameClusterH\x00R\vnameCluster\x128\n" +
 	"\tjoin_node\x18\x03 \x01(\v2\x19.muster.v1.Entry.JoinNodeH\x00R\bjoinNode\x128\n" +
 	"\tbury_node\x18\x04 \x01(\v2\x19.muster.v1.Entry.BuryNodeH\x00R\bburyNode\x12A\n" +

@@ -92,8 +92,8 @@ type Frame struct {
 	// The full protobuf name of the payload.
 	Type    string `protobuf:"bytes,6,opt,name=type,proto3" json:"type,omitempty"`
 	Payload []byte `protobuf:"bytes,7,opt,name=payload,proto3" json:"payload,omitempty"`
-	// In HELLO: the highest version of the link that the sender speaks.
-	Version       uint32 `protobuf:"varint,8,opt,name=version,proto3" json:"version,omitempty"`
+	// In HELLO: the sender's release.Stamp.
+	Release       string `protobuf:"bytes,8,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,11 +177,11 @@ func (x *Frame) GetPayload() []byte {
 	return nil
 }
 
-func (x *Frame) GetVersion() uint32 {
+func (x *Frame) GetRelease() string {
 	if x != nil {
-		return x.Version
+		return x.Release
 	}
-	return 0
+	return ""
 }
 
 type MemberMeta struct {
@@ -252,7 +252,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"senderCall\x12\x12\n" +
 	"\x04type\x18\x06 \x01(\tR\x04type\x12\x18\n" +
 	"\apayload\x18\a \x01(\fR\apayload\x12\x18\n" +
-	"\aversion\x18\b \x01(\rR\aversion\"U\n" +
+	"\arelease\x18\b \x01(\tR\arelease\"U\n" +
 	"\x04Kind\x12\r\n" +
 	"\tKEEPALIVE\x10\x00\x12\t\n" +
 	"\x05HELLO\x10\x01\x12\v\n" +

@@ -411,7 +411,9 @@ type Node struct {
 	// The NODE_RANK of its environment.
 	NodeRank *int32 `protobuf:"varint,10,opt,name=node_rank,json=nodeRank,proto3,oneof" json:"node_rank,omitempty"`
 	// The IP addresses that its workers' connections may come from.
-	Hosts         []string `protobuf:"bytes,11,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Hosts []string `protobuf:"bytes,11,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// Its release.Stamp, by which a leader knows what orders it understands.
+	Release       string `protobuf:"bytes,12,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,6 +523,13 @@ func (x *Node) GetHosts() []string {
 		return x.Hosts
 	}
 	return nil
+}
+
+func (x *Node) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
 }
 
 // Wiring is a placement.Wiring.
@@ -2567,7 +2576,7 @@ var File_muster_v1_records_proto protoreflect.FileDescriptor
 
 const file_muster_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/records.proto\x12\tmuster.v1\"\xc3\x04\n" +
+	"\x17muster/v1/records.proto\x12\tmuster.v1\"\xdd\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -2582,7 +2591,8 @@ const file_muster_v1_records_proto_rawDesc = "" +
 	"\x06wiring\x18\t \x01(\v2\x11.muster.v1.WiringR\x06wiring\x12 \n" +
 	"\tnode_rank\x18\n" +
 	" \x01(\x05H\x00R\bnodeRank\x88\x01\x01\x12\x14\n" +
-	"\x05hosts\x18\v \x03(\tR\x05hosts\x1a<\n" +
+	"\x05hosts\x18\v \x03(\tR\x05hosts\x12\x18\n" +
+	"\arelease\x18\f \x01(\tR\arelease\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +

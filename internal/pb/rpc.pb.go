@@ -227,7 +227,9 @@ type Introduction struct {
 	// As --timeouts takes them.
 	Timeouts string `protobuf:"bytes,6,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	// That of its HTTP listener, if it has one.
-	Url           string `protobuf:"bytes,7,opt,name=url,proto3" json:"url,omitempty"`
+	Url string `protobuf:"bytes,7,opt,name=url,proto3" json:"url,omitempty"`
+	// Its release.Stamp, by which a leader knows what entries it can apply.
+	Release       string `protobuf:"bytes,8,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +309,13 @@ func (x *Introduction) GetTimeouts() string {
 func (x *Introduction) GetUrl() string {
 	if x != nil {
 		return x.Url
+	}
+	return ""
+}
+
+func (x *Introduction) GetRelease() string {
+	if x != nil {
+		return x.Release
 	}
 	return ""
 }
@@ -1136,8 +1145,10 @@ func (x *LogPage) GetAbsent() bool {
 }
 
 type Ticket struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Secret        string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The caller's release.Stamp.
+	Release       string `protobuf:"bytes,2,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1190,13 @@ func (x *Ticket) GetSecret() string {
 	return ""
 }
 
+func (x *Ticket) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
 // Identity is all that a worker's process can learn from its node.
 type Identity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1195,7 +1213,9 @@ type Identity struct {
 	FirstPort         uint32 `protobuf:"varint,10,opt,name=first_port,json=firstPort,proto3" json:"first_port,omitempty"`
 	LastPort          uint32 `protobuf:"varint,11,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
 	// How long a link may be silent.
-	LinkMs        uint32 `protobuf:"varint,12,opt,name=link_ms,json=linkMs,proto3" json:"link_ms,omitempty"`
+	LinkMs uint32 `protobuf:"varint,12,opt,name=link_ms,json=linkMs,proto3" json:"link_ms,omitempty"`
+	// The node's release.Stamp.
+	Release       string `protobuf:"bytes,13,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1312,6 +1332,13 @@ func (x *Identity) GetLinkMs() uint32 {
 		return x.LinkMs
 	}
 	return 0
+}
+
+func (x *Identity) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
 }
 
 // Announcement is a worker actor's word to its node: that it listens, or why it ends.
@@ -1568,6 +1595,7 @@ type HeadList_Head struct {
 	Trouble       string `protobuf:"bytes,6,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	Timeouts      string `protobuf:"bytes,7,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	Url           string `protobuf:"bytes,8,opt,name=url,proto3" json:"url,omitempty"`
+	Release       string `protobuf:"bytes,9,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1654,6 +1682,13 @@ func (x *HeadList_Head) GetTimeouts() string {
 func (x *HeadList_Head) GetUrl() string {
 	if x != nil {
 		return x.Url
+	}
+	return ""
+}
+
+func (x *HeadList_Head) GetRelease() string {
+	if x != nil {
+		return x.Release
 	}
 	return ""
 }
@@ -1848,7 +1883,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\"8\n" +
 	"\bRedirect\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xa8\x01\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xc2\x01\n" +
 	"\fIntroduction\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -1856,9 +1891,10 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05files\x18\x05 \x03(\tR\x05files\x12\x1a\n" +
 	"\btimeouts\x18\x06 \x01(\tR\btimeouts\x12\x10\n" +
-	"\x03url\x18\a \x01(\tR\x03url\"\xf7\x01\n" +
+	"\x03url\x18\a \x01(\tR\x03url\x12\x18\n" +
+	"\arelease\x18\b \x01(\tR\arelease\"\x91\x02\n" +
 	"\bHeadList\x12.\n" +
-	"\x05heads\x18\x01 \x03(\v2\x18.muster.v1.HeadList.HeadR\x05heads\x1a\xba\x01\n" +
+	"\x05heads\x18\x01 \x03(\v2\x18.muster.v1.HeadList.HeadR\x05heads\x1a\xd4\x01\n" +
 	"\x04Head\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -1867,7 +1903,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x18\n" +
 	"\atrouble\x18\x06 \x01(\tR\atrouble\x12\x1a\n" +
 	"\btimeouts\x18\a \x01(\tR\btimeouts\x12\x10\n" +
-	"\x03url\x18\b \x01(\tR\x03url\"H\n" +
+	"\x03url\x18\b \x01(\tR\x03url\x12\x18\n" +
+	"\arelease\x18\t \x01(\tR\arelease\"H\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05heads\x18\x02 \x03(\tR\x05heads\x12\x17\n" +
@@ -1951,9 +1988,10 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"generation\x12\x16\n" +
 	"\x06stderr\x18\x06 \x01(\bR\x06stderr\x12\x12\n" +
 	"\x04text\x18\a \x01(\fR\x04text\x12\x18\n" +
-	"\apartial\x18\b \x01(\bR\apartial\" \n" +
+	"\apartial\x18\b \x01(\bR\apartial\":\n" +
 	"\x06Ticket\x12\x16\n" +
-	"\x06secret\x18\x01 \x01(\tR\x06secret\"\x93\x03\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x18\n" +
+	"\arelease\x18\x02 \x01(\tR\arelease\"\xad\x03\n" +
 	"\bIdentity\x12,\n" +
 	"\x05order\x18\x01 \x01(\v2\x16.muster.v1.WorkerOrderR\x05order\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\"\n" +
@@ -1969,7 +2007,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"first_port\x18\n" +
 	" \x01(\rR\tfirstPort\x12\x1b\n" +
 	"\tlast_port\x18\v \x01(\rR\blastPort\x12\x17\n" +
-	"\alink_ms\x18\f \x01(\rR\x06linkMs\"r\n" +
+	"\alink_ms\x18\f \x01(\rR\x06linkMs\x12\x18\n" +
+	"\arelease\x18\r \x01(\tR\arelease\"r\n" +
 	"\fAnnouncement\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\rR\x04link\x12#\n" +

@@ -41,6 +41,8 @@ class NodeInfo:
     cause: str
     """Why a dead node was declared so."""
     address: str
+    version: str
+    """That of its Muster."""
     resources: dict[str, float]
     available: dict[str, float]
     labels: dict[str, str]

@@ -79,7 +79,7 @@ def check_without_go(bin, work, installed_in):
 
 
 def test_the_version_is_that_of_the_go_code():
-    assert f'const Version = "{muster.__version__}"' in "".join(file.read_text() for file in (ROOT / "internal/release").glob("*.go"))
+    assert f'Version = "{muster.__version__}"' in "".join(file.read_text() for file in (ROOT / "internal/release").glob("*.go"))
 
 
 def test_the_tools_see_a_torch_that_pip_installed(tmp_path):

@@ -16,6 +16,12 @@ import (
 	"go.etcd.io/bbolt"
 )
 
+// Vet can refuse a sound folder for what is in it, before anything is written. Either function may be nil.
+type Vet struct {
+	// Entry is given each command that follows the newest snapshot, and Snapshot the first bytes of each snapshot.
+	Entry, Snapshot func([]byte) error
+}
+
 // findings are what a folder holds that can be used.
 type findings struct {
 	writes    uint64
@@ -26,11 +32,14 @@ type findings struct {
 	// badSnapshots says why each of those cannot be read, and badUpTo is the last such entry. Neither is needed.
 	badSnapshots map[string]error
 	badUpTo      uint64
+	vet          Vet
+	// refusal is the first of vet's.
+	refusal error
 }
 
 // inspect reads all of a folder's raft state, and changes none of it.
-func inspect(dir string, log hclog.Logger) (*findings, error) {
-	f, path := &findings{badSnapshots: map[string]error{}}, filepath.Join(dir, logFile)
+func inspect(dir string, log hclog.Logger, vet Vet) (*findings, error) {
+	f, path := &findings{badSnapshots: map[string]error{}, vet: vet}, filepath.Join(dir, logFile)
 	var err error
 	if f.writes, err = checkPages(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, damaged(path, errors.New("it is missing"))
@@ -42,7 +51,9 @@ func inspect(dir string, log hclog.Logger) (*findings, error) {
 	if err := f.readSnapshots(dir, log); err != nil {
 		return nil, writeError(dir, 0, err)
 	}
-	if err := f.readLog(dir); errors.Is(err, errGap) {
+	if err := f.readLog(dir); f.refusal != nil {
+		return nil, f.refusal
+	} else if errors.Is(err, errGap) {
 		return nil, damaged(filepath.Join(dir, snapshotDir), fmt.Errorf("%w: %s", err, f.lostSnapshots()))
 	} else if err != nil {
 		return nil, damaged(path, err)
@@ -76,9 +87,17 @@ func (f *findings) readSnapshots(dir string, log hclog.Logger) (err error) {
 		if !entry.IsDir() {
 			continue
 		}
-		if meta, err := checkSnapshot(f.snapshots, dir, entry.Name()); err != nil {
+		meta, start, err := checkSnapshot(f.snapshots, dir, entry.Name())
+		if err != nil {
 			f.badSnapshots[entry.Name()] = err
-		} else if meta.Index > f.base.Index {
+			continue
+		}
+		if f.vet.Snapshot != nil && f.refusal == nil {
+			if err := f.vet.Snapshot(start); err != nil {
+				f.refusal = fmt.Errorf("cannot read %s: %w", filepath.Join(dir, snapshotDir, entry.Name()), err)
+			}
+		}
+		if meta.Index > f.base.Index {
 			f.base, f.members = *meta, meta.Configuration.Servers
 		}
 	}
@@ -121,6 +140,10 @@ func (f *findings) readLog(dir string) (err error) {
 			return fmt.Errorf("entry %d of the log cannot be read: %w", index, err)
 		} else if entry.Type == raft.LogConfiguration {
 			f.members = raft.DecodeConfiguration(entry.Data).Servers
+		} else if entry.Type == raft.LogCommand && f.vet.Entry != nil && f.refusal == nil {
+			if err := f.vet.Entry(entry.Data); err != nil {
+				f.refusal = fmt.Errorf("cannot read entry %d of %s: %w", index, filepath.Join(dir, logFile), err)
+			}
 		}
 	}
 	// Older entries serve only to catch up other heads. A gap among them is normal after a snapshot from the leader.

@@ -40,7 +40,7 @@ func Seed(dir string, self raft.Server, index, term uint64, fetch func() ([]byte
 // Replay feeds the newest snapshot in dir to a machine, and all of the log after it,
 // committed or not. It returns the term of the last entry, and writes nothing that Open reads.
 func Replay(dir string, machine raft.FSM) (term uint64, err error) {
-	found, err := inspect(dir, hclog.NewNullLogger())
+	found, err := inspect(dir, hclog.NewNullLogger(), Vet{})
 	if err != nil {
 		return 0, err
 	}

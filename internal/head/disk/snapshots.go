@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -97,20 +98,21 @@ func seal(meta *raft.SnapshotMeta) string {
 	return fmt.Sprintf("%08x\n", crc32.Checksum(text, castagnoli))
 }
 
-// checkSnapshot reads all of a snapshot. Those of the first releases have no seal.
-func checkSnapshot(files *raft.FileSnapshotStore, dir, name string) (*raft.SnapshotMeta, error) {
+// checkSnapshot reads all of a snapshot, and returns its description and its first bytes. Those of the first releases have no seal.
+func checkSnapshot(files *raft.FileSnapshotStore, dir, name string) (*raft.SnapshotMeta, []byte, error) {
 	if strings.HasSuffix(name, draftSuffix) {
-		return nil, errors.New("it was never finished")
+		return nil, nil, errors.New("it was never finished")
 	}
 	meta, content, err := files.Open(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer content.Close()
 	if stored, err := os.ReadFile(filepath.Join(dir, snapshotDir, name, sealFile)); err == nil && string(stored) != seal(meta) {
-		return nil, errors.New("its description fails its checksum")
+		return nil, nil, errors.New("its description fails its checksum")
 	}
-	return meta, nil
+	start, err := io.ReadAll(io.LimitReader(content, 64))
+	return meta, start, err
 }
 
 // addressCodec is the one method of a transport that a snapshot store calls.

@@ -57,14 +57,14 @@ type Store struct {
 
 // Open checks and opens what is in dir, which the caller has locked, or starts it empty.
 // What it refuses, it leaves as it is.
-func Open(dir string, log hclog.Logger) (*Store, error) {
+func Open(dir string, log hclog.Logger, vet Vet) (*Store, error) {
 	s := &Store{dir: dir}
 	if !Exists(dir) {
 		if err := create(dir, func(*raftboltdb.BoltStore) error { return nil }); err != nil {
 			return nil, err
 		}
 	}
-	found, err := inspect(dir, log)
+	found, err := inspect(dir, log, vet)
 	if err != nil {
 		return nil, err
 	}

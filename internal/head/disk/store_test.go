@@ -32,7 +32,7 @@ func must(t *testing.T, errs ...error) {
 
 func open(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir, hclog.NewNullLogger())
+	s, err := Open(dir, hclog.NewNullLogger(), Vet{})
 	must(t, err)
 	return s
 }
@@ -146,7 +146,7 @@ func TestDamageIsRefusedOrMended(t *testing.T) {
 			dir := filled(t, c.first)
 			edit(t, filepath.Join(dir, c.path), c.change)
 			for range 2 { // A refusal must not clear the way for the next start.
-				s, err := Open(dir, hclog.NewNullLogger())
+				s, err := Open(dir, hclog.NewNullLogger(), Vet{})
 				if c.refusal == "" {
 					must(t, err)
 					must(t, s.Close(), whole(dir, 60))
@@ -225,7 +225,7 @@ func TestLossOfASeededSnapshotShows(t *testing.T) {
 	dir := t.TempDir()
 	must(t, Seed(dir, lone[0], 40, 1, func() ([]byte, error) { return []byte(textUpTo(40)), nil }), whole(dir, 40))
 	edit(t, filepath.Join(dir, snapshotDir), nil)
-	if _, err := Open(dir, hclog.NewNullLogger()); !errors.Is(err, ErrDamaged) {
+	if _, err := Open(dir, hclog.NewNullLogger(), Vet{}); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -31,6 +31,8 @@ func (h head) AwaitGroup(ctx context.Context, ref *pb.Ref) (*pb.GroupStatus, err
 	switch ref.Key {
 	case "missing":
 		return nil, status.Error(codes.NotFound, "no such group")
+	case "unknown fields":
+		return &pb.GroupStatus{Reason: string(ref.ProtoReflect().GetUnknown())}, nil
 	case "huge":
 		return &pb.GroupStatus{Reason: strings.Repeat("x", link.MaxMessage)}, nil
 	case "deadline":
@@ -94,6 +96,16 @@ func TestErrorsKeepTheirCodes(t *testing.T) {
 			if err := r.Invoke(t.Context(), c.method, &pb.Ref{Key: c.key}, &pb.GroupStatus{}); status.Code(err) != c.want || !strings.Contains(err.Error(), c.text) {
 				t.Errorf("%s of %q: %v", c.method, c.key, err)
 			}
+		}
+	})
+}
+
+func TestFieldsOfANewerReleaseAreDropped(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		request, reply := &pb.Ref{Key: "unknown fields"}, &pb.GroupStatus{}
+		request.ProtoReflect().SetUnknown([]byte{0x78, 1}) // Field 15.
+		if err := r.Invoke(t.Context(), pb.Head_AwaitGroup_FullMethodName, request, reply); err != nil || reply.Reason != "" {
+			t.Errorf("the handler was given %q, %v", reply.Reason, err)
 		}
 	})
 }

@@ -108,7 +108,9 @@ func (s *server) invoke(ctx context.Context, call *pb.Invocation) ([]byte, error
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(call.TimeoutNanos))
 		defer cancel()
 	}
-	reply, err := handle(s.service, ctx, func(in any) error { return proto.Unmarshal(call.Request, in.(proto.Message)) }, s.intercept)
+	reply, err := handle(s.service, ctx, func(in any) error {
+		return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(call.Request, in.(proto.Message)) // As mux.NewServer does.
+	}, s.intercept)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,11 @@
 // which only the node command links, it starts that in turn.
 package exam
 
-import "time"
+import (
+	"time"
+
+	"github.com/muster/muster/internal/release"
+)
 
 // flag, as a command's first argument, makes it an examiner. The second is its [Setting], in JSON.
 const flag = "--be-examiner"
@@ -43,7 +47,9 @@ const (
 
 // A Request asks for a step.
 type Request struct {
-	Step Step
+	// Release is the asker's, which [Ask] fills in. The examiner refuses a distant one.
+	Release release.Stamp
+	Step    Step
 	// Key, Backend, Size and GPU are for Open. Without a GPU, the memory is the host's.
 	Key     []byte `json:",omitempty"`
 	Backend string `json:",omitempty"`
@@ -55,7 +61,9 @@ type Request struct {
 
 // A Reply has the outcome of a step, or why there is none.
 type Reply struct {
-	Error string `json:",omitempty"`
+	// Release is the examiner's.
+	Release release.Stamp
+	Error   string `json:",omitempty"`
 	Facts
 	Listening   []string     `json:",omitempty"`
 	Offer       *Offer       `json:",omitempty"`

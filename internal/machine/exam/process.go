@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/internal/release"
 )
 
 const (
@@ -104,6 +106,7 @@ func (p *Process) Exchange(ctx context.Context, request []byte) ([]byte, error) 
 
 // Ask is a request and its reply, through a function such as [Process.Exchange]. A step that failed is not its error.
 func Ask(ctx context.Context, exchange func(context.Context, []byte) ([]byte, error), request Request) (reply Reply, err error) {
+	request.Release = release.Own
 	line, err := json.Marshal(request)
 	if err != nil {
 		return reply, err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+
+	"github.com/muster/muster/internal/release"
 )
 
 // replyFile is the descriptor that replies go to.
@@ -25,11 +27,7 @@ func Serve(take func(Setting, Request) (Reply, error)) {
 	requests := make(chan Request, 1)
 	go func() {
 		for replies := json.NewEncoder(os.NewFile(replyFile, "replies")); ; {
-			reply, err := take(setting, <-requests)
-			if err != nil {
-				reply.Error = err.Error()
-			}
-			_ = replies.Encode(reply) // If the parent is gone, the input has ended too.
+			_ = replies.Encode(answer(take, setting, <-requests)) // If the parent is gone, the input has ended too.
 		}
 	}()
 	for input := json.NewDecoder(os.Stdin); ; {
@@ -39,4 +37,15 @@ func Serve(take func(Setting, Request) (Reply, error)) {
 		}
 		requests <- request
 	}
+}
+
+func answer(take func(Setting, Request) (Reply, error), setting Setting, request Request) (reply Reply) {
+	_, err := release.Agree(request.Release, release.Own) // It is the asker that reports this.
+	if err == nil {
+		reply, err = take(setting, request)
+	}
+	if reply.Release = release.Own; err != nil {
+		reply.Error = err.Error()
+	}
+	return reply
 }

@@ -82,7 +82,7 @@ func (s segment) measure(dir string) (int64, error) {
 	}
 	// A header that is cut short or zeroed is damage, not another format.
 	if !strings.HasPrefix(fileHeader, strings.TrimRight(string(header), "\x00")) && bytes.HasPrefix(header, []byte(formatName)) {
-		return 0, fmt.Errorf("%s is in a newer format: upgrade Muster, or remove the folder", f.Name())
+		return 0, fmt.Errorf("%s: a newer Muster wrote it, in a newer format; upgrade, or remove the folder", f.Name())
 	}
 	size, err := f.Seek(0, io.SeekEnd)
 	return s.start + max(size-headerSize, 0), err

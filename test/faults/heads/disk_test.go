@@ -73,7 +73,7 @@ func TestFullDiskOfALoneHead(t *testing.T) {
 func TestSnapshotThatDoesNotFitLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	r.smallDisk("head")
-	store, err := disk.Open(r.Path("head"), hclog.NewNullLogger())
+	store, err := disk.Open(r.Path("head"), hclog.NewNullLogger(), disk.Vet{})
 	r.Check(err)
 	defer store.Close()
 	begin := func(index uint64) (raft.SnapshotSink, error) {

@@ -12,7 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/internal/release"
 	"github.com/muster/muster/transport"
 )
 
@@ -127,13 +129,45 @@ func TestListenerChecksTheKeyAndVersionItself(t *testing.T) {
 	e := serving(t, transport.Config{})
 	withoutKey := e.keys.ClientTLS(protocol)
 	withoutKey.Certificates = nil
-	for name, config := range map[string]*tls.Config{"no key": withoutKey, "another version": e.keys.ClientTLS("muster-data/0")} {
+	for name, config := range map[string]*tls.Config{"no key": withoutKey, "another version": must(auth.NewKeysOf("distant 99-99", testKey)).ClientTLS(protocol)} {
 		conn := tls.Client(must(net.Dial("tcp", e.Address().HostPort)), config)
 		_ = writeMessage(conn, e.hello("test")) // The refusal may come before or after this.
 		if err := readMessage(conn, new(datapb.Hello)); err == nil {
 			t.Errorf("a dialler with %s was answered", name)
 		}
 		conn.Close()
+	}
+}
+
+// between returns a link that an endpoint of one release has dialled to that of another, and the far end if there is one.
+func between(t *testing.T, dials, serves release.Stamp) (transport.Link, <-chan transport.Link, error) {
+	open := func(stamp release.Stamp) *endpoint {
+		e := must(Open(transport.Config{Key: testKey}, Choice{TCP: true})).(*endpoint)
+		t.Cleanup(func() { e.Close() })
+		e.keys = must(auth.NewKeysOf(stamp, testKey))
+		return e
+	}
+	far, accepted := open(serves), make(chan transport.Link, 1)
+	must(far.Serve("test", func(l transport.Link) { accepted <- l; <-l.Done() }))
+	must(0, far.Listen("127.0.0.1:0"))
+	near, err := open(dials).Dial(t.Context(), far.Address(), "test")
+	return near, accepted, err
+}
+
+func TestLinkHasTheHighestVersionOfBoth(t *testing.T) {
+	for pair, want := range map[[2]release.Stamp]int{{"a 1-1", "b 1-2"}: 1, {"b 1-2", "a 1-1"}: 1, {"c 2-4", "d 1-3"}: 3} {
+		near, far, err := between(t, pair[0], pair[1])
+		if err != nil {
+			t.Fatal(err)
+		}
+		if here, there := near.(*link).Agreed(), (<-far).(*link).Agreed(); here != want || there != want {
+			t.Errorf("between %q, the ends speak %d and %d, want %d", pair, here, there, want)
+		}
+	}
+	// Nobody must take it for a peer that may come back.
+	_, _, err := between(t, "0.3.0 2-3", "0.1.0 1-1")
+	if !errors.Is(err, errors.ErrUnsupported) || errors.Is(err, transport.ErrPeerLost) || !strings.Contains(err.Error(), "the peer is Muster 0.1.0") {
+		t.Errorf("error = %v", err)
 	}
 }
 

@@ -16,11 +16,13 @@ import (
 
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/internal/release"
 	"github.com/muster/muster/transport"
 )
 
-// protocol is agreed by ALPN. A change to the frames needs a new version.
-const protocol = "muster-data/1"
+// protocol is the ALPN name. Its version comes from the certificates, and covers the frames, the back
+// ends' messages, and the notices of the services on the link.
+const protocol = "muster/data"
 
 // The handshake goes in lock-step, so that neither end's TLS layer can have
 // read past its last message when the link leaves TLS:
@@ -103,10 +105,13 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	}()
 
 	secure := tls.Client(conn, e.keys.ClientTLS(protocol))
-	if err := secure.Handshake(); auth.IsWrongSecret(err) {
+	version, err := e.keys.Handshake(context.WithoutCancel(ctx), secure)
+	if auth.IsWrongSecret(err) {
 		return nil, fmt.Errorf("%w: give both endpoints the same key, or both clusters the same token", transport.ErrWrongKey)
+	} else if errors.Is(err, release.ErrIncompatible) {
+		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w: it does not answer as an endpoint that speaks %s: %w", transport.ErrPeerLost, protocol, err)
+		return nil, fmt.Errorf("%w: it does not answer as an endpoint: %w", transport.ErrPeerLost, err)
 	}
 	mine := e.hello(service)
 	mine.PeerGeneration = peer.Generation
@@ -123,7 +128,7 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 	case theirs.Service == "":
 		return nil, fmt.Errorf("%w: it does not serve %q", transport.ErrNoService, service)
 	}
-	return e.establish(ctx, secure, mine, theirs, true, disarm)
+	return e.establish(ctx, secure, version, mine, theirs, true, disarm)
 }
 
 // answer is the listener's half. The caller closes conn after an error.
@@ -132,6 +137,10 @@ func (e *endpoint) answer(ctx context.Context, conn net.Conn) (*link, func(trans
 	defer disarm()
 
 	secure := tls.Server(conn, e.keys.ServerTLS(protocol))
+	version, err := e.keys.Handshake(context.WithoutCancel(ctx), secure)
+	if err != nil {
+		return nil, nil, err
+	}
 	theirs := new(datapb.Hello)
 	if err := readMessage(secure, theirs); err != nil {
 		return nil, nil, err
@@ -147,16 +156,17 @@ func (e *endpoint) answer(ctx context.Context, conn net.Conn) (*link, func(trans
 	if err := writeMessage(secure, mine); err != nil {
 		return nil, nil, err
 	}
-	l, err := e.establish(ctx, secure, mine, theirs, false, disarm)
+	l, err := e.establish(ctx, secure, version, mine, theirs, false, disarm)
 	return l, handle, err
 }
 
 // establish is the rest of the handshake, at either end. Disarm keeps ctx from closing the connection.
 func (e *endpoint) establish(
-	ctx context.Context, secure *tls.Conn, mine, theirs *datapb.Hello, dialled bool, disarm func() bool,
+	ctx context.Context, secure *tls.Conn, version int, mine, theirs *datapb.Hello, dialled bool, disarm func() bool,
 ) (_ *link, err error) {
 	stream := secure.NetConn()
 	l := e.newLink(stream, theirs, dialled)
+	l.version = version
 	defer func() {
 		if err != nil {
 			l.abandon(err)

@@ -27,6 +27,7 @@ type link struct {
 	conn               net.Conn
 	peer               transport.Address
 	dialled, encrypted bool
+	version            int
 	pingEvery          time.Duration
 	heard              atomic.Bool
 	notes              []string // Guarded by the endpoint's mutex.
@@ -210,6 +211,9 @@ func (l *link) Backend() string {
 	}
 	return l.endpoint.choice.Backends[l.backend].Name()
 }
+
+// Agreed is the version that both ends speak. Muster's own services and back ends may ask a link for it.
+func (l *link) Agreed() int { return l.version }
 
 func (l *link) Peer() transport.Address { return l.peer }
 
