@@ -19,7 +19,7 @@ const module = "github.com/muster/muster/"
 // withinTransport orders the packages that the table lists as one.
 var withinTransport = []string{
 	"transport/internal/grouptest", "transport/nccl", "transport/collective", "transport/auto", "transport/rdma", "transport/shm", "transport/tcp", "transport/store",
-	"transport/internal/shmbackend", "transport/internal/conformance", "transport/internal/rdmabackend", "transport/internal/core", "transport/cuda",
+	"transport/internal/shmbackend", "transport/internal/rdmabackend", "transport/internal/conformance", "transport/internal/core", "transport/cuda", "internal/cuda",
 }
 
 // layers returns the table in docs/architecture.md, read from the top left. A package may import only what comes after it.
@@ -137,7 +137,7 @@ func TestPureLogicHasNoClockOrIO(t *testing.T) {
 }
 
 func TestNativeCodeStaysInTheBindings(t *testing.T) {
-	bindings := []string{"transport/cuda/internal/driver", "transport/rdma/internal/verbs", "transport/nccl/internal/library", "python/libmuster"}
+	bindings := []string{"internal/cuda/internal/driver", "transport/internal/rdmabackend/internal/verbs", "transport/nccl/internal/library", "python/libmuster"}
 	for dir, all := range imports(t) {
 		for _, imported := range all {
 			nvml := strings.Contains(imported, "go-nvml") || imported == module+"internal/machine/gpu/driver"

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/clustertest"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
+	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/store"
 )
 
@@ -83,7 +84,7 @@ func TestStoreAcceptsOnlyTheJobsHostsNeedsNoHeadAndEndsWithItsJob(t *testing.T) 
 	check(t, j.Stop(s.ctx))
 	ctx, cancel := context.WithTimeout(s.ctx, 30*time.Second)
 	defer cancel()
-	wantError(t, c.Wait(ctx, "never"), store.ErrClosed)
+	wantError(t, c.Wait(ctx, "never"), transport.ErrPeerLost)
 }
 
 func TestActorsOfASpawnShareAStoreThroughRestarts(t *testing.T) {

@@ -27,23 +27,41 @@ type Cache struct {
 	unregistered bool
 }
 
+// A CacheOption configures [Engine.Register] or [Engine.Allocate].
+type CacheOption func(*cacheOptions)
+
+type cacheOptions struct {
+	keys   []string
+	onHost bool
+}
+
+// WithKeys names the new cache, as [Cache.AddKey] does. If one is taken, no cache is made.
+func WithKeys(keys ...string) CacheOption {
+	return func(o *cacheOptions) { o.keys = append(o.keys, keys...) }
+}
+
+// OnHost has Allocate take host memory, though the engine has a GPU.
+func OnHost() CacheOption { return func(o *cacheOptions) { o.onHost = true } }
+
+func cacheOptionsOf(opts []CacheOption) (o cacheOptions) {
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
 // Register makes a cache of the caller's memory, on the host or on a GPU, which
-// must stay valid until the cache is unregistered or the engine is closed. The
-// tensors are in the order of [Layout.TensorSizes], and may share allocations.
-// The keys are as for [Cache.AddKey].
-func (e *Engine) Register(description Layout, tensors []transport.Memory, keys ...string) (*Cache, error) {
-	return e.addCache("register", description, keys, func(l layout) (*memory, error) { return callersMemory(l, tensors) })
+// must stay valid until the cache or the engine is closed. The tensors are in
+// the order of [Layout.TensorSizes], and may share allocations.
+func (e *Engine) Register(description Layout, tensors []transport.Memory, opts ...CacheOption) (*Cache, error) {
+	return e.addCache("register", description, cacheOptionsOf(opts).keys, func(l layout) (*memory, error) { return callersMemory(l, tensors) })
 }
 
-// Allocate makes a cache of zeros on the engine's device, or in host memory if it
-// has none. It lasts until it is unregistered or the engine is closed.
-func (e *Engine) Allocate(description Layout, keys ...string) (*Cache, error) {
-	return e.addCache("allocate", description, keys, func(l layout) (*memory, error) { return e.allocate(l, e.device != nil) })
-}
-
-// AllocateHost is Allocate in host memory, also for an engine that has a device.
-func (e *Engine) AllocateHost(description Layout, keys ...string) (*Cache, error) {
-	return e.addCache("allocate", description, keys, func(l layout) (*memory, error) { return e.allocate(l, false) })
+// Allocate makes a cache of zeros on the engine's GPU, or in host memory if it
+// has none. It lasts until it or the engine is closed.
+func (e *Engine) Allocate(description Layout, opts ...CacheOption) (*Cache, error) {
+	o := cacheOptionsOf(opts)
+	return e.addCache("allocate", description, o.keys, func(l layout) (*memory, error) { return e.allocate(l, e.device != nil && !o.onHost) })
 }
 
 func (e *Engine) addCache(verb string, description Layout, keys []string, obtain func(layout) (*memory, error)) (_ *Cache, err error) {
@@ -85,10 +103,10 @@ func (c *Cache) enter(keys []string) error {
 	return nil
 }
 
-// Unregister cancels the cache's transfers, without waiting for any peer, and
+// Close cancels the cache's transfers, without waiting for any peer, and
 // frees its memory if the engine allocated it. When it returns, nothing touches
 // the memory any more. It may be called again.
-func (c *Cache) Unregister() error {
+func (c *Cache) Close() error {
 	e := c.engine
 	e.control.Lock()
 	defer e.control.Unlock()
@@ -136,7 +154,7 @@ func (c *Cache) ID() int { return c.id }
 func (c *Cache) Layout() Layout { return c.layout.Layout }
 
 // Tensors returns the cache's memory, in the order of [Layout.TensorSizes]. What
-// the engine allocated is valid until Unregister or Close; then there is none.
+// the engine allocated is valid until the cache or the engine is closed; then there is none.
 func (c *Cache) Tensors() (tensors []transport.Memory) {
 	if !c.stands() {
 		return nil

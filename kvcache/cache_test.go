@@ -12,7 +12,7 @@ func TestCachesAreFoundByIDAndKey(t *testing.T) {
 	prefill, decode := newPair(t)
 	first, layout := prefill.cache, must(kvcache.VLLM(geometry, 5, "BLHNC"))
 	prefill.allocate(layout, "llama", "llama/request-7")
-	wantError(t, errorOf(prefill.engine.Allocate(layout, "new", "llama")), kvcache.ErrBusy, "by cache 2")
+	wantError(t, errorOf(prefill.engine.Allocate(layout, kvcache.WithKeys("new", "llama"))), kvcache.ErrBusy, "by cache 2")
 	wantError(t, first.AddKey(""), nil, "a key must be")
 	first.RemoveKey("llama") // It is another's.
 	if first.ID() != 1 || must(prefill.engine.Cache(2)) != prefill.cache || must(prefill.engine.Find("llama")) != prefill.cache {
@@ -24,7 +24,7 @@ func TestCachesAreFoundByIDAndKey(t *testing.T) {
 
 	prefill.cache.RemoveKey("llama/request-7")
 	wantError(t, errorOf(prefill.engine.Find("llama/request-7")), kvcache.ErrNotFound)
-	check(errors.Join(prefill.cache.Unregister(), prefill.cache.Unregister()))
+	check(errors.Join(prefill.cache.Close(), prefill.cache.Close()))
 	for _, err := range []error{errorOf(prefill.engine.Find("llama")), errorOf(prefill.engine.Find("new")), errorOf(prefill.engine.Cache(2))} {
 		wantError(t, err, kvcache.ErrNotFound, "prefill-0")
 	}
@@ -56,7 +56,7 @@ func (c *counting) Deregister(region transport.Region) {
 
 func TestSharedMemoryIsRegisteredOnceAndRemappedWhereItOverlaps(t *testing.T) {
 	prefill, decode := newPair(t)
-	check(decode.cache.Unregister())
+	check(decode.cache.Close())
 	count := &counting{Endpoint: decode.Endpoint, limit: 5}
 	decode.Endpoint = count
 	want := func(made, standing int) {
@@ -83,7 +83,7 @@ func TestSharedMemoryIsRegisteredOnceAndRemappedWhereItOverlaps(t *testing.T) {
 
 	cache := decode.cache
 	wantError(t, errorOf(decode.register(layout)), errMemlock)
-	check(cache.Unregister())
+	check(cache.Close())
 	want(10, 0)
 }
 
@@ -94,7 +94,7 @@ func TestUnregisterWaitsForAReadThatIsLanding(t *testing.T) {
 	push := writeAll(must(prefill.tryPush("r", decode, 3)))
 	<-stalled
 	unregistered := inBackground(func() (int, error) {
-		err := decode.cache.Unregister()
+		err := decode.cache.Close()
 		return decode.cache.Held(), err
 	})
 	wantError(t, errorOf(push.Wait(t.Context())), kvcache.ErrCanceled, "decode-0 has unregistered")

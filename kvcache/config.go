@@ -19,8 +19,8 @@ type Config struct {
 	Role Role
 	// ID names the engine to its peers. An engine that restarts keeps it.
 	ID string
-	// Device is the CUDA ordinal of the GPU that Allocate uses, such as new(0). Nil stands for host memory.
-	Device *int
+	// GPU is the CUDA index of the GPU that Allocate uses, such as new(0). Nil stands for host memory.
+	GPU *int
 	// Listen is a host:port to listen on; port 0 takes a free one. Empty leaves an
 	// Endpoint's listener as it is. An engine with no listener only dials.
 	Listen string
@@ -35,12 +35,12 @@ type Config struct {
 
 	// Key is the secret that peers share, of at least 32 bytes. The engine opens an endpoint of its own with it.
 	Key []byte
-	// Advertise, Encrypt, Timeout and Logger are as in [transport.Config].
+	// Advertise, Encrypt, Silence and Logger are as in [transport.Config].
 	Advertise string
 	Encrypt   bool
-	Timeout   time.Duration
+	Silence   time.Duration
 	Logger    *zap.Logger
-	// Options choose and configure the back ends. Unless they say otherwise, rdma takes the NICs nearest to Device.
+	// Options choose and configure the back ends. Unless they say otherwise, rdma takes the NICs nearest to the GPU.
 	Options auto.Options
 }
 
@@ -50,23 +50,23 @@ func (c Config) check() error {
 	switch err := cmp.Or(c.Role.check(), checkName("an engine's ID", c.ID), checkListen(c.Listen)); {
 	case err != nil:
 		return err
-	case c.Device != nil && *c.Device < 0:
-		return fmt.Errorf("there is no GPU %d; leave Device nil for host memory", *c.Device)
+	case c.GPU != nil && *c.GPU < 0:
+		return fmt.Errorf("there is no GPU %d; leave GPU nil for host memory", *c.GPU)
 	case c.Endpoint == nil && len(c.Key) < minKey:
 		return fmt.Errorf("set an Endpoint, or a Key of at least %d bytes", minKey)
 	case c.Endpoint != nil && c.describesEndpoint():
-		return errors.New("an Endpoint, such as a worker's, comes with its own key and options; leave Key, Advertise, Encrypt, Timeout, Logger and Options unset")
+		return errors.New("an Endpoint, such as a worker's, comes with its own key and options; leave Key, Advertise, Encrypt, Silence, Logger and Options unset")
 	}
 	return nil
 }
 
 func (c Config) describesEndpoint() bool {
-	return c.Key != nil || c.Advertise != "" || c.Encrypt || c.Timeout != 0 || c.Logger != nil || !reflect.ValueOf(c.Options).IsZero()
+	return c.Key != nil || c.Advertise != "" || c.Encrypt || c.Silence != 0 || c.Logger != nil || !reflect.ValueOf(c.Options).IsZero()
 }
 
 func (c Config) openEndpoint() (transport.Endpoint, error) {
-	c.Options.RDMA.GPU = cmp.Or(c.Options.RDMA.GPU, c.Device)
+	c.Options.RDMA.GPU = cmp.Or(c.Options.RDMA.GPU, c.GPU)
 	return auto.Open(transport.Config{
-		Listen: c.Listen, Advertise: c.Advertise, Name: c.ID, Key: c.Key, Encrypt: c.Encrypt, Timeout: c.Timeout, Logger: c.Logger,
+		Listen: c.Listen, Advertise: c.Advertise, Name: c.ID, Key: c.Key, Encrypt: c.Encrypt, Silence: c.Silence, Logger: c.Logger,
 	}, c.Options)
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A Departure is the source's end of a transfer. Say which layers are ready with

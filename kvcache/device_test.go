@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 var deviceMemory = medium{
@@ -43,8 +43,8 @@ func newGPUPair(t *testing.T) (prefill, decode gpuRank) {
 	var ranks [2]gpuRank
 	for i, role := range []kvcache.Role{kvcache.Prefill, kvcache.Decode} {
 		r := &ranks[i]
-		r.rank = newRankWith(t, kvcache.Config{Role: role, ID: string(role), Device: new(0)}, transport.Config{Listen: loopback})
-		r.cache, r.ones = must(r.engine.Allocate(kvcache.MLA(1, gpuBlock, 1, transport.U8, 4))), cudatest.Pinned(t, gpu, gpuBlock)
+		r.rank = newRankWith(t, kvcache.Config{Role: role, ID: string(role), GPU: new(0)}, transport.Config{Listen: loopback})
+		r.cache, r.ones = must(r.engine.Allocate(kvcache.MLA(kvcache.Geometry{Layers: 1, HeadDim: gpuBlock, BlockTokens: 1, DType: transport.U8}, 4))), cudatest.Pinned(t, gpu, gpuBlock)
 		copy(r.ones, bytes.Repeat([]byte{1}, gpuBlock))
 	}
 	// This sets up any staging memory, which a driver may not do while a stream is held.
@@ -127,7 +127,7 @@ func TestAHostCacheWaitsForACopyFromTheGPU(t *testing.T) {
 	prefill, decode := newGPUPair(t)
 	onGPU, pinned := prefill.cache.Tensors()[0].Device.Pointer, cudatest.Pinned(t, cudatest.Open(t, 0), 4*gpuBlock)
 	offloaded := must(prefill.engine.Register(prefill.cache.Layout(), []transport.Memory{{Host: pinned}}))
-	t.Cleanup(func() { check(offloaded.Unregister()) })
+	t.Cleanup(func() { check(offloaded.Close()) })
 	arrival := must(decode.tryExpect("slow", prefill.rank, 1))
 	release := prefill.slowKernel(0)
 	check(prefill.stream.Copy([]cuda.Copy{{To: cuda.Address(pinned), From: onGPU, Size: gpuBlock}}))
@@ -157,10 +157,10 @@ func TestWorkWithNoOrdinalIsOnTheCachesGPU(t *testing.T) {
 	prefill.cache = must(prefill.engine.Register(prefill.cache.Layout(), []transport.Memory{
 		{Device: new(cudatest.Alloc(t, cudatest.Open(t, last), 4*gpuBlock))},
 	}))
-	cudatest.Hold(t, transport.After{Ordinal: last, Stream: cuda.LegacyStream})
+	cudatest.Hold(t, transport.After{GPU: last, Stream: cuda.LegacyStream})
 	must(decode.tryExpect("r", prefill.rank, 1))
 	push := must(prefill.tryPush("r", decode.rank, 0))
-	wantError(t, push.WriteAfter(0, transport.After{Ordinal: last + 1, Stream: cuda.LegacyStream}), nil, "and the cache on GPU")
+	wantError(t, push.WriteAfter(0, transport.After{GPU: last + 1, Stream: cuda.LegacyStream}), nil, "and the cache on GPU")
 	check(push.WriteAfter(0, transport.After{Stream: cuda.LegacyStream}))
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()

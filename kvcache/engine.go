@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache/internal/plan"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 const service = "kvcache"
@@ -57,8 +57,8 @@ func New(config Config) (*Engine, error) {
 	if err := config.check(); err != nil {
 		return nil, fmt.Errorf("new kvcache engine: %w", err)
 	}
-	if config.Key = slices.Clone(config.Key); config.Device != nil {
-		config.Device = new(*config.Device)
+	if config.Key = slices.Clone(config.Key); config.GPU != nil {
+		config.GPU = new(*config.GPU)
 	}
 	e := &Engine{
 		config: config, id: config.ID, role: config.Role, nextRole: config.Role, generation: rand.Uint64(),
@@ -86,8 +86,8 @@ func (e *Engine) Start() error {
 }
 
 func (e *Engine) start() (err error) {
-	if e.config.Device != nil {
-		if e.device, err = cuda.Open(*e.config.Device); err != nil {
+	if e.config.GPU != nil {
+		if e.device, err = cuda.Open(*e.config.GPU); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ func TestBadConfigs(t *testing.T) {
 	for says, config := range map[string]kvcache.Config{
 		"want prefill, decode or mixed": with(func(c *kvcache.Config) { c.Role = "prompt" }),
 		"ID must be":                    with(func(c *kvcache.Config) { c.ID = "" }),
-		"no GPU -1":                     with(func(c *kvcache.Config) { c.Device = new(-1) }),
+		"no GPU -1":                     with(func(c *kvcache.Config) { c.GPU = new(-1) }),
 		"want host:port":                with(func(c *kvcache.Config) { c.Listen = "127.0.0.1" }),
 		"at least 32 bytes":             with(func(c *kvcache.Config) { c.Key = key[:8] }),
 		"its own key":                   with(func(c *kvcache.Config) { c.Endpoint = r }),
@@ -34,7 +34,7 @@ func TestBadConfigs(t *testing.T) {
 	for says, config := range map[string]kvcache.Config{
 		"already serves": with(func(c *kvcache.Config) { c.Endpoint, c.Key = r, nil }),
 		"pigeon":         with(func(c *kvcache.Config) { c.Options = auto.Options{Backends: []string{"pigeon"}} }),
-		"start kvcache":  with(func(c *kvcache.Config) { c.Device = new(1 << 20) }),
+		"start kvcache":  with(func(c *kvcache.Config) { c.GPU = new(1 << 20) }),
 	} {
 		wantError(t, must(kvcache.New(config)).Start(), nil, says)
 	}
@@ -65,7 +65,7 @@ func TestUseBeforeStartOrAfterClose(t *testing.T) {
 	check(engine.Start())
 	cache, self := must(engine.Allocate(layout)), engine.Self()
 	offer := must(cache.Offer(t.Context(), request("r", nil, 0)))
-	check(errors.Join(engine.Close(), engine.Close(), cache.Unregister()))
+	check(errors.Join(engine.Close(), engine.Close(), cache.Close()))
 	wantRefusals(transport.ErrClosed)
 	wantError(t, engine.Start(), transport.ErrClosed)
 	wantError(t, errorOf(offer.Wait(t.Context())), transport.ErrClosed)
@@ -112,7 +112,7 @@ func TestCloseEndsConcurrentCallsWithoutACrash(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			return cache.Unregister()
+			return cache.Close()
 		})
 		warm.Wait()
 		check(a.engine.Close())
@@ -145,7 +145,7 @@ func TestSwitchRoleKeepsLinksAndMovesTheListener(t *testing.T) {
 	}
 	decode.send(prefill, "r", []int{7}, []int{8}) // Over the link that they had.
 
-	check(prefill.engine.SwitchRole(kvcache.Decode, kvcache.ListenOn(loopback)))
+	check(prefill.engine.SwitchRole(kvcache.Decode, kvcache.WithListen(loopback)))
 	newRank(t, "prefill-1", kvcache.Prefill).send(prefill, "r", []int{1}, []int{2})
 }
 
@@ -166,5 +166,5 @@ func TestWorkThatSuitsBothRolesGoesOnDuringASwitch(t *testing.T) {
 		mixed.send(decode, "r", []int{1}, []int{2})
 		wantError(t, errorOf(mixed.tryExpect("r", decode, 1)), kvcache.ErrRole)
 	}}
-	check(mixed.engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn(loopback)))
+	check(mixed.engine.SwitchRole(kvcache.Prefill, kvcache.WithListen(loopback)))
 }

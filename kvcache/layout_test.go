@@ -86,7 +86,7 @@ func TestBadCaches(t *testing.T) {
 		"TP 2 has no rank 2":      shaped(func(g *kvcache.Geometry) { g.TPSize, g.TPRank = 2, 2 }),
 		"TP size of -1":           shaped(func(g *kvcache.Geometry) { g.TPSize = -1 }),
 		"scales need a DType":     shaped(func(g *kvcache.Geometry) { g.Scales.PerHead = true }),
-		"or all on one GPU":       errorOf(r.engine.Register(kvcache.MLA(2, 1, 1, transport.U8, 1), []transport.Memory{host, device})),
+		"or all on one GPU":       errorOf(r.engine.Register(kvcache.MLA(kvcache.Geometry{Layers: 2, HeadDim: 1, BlockTokens: 1, DType: transport.U8}, 1), []transport.Memory{host, device})),
 		"overflows":               errorOf(r.engine.Allocate(kvcache.FastDeploy(huge, 1))),
 		"unknown dtype":           errorOf(r.engine.Allocate(kvcache.FastDeploy(untyped, 1))),
 		"memory was given for 0":  errorOf(r.engine.Register(kvcache.Layout{Geometry: geometry, Blocks: 1}, nil)),

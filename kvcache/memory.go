@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache/internal/plan"
 	"github.com/muster/muster/kvcache/internal/spans"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // tensorAlignment is that of CUDA's own allocations, which kernels count on.
@@ -183,19 +183,19 @@ func (e *Engine) renew(ranges []transport.Memory) (renewals []renewal, err error
 	return renewals, err
 }
 
-// mark captures device work on the cache's GPU, or for host memory on the engine's. An Ordinal that was
+// mark captures device work on the cache's GPU, or for host memory on the engine's. A GPU that was
 // left out must not stand for GPU 0: its default stream would be waited for, and the blocks read too early.
 func (c *Cache) mark(after transport.After) (*cuda.Event, error) {
-	switch device, own := c.memory.tensors[0].Device, c.engine.config.Device; {
+	switch device, own := c.memory.tensors[0].Device, c.engine.config.GPU; {
 	case after.IsZero():
-	case device != nil && after.Ordinal != 0 && after.Ordinal != device.Ordinal:
-		return nil, fmt.Errorf("the work to wait for is on GPU %d, and the cache on GPU %d", after.Ordinal, device.Ordinal)
+	case device != nil && after.GPU != 0 && after.GPU != device.GPU:
+		return nil, fmt.Errorf("the work to wait for is on GPU %d, and the cache on GPU %d", after.GPU, device.GPU)
 	case device != nil:
-		after.Ordinal = device.Ordinal
+		after.GPU = device.GPU
 	case own == nil:
-		return nil, fmt.Errorf("%w: to wait for device work on a cache in host memory, the engine needs a Device", errors.ErrUnsupported)
-	case after.Ordinal == 0:
-		after.Ordinal = *own
+		return nil, fmt.Errorf("%w: to wait for device work on a cache in host memory, the engine needs a GPU", errors.ErrUnsupported)
+	case after.GPU == 0:
+		after.GPU = *own
 	}
 	return cuda.Mark(after)
 }

@@ -91,7 +91,7 @@ func newScript(t *testing.T) (*script, *kvcache.Cache) {
 	go s.accept(s)
 	s.say(must(proto.Marshal(&datapb.CacheHello{Id: "peer", Wanted: "engine"})))
 	<-s.sent
-	return s, must(engine.Allocate(kvcache.FastDeploy(geometry, blocks), "model"))
+	return s, must(engine.Allocate(kvcache.FastDeploy(geometry, blocks), kvcache.WithKeys("model")))
 }
 
 func notice(leg uint64, n *datapb.CacheNotice) []byte {

@@ -18,7 +18,7 @@ import (
 )
 
 // These are the things that go wrong for the users of other KV-cache engines. The seventh,
-// a link-local GID, and the eighth, a bare ENOMEM, are tested in transport/rdma.
+// a link-local GID, and the eighth, a bare ENOMEM, are tested in transport/internal/rdmabackend.
 
 // A cable carries connections to a rank, until it is cut. It then drops their
 // bytes and keeps them open, as a network does when a machine loses its power.
@@ -117,7 +117,7 @@ func TestPitfall2ASilentPeersBlocksAreFreed(t *testing.T) {
 	if testing.Short() {
 		timeout = 5 * time.Second // An emulator may pause for that long.
 	}
-	decode := newRankWith(t, kvcache.Config{Role: kvcache.Decode, ID: "decode-0"}, transport.Config{Timeout: timeout})
+	decode := newRankWith(t, kvcache.Config{Role: kvcache.Decode, ID: "decode-0"}, transport.Config{Silence: timeout})
 	prefill, cable := behindCable(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"})
 	arrival := must(decode.tryExpect("r", prefill, 1, 2))
 	cable.cut.Store(true)
@@ -159,7 +159,7 @@ func TestPitfall4OldRegionsAreRefusedAfterRemapOrUnregister(t *testing.T) {
 		want   error
 	}{
 		"remap":      {func(r *rank) error { return r.engine.Remap(r.cache.Tensors()[1]) }, transport.ErrStale},
-		"unregister": {func(r *rank) error { return r.cache.Unregister() }, kvcache.ErrCanceled},
+		"unregister": {func(r *rank) error { return r.cache.Close() }, kvcache.ErrCanceled},
 	} {
 		t.Run(name, func(t *testing.T) {
 			prefill, decode := newPair(t)
@@ -265,13 +265,13 @@ func TestPitfall10APortIsHeldFromTheMomentItIsChosen(t *testing.T) {
 		return hostPort
 	}
 	wantHeld()
-	check(engine.SwitchRole(kvcache.Mixed, kvcache.ListenOn(loopback)))
+	check(engine.SwitchRole(kvcache.Mixed, kvcache.WithListen(loopback)))
 	moved := wantHeld()
-	check(engine.SwitchRole(kvcache.Mixed, kvcache.ListenOn(strings.Replace(moved, "127.0.0.1", "localhost", 1)))) // It is there already.
+	check(engine.SwitchRole(kvcache.Mixed, kvcache.WithListen(strings.Replace(moved, "127.0.0.1", "localhost", 1)))) // It is there already.
 
 	taken := must(net.Listen("tcp", loopback))
 	defer taken.Close()
-	wantError(t, engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn(taken.Addr().String())), syscall.EADDRINUSE)
+	wantError(t, engine.SwitchRole(kvcache.Prefill, kvcache.WithListen(taken.Addr().String())), syscall.EADDRINUSE)
 	if wantHeld() != moved || engine.Role() != kvcache.Mixed {
 		t.Error("a switch that failed has changed the engine")
 	}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/muster/muster/transport"
 )
 
 // FastDeploy returns the layout with a K and a V tensor for each layer, both
@@ -41,9 +39,10 @@ func VLLM(geometry Geometry, blocks int, order string) (Layout, error) {
 }
 
 // MLA returns the layout with one tensor for each layer, [block, token, latent],
-// which is the same on every rank. Set TPSize and TPRank in its geometry.
-func MLA(layers, latentDim, blockTokens int, dtype transport.DType, blocks int) Layout {
-	return dense(Geometry{Layers: layers, Heads: 1, HeadDim: latentDim, BlockTokens: blockTokens, DType: dtype, Latent: true}, blocks, "BNH")
+// which is the same on every rank. HeadDim is the size of the latent; Heads and Latent need not be set.
+func MLA(geometry Geometry, blocks int) Layout {
+	geometry.Heads, geometry.Latent = 1, true
+	return dense(geometry, blocks, "BNH")
 }
 
 // dense leaves the errors of a geometry to whoever checks the layout.

@@ -45,7 +45,7 @@ func runProperty(t *testing.T, options auto.Options, from, to medium, cases int)
 	pool := func(role kvcache.Role, m medium) (engines []*kvcache.Engine) {
 		for i := range maxTP {
 			engine := start(kvcache.Config{
-				Role: role, ID: fmt.Sprint(role, "-", i), Device: m.device, Listen: loopback, Key: key, Timeout: patience, Options: options,
+				Role: role, ID: fmt.Sprint(role, "-", i), GPU: m.device, Listen: loopback, Key: key, Silence: patience, Options: options,
 			})
 			t.Cleanup(func() { check(engine.Close()) })
 			engines = append(engines, engine)
@@ -214,7 +214,7 @@ func (s *scenario) setUp(in *instance, a arrangement, other *instance) {
 	for a.Geometry.TPRank = range a.Geometry.TPSize {
 		engine, m := in.engines[a.Geometry.TPRank], image{Layout: a.Layout}
 		cache, allocations := s.cache(in, engine, a)
-		s.Cleanup(func() { check(cache.Unregister()) })
+		s.Cleanup(func() { check(cache.Close()) })
 		head, _ := m.localHeads()
 		noise := rand.New(rand.NewPCG(salt, uint64(head)))
 		for _, allocation := range allocations {
@@ -232,7 +232,7 @@ func (s *scenario) setUp(in *instance, a arrangement, other *instance) {
 
 func (s *scenario) cache(in *instance, engine *kvcache.Engine, a arrangement) (*kvcache.Cache, []transport.Memory) {
 	if !a.views && s.maybe() {
-		cache := must(engine.Allocate(a.Layout, "model"))
+		cache := must(engine.Allocate(a.Layout, kvcache.WithKeys("model")))
 		return cache, cache.Tensors()
 	}
 	var allocations []transport.Memory
@@ -240,7 +240,7 @@ func (s *scenario) cache(in *instance, engine *kvcache.Engine, a arrangement) (*
 		allocations = append(allocations, in.alloc(s.T, size))
 	}
 	if !a.views {
-		return must(engine.Register(a.Layout, allocations, "model")), allocations
+		return must(engine.Register(a.Layout, allocations, kvcache.WithKeys("model"))), allocations
 	}
 	m := image{Layout: a.Layout}
 	_, data := m.split(a.Strides, cell{})
@@ -251,14 +251,14 @@ func (s *scenario) cache(in *instance, engine *kvcache.Engine, a arrangement) (*
 		views = append(views, skip(allocations[tensor], offset(a.Strides, c)))
 	}
 	a.Strides.Layer, a.Strides.KV = 0, 0
-	return must(engine.Register(a.Layout, append(views, allocations[data:]...), "model")), allocations
+	return must(engine.Register(a.Layout, append(views, allocations[data:]...), kvcache.WithKeys("model"))), allocations
 }
 
 func skip(m transport.Memory, bytes int64) transport.Memory {
 	if m.Device == nil {
 		return transport.Memory{Host: m.Host[bytes:]}
 	}
-	return transport.Memory{Device: &transport.DeviceMemory{Ordinal: m.Device.Ordinal, Pointer: m.Device.Pointer + uintptr(bytes), Size: m.Device.Size - bytes}}
+	return transport.Memory{Device: &transport.DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(bytes), Size: m.Device.Size - bytes}}
 }
 
 // start sets the request going, as a push, a pull or a pull by key.

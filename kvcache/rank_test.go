@@ -58,8 +58,8 @@ func newRank(t *testing.T, name string, role kvcache.Role) *rank {
 
 func newRankWith(t *testing.T, config kvcache.Config, endpoint transport.Config) *rank {
 	endpoint.Name, endpoint.Key = config.ID, key
-	if endpoint.Timeout == 0 {
-		endpoint.Timeout = patience
+	if endpoint.Silence == 0 {
+		endpoint.Silence = patience
 	}
 	r := &rank{Endpoint: must(auto.Open(endpoint, backend())), t: t}
 	config.Endpoint = r
@@ -74,7 +74,7 @@ func newRankWith(t *testing.T, config kvcache.Config, endpoint transport.Config)
 
 // allocate gives the rank another cache of random bytes, in place of its last.
 func (r *rank) allocate(layout kvcache.Layout, keys ...string) {
-	r.cache = must(r.engine.AllocateHost(layout, keys...))
+	r.cache = must(r.engine.Allocate(layout, kvcache.OnHost(), kvcache.WithKeys(keys...)))
 	for _, tensor := range r.cache.Tensors() {
 		rand.Read(tensor.Host)
 	}

@@ -21,7 +21,7 @@ const maxRankTable = 8 << 20
 type RankDevice struct {
 	// Server is the server_id of the device's machine.
 	Server string
-	// Device is its device_id, for [Config.Device].
+	// Device is its device_id, for [Config.GPU].
 	Device int
 	// IP is its device_ip, for [Config.Listen] and for [transport.Address.Via].
 	IP string

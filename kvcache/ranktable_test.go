@@ -15,8 +15,8 @@ func ExampleParseRankTable() {
 	table := `{"version": "1.0", "status": "completed", "server_count": "1",
 		"server_list": [{"server_id": "node-a", "device": [{"device_id": "3", "device_ip": "192.0.2.13"}]}]}`
 	own := must(kvcache.ParseRankTable([]byte(table)))[0]
-	config := kvcache.Config{Role: kvcache.Prefill, ID: "1", Device: &own.Device, Listen: own.HostPort(26000), Key: key}
-	fmt.Println(*config.Device, config.Listen)
+	config := kvcache.Config{Role: kvcache.Prefill, ID: "1", GPU: &own.Device, Listen: own.HostPort(26000), Key: key}
+	fmt.Println(*config.GPU, config.Listen)
 	// Output: 3 192.0.2.13:26000
 }
 

@@ -21,11 +21,11 @@ type SwitchOption func(*switchOptions)
 
 type switchOptions struct{ listen *string }
 
-// ListenOn opens the listener at a host:port, or moves it there. Port 0 takes a free one.
-func ListenOn(hostPort string) SwitchOption { return func(o *switchOptions) { o.listen = &hostPort } }
+// WithListen opens the listener at a host:port, or moves it there. Port 0 takes a free one.
+func WithListen(hostPort string) SwitchOption { return func(o *switchOptions) { o.listen = &hostPort } }
 
 // CloseListener leaves the engine to dial its peers.
-func CloseListener() SwitchOption { return ListenOn("") }
+func CloseListener() SwitchOption { return WithListen("") }
 
 func (r Role) check() error {
 	if r != Prefill && r != Decode && r != Mixed {

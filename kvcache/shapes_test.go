@@ -32,7 +32,7 @@ func TestPresetsHaveTheirEnginesStrides(t *testing.T) {
 		"BLNHC":      {vllm("BLNHC"), kvcache.Strides{Block: 1680, Layer: 240, Token: 60, Head: 20, KV: 10}, 1},
 		"BLHNC":      {vllm("BLHNC"), kvcache.Strides{Block: 1680, Layer: 240, Head: 80, Token: 20, KV: 10}, 1},
 		"BHLNC":      {vllm("BHLNC"), kvcache.Strides{Block: 1680, Head: 560, Layer: 80, Token: 20, KV: 10}, 1},
-		"MLA":        {kvcache.MLA(61, 576, 64, transport.BF16, 100), kvcache.Strides{Block: 64 * 1152, Token: 1152, Head: 1152}, 61},
+		"MLA":        {kvcache.MLA(kvcache.Geometry{Layers: 61, HeadDim: 576, BlockTokens: 64, DType: transport.BF16}, 100), kvcache.Strides{Block: 64 * 1152, Token: 1152, Head: 1152}, 61},
 	} {
 		if sizes := must(test.layout.TensorSizes()); test.layout.Strides != test.want || len(sizes) != test.tensors {
 			t.Errorf("%s has %d tensors with %+v", name, len(sizes), test.layout.Strides)
@@ -91,7 +91,7 @@ func TestPeersInTheWrongOrderAreRefused(t *testing.T) {
 
 func TestAReplicaThatNobodyReadsFromEndsAtOnce(t *testing.T) {
 	r := newRank(t, "prefill-3", kvcache.Prefill)
-	latent := kvcache.MLA(3, 9, 4, transport.BF16, 8)
+	latent := kvcache.MLA(kvcache.Geometry{Layers: 3, HeadDim: 9, BlockTokens: 4, DType: transport.BF16}, 8)
 	latent.Geometry.TPSize, latent.Geometry.TPRank = 4, 3
 	r.allocate(latent)
 	push := must(r.cache.Push(t.Context(), request("r", []kvcache.Peer{{ID: "never dialled"}, {}}, 1)))
@@ -122,8 +122,8 @@ func TestLayerRangesOfOneBlockMoveSideBySide(t *testing.T) {
 func TestAWholeCacheMayHaveMoreBlocksThanANoticeCouldList(t *testing.T) {
 	const many = transport.MaxNotice + 1
 	prefill, decode := newPair(t)
-	prefill.allocate(kvcache.MLA(1, 1, 1, transport.U8, many))
-	decode.allocate(kvcache.MLA(1, 1, 1, transport.U8, many+9))
+	prefill.allocate(kvcache.MLA(kvcache.Geometry{Layers: 1, HeadDim: 1, BlockTokens: 1, DType: transport.U8}, many))
+	decode.allocate(kvcache.MLA(kvcache.Geometry{Layers: 1, HeadDim: 1, BlockTokens: 1, DType: transport.U8}, many+9))
 	want := slices.Clone(decode.cache.Tensors()[0].Host)
 	copy(want, prefill.cache.Tensors()[0].Host)
 	arrival := must(decode.cache.Expect(t.Context(), kvcache.Request{ID: "r", Peers: peers(prefill), Whole: true}))
@@ -134,14 +134,14 @@ func TestAWholeCacheMayHaveMoreBlocksThanANoticeCouldList(t *testing.T) {
 	}
 	wantError(t, errorOf(decode.tryExpect("r", prefill, make([]int, 1<<17+1)...)), nil, "limit of 131072")
 
-	decode.allocate(kvcache.MLA(1, 1, 1, transport.U8, 9))
+	decode.allocate(kvcache.MLA(kvcache.Geometry{Layers: 1, HeadDim: 1, BlockTokens: 1, DType: transport.U8}, 9))
 	must(decode.cache.Expect(t.Context(), kvcache.Request{ID: "r", Peers: peers(prefill), Whole: true}))
 	wantError(t, errorOf(prefill.cache.Push(t.Context(), kvcache.Request{ID: "r", Peers: peers(decode), Whole: true})), kvcache.ErrMismatch, "all 9 blocks")
 }
 
 func TestARequestKeepsFourReadsUnderWay(t *testing.T) {
 	prefill, decode := newPair(t)
-	layout := kvcache.MLA(3, 4<<20, 1, transport.U8, 8)
+	layout := kvcache.MLA(kvcache.Geometry{Layers: 3, HeadDim: 4 << 20, BlockTokens: 1, DType: transport.U8}, 8)
 	prefill.cache, decode.cache = must(prefill.engine.Allocate(layout)), must(decode.engine.Allocate(layout))
 	var reads atomic.Int32
 	decode.aroundRead = func(ctx context.Context, _ func(context.Context) error) error {

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache/internal/holds"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A side is what a departure and an arrival each do in their own way, under the engine's mutex.

@@ -29,7 +29,7 @@ test-gpu-torch: $(TOOLS)/torch-2.10/installed
 test-cuda-double: $(DOUBLES)/libcuda.so.1
 	@mkdir -p bin
 	$(DOUBLE_CC) -o bin/strictness.test test/gpu/strictness_test.c $<
-	$(DOUBLE_CC) -o bin/calls.test test/gpu/calls_test.c transport/cuda/internal/driver/calls.c $< -ldl
+	$(DOUBLE_CC) -o bin/calls.test test/gpu/calls_test.c internal/cuda/internal/driver/calls.c $< -ldl
 	$(ON_DOUBLES) bin/strictness.test
 	$(ON_DOUBLES) bin/calls.test
 
@@ -39,7 +39,7 @@ $(CUDA_HEADER):
 	test/gpu/install-header $@
 
 # The library is moved into place, since a running test may have the old one mapped.
-$(DOUBLES)/libcuda.so.1: $(CUDA_DOUBLE) $(wildcard test/gpu/doubles/*.h) test/gpu/abi_check.c transport/cuda/internal/driver/abi.h $(CUDA_HEADER)
+$(DOUBLES)/libcuda.so.1: $(CUDA_DOUBLE) $(wildcard test/gpu/doubles/*.h) test/gpu/abi_check.c internal/cuda/internal/driver/abi.h $(CUDA_HEADER)
 	$(DOUBLE_CC) -fsyntax-only test/gpu/abi_check.c
 	@mkdir -p $(@D)
 	$(DOUBLE_CC) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(@F) -o $@.$$$$ $(CUDA_DOUBLE) && mv $@.$$$$ $@

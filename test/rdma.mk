@@ -8,4 +8,4 @@ test-rdma:
 	test/rdma/run $(DOUBLES)
 
 bench-rdma:
-	go test -tags verbs ./transport/rdma -run '^$$' -bench Prepare
+	go test -tags verbs ./transport/internal/rdmabackend -run '^$$' -bench Prepare

@@ -25,8 +25,8 @@ type Config struct {
 	Key []byte
 	// Encrypt keeps this endpoint's links in TLS after the handshake. That rules out rdma.
 	Encrypt bool
-	// Timeout is how long a peer may be silent before it counts as lost. The default is 5 s.
-	Timeout time.Duration
+	// Silence is how long a peer may be silent before it counts as lost. The default is 5 s.
+	Silence time.Duration
 	// Logger is told of links' notes, refused connections and ended links. It may be nil.
 	Logger *zap.Logger
 }

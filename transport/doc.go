@@ -1,6 +1,6 @@
 // Package transport defines how bytes move between workers. Most programs only
 // hand an [Endpoint] to the engines in weights and kvcache; this package is for
-// those that move something else, and for the back ends. Package transport/auto
+// those that move something else. Package transport/auto
 // opens an endpoint with the best of them.
 //
 // An endpoint registers [Memory], and gets a [Region] for it. Two endpoints are
@@ -14,4 +14,7 @@
 //
 // A read does not freeze the peer's memory. The two sides must agree that it
 // stays unchanged, or check afterwards that it did.
+//
+// Only Muster implements [Endpoint], [Link] and [Group], and later releases may add methods. To wrap
+// one, as a test does to bring about a fault, embed it.
 package transport

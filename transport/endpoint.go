@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/muster/muster/transport/internal/seal"
 )
 
 // MaxNotice is the size of the largest notice, in bytes.
@@ -55,6 +57,8 @@ type Endpoint interface {
 	// Close ends every link, registration and engine on the endpoint, and waits
 	// for them. It may be called again, but not from a handler or an OnClose function.
 	Close() error
+
+	seal.Endpoint
 }
 
 // A Link joins two endpoints, and is the same from both ends. It watches its
@@ -98,6 +102,8 @@ type Link interface {
 
 	// Close ends the link, and the calls that wait on it. It may be called again.
 	Close() error
+
+	seal.Link
 }
 
 // An Address names an endpoint. It is plain data, to be passed in messages.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/muster/muster/transport/internal/seal"
 )
 
 // Errors of every [Group], to be matched with [errors.Is].
@@ -65,6 +67,8 @@ type Group interface {
 	// Close leaves the group, and frees what it holds. Other ranks still finish the calls
 	// that this one has finished, and fail in those that need it again. It may be called again.
 	Close() error
+
+	seal.Group
 }
 
 // A Tensor is the dense elements that a [Group] works on. Their shape does not matter to it.
@@ -73,6 +77,11 @@ type Tensor struct {
 	DType DType
 	// After is the device work that still writes or reads the memory.
 	After After
+}
+
+// HostTensor returns the Tensor of elements in host memory.
+func HostTensor(dtype DType, elements []byte) Tensor {
+	return Tensor{Memory: Memory{Host: elements}, DType: dtype}
 }
 
 // A Partition is a tensor that has an equal share for each rank, and a tensor of one

@@ -16,8 +16,8 @@ func (m Memory) Size() int64 {
 
 // DeviceMemory is a range of a GPU's memory. Simulated GPUs use host memory instead.
 type DeviceMemory struct {
-	// Ordinal is the GPU's CUDA index in this process.
-	Ordinal int
+	// GPU is the CUDA index, in this process, of the GPU that has the memory.
+	GPU     int
 	Pointer uintptr
 	Size    int64
 }
@@ -25,8 +25,8 @@ type DeviceMemory struct {
 // After is the device work that an operation must wait for before it touches
 // memory. The zero value waits for nothing, which suits host memory.
 type After struct {
-	// Ordinal is the GPU whose primary context has the event or stream.
-	Ordinal int
+	// GPU is the CUDA index of the GPU whose primary context has the event or stream.
+	GPU int
 	// Event is a CUevent that has been recorded, or 0.
 	Event uintptr
 	// Stream is a CUstream, or 0. It stands for the work queued on it so far.

@@ -1,8 +1,8 @@
 package weights
 
 import (
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A bank is one range of memory: a caller's tensor, or an allocation that holds many.
@@ -20,7 +20,7 @@ func borrow(memory transport.Memory) (b *bank, err error) {
 	if memory.Size() == 0 {
 		b.Memory = transport.Memory{} // An empty tensor's pointer may be anything.
 	} else if memory.Device != nil {
-		if b.gpu, err = cuda.Open(memory.Device.Ordinal); err == nil {
+		if b.gpu, err = cuda.Open(memory.Device.GPU); err == nil {
 			err = b.gpu.Check(*memory.Device)
 		}
 	}
@@ -64,5 +64,5 @@ func slice(m transport.Memory, offset, size int64) transport.Memory {
 	if m.Device == nil {
 		return transport.Memory{Host: m.Host[offset:][:size:size]}
 	}
-	return transport.Memory{Device: &transport.DeviceMemory{Ordinal: m.Device.Ordinal, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
+	return transport.Memory{Device: &transport.DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
 }

@@ -22,7 +22,7 @@ const diskRead = 16 << 20
 // A Checkpoint describes a safetensors checkpoint on disk.
 type Checkpoint struct {
 	Files []string
-	// Tensors are in order of name, and have no Data.
+	// Tensors are in order of name, and have no Host.
 	Tensors []Tensor
 	// Bytes is the size of all the tensors.
 	Bytes int64
@@ -99,7 +99,7 @@ func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 			if err := ctx.Err(); err != nil {
 				return fmt.Errorf("load %s: %w", file.Path, err)
 			}
-			to := slice(into.tensors[i].memory(), at, min(diskRead, e.Size-at))
+			to := slice(into.tensors[i].Memory(), at, min(diskRead, e.Size-at))
 			buffer := to.Host
 			if gpu != nil {
 				buffer = bounce[:to.Size()]
@@ -121,20 +121,15 @@ func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 }
 
 // WriteCheckpoint writes tensors as one safetensors file, which appears whole or
-// not at all. Each is written as it is, whatever its Shards. Metadata may be nil.
-func WriteCheckpoint(path string, tensors []Tensor, metadata map[string]string) error {
-	return WriteCheckpointContext(context.Background(), path, tensors, metadata)
-}
-
-// WriteCheckpointContext is [WriteCheckpoint], but gives up when the context ends, and leaves no file.
-func WriteCheckpointContext(ctx context.Context, path string, tensors []Tensor, metadata map[string]string) error {
-	if err := writeCheckpoint(ctx, path, tensors, metadata); err != nil {
+// not at all. Each is written as it is, whatever its Shards.
+func WriteCheckpoint(ctx context.Context, path string, tensors []Tensor, opts ...Option) error {
+	if err := writeCheckpoint(ctx, path, tensors, optionsOf(opts)); err != nil {
 		return fmt.Errorf("write checkpoint %s: %w", path, err)
 	}
 	return nil
 }
 
-func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, metadata map[string]string) error {
+func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, o options) error {
 	tensors, err := checkTensors(tensors, true)
 	if err != nil {
 		return err
@@ -145,9 +140,12 @@ func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, metadat
 	slices.SortStableFunc(tensors, func(a, b Tensor) int { return cmp.Compare(b.DType.Bits(), a.DType.Bits()) })
 	entries := make([]safetensors.Entry, len(tensors))
 	for i, t := range tensors {
-		entries[i] = safetensors.Entry{Name: t.Name, DType: t.DType, Shape: t.Shape, Size: t.memory().Size()}
+		entries[i] = safetensors.Entry{Name: t.Name, DType: t.DType, Shape: t.Shape, Size: t.Memory().Size()}
 	}
-	header, err := safetensors.EncodeHeader(entries, metadata)
+	header, err := safetensors.EncodeHeader(entries, o.metadata)
+	if err == nil {
+		err = await(ctx, o.after)
+	}
 	if err != nil {
 		return err
 	}

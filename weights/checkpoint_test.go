@@ -90,7 +90,7 @@ func TestGoodCheckpoints(t *testing.T) {
 		"length like a pickle": {files: folder{single: file("ab", fmt.Sprintf("%-638s", entry("a", "U8", "[2]", 0, 2)))}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := must(load(t, filepath.Join(test.files.write(t), test.path)).Digest())
+			got := must(load(t, filepath.Join(test.files.write(t), test.path)).Digest(t.Context()))
 			if want := fmt.Sprintf("%x", sha256.Sum256([]byte("ab"))); got != want {
 				t.Errorf("digest %s; want %s", got, want)
 			}
@@ -199,15 +199,15 @@ func TestEveryDTypeRoundTrips(t *testing.T) {
 		for dtype := range strings.FieldsSeq(group.dtypes) {
 			tensors = append(tensors, weights.Tensor{
 				Name: fmt.Sprintf("%02d %s", group.size, dtype), DType: transport.DType(dtype),
-				Shape: []int64{2, 4}, Data: []byte(strings.Repeat(dtype, 64)[:group.size]),
+				Shape: []int64{2, 4}, Host: []byte(strings.Repeat(dtype, 64)[:group.size]),
 			})
 		}
 	}
 	tensors = append(tensors,
-		weights.Tensor{Name: "empty", DType: transport.F32, Shape: []int64{0, 3}, Data: []byte{}},
-		weights.Tensor{Name: "scalar", DType: transport.I16, Data: []byte{1, 2}})
+		weights.Tensor{Name: "empty", DType: transport.F32, Shape: []int64{0, 3}, Host: []byte{}},
+		weights.Tensor{Name: "scalar", DType: transport.I16, Host: []byte{1, 2}})
 	path := filepath.Join(t.TempDir(), single)
-	check(weights.WriteCheckpoint(path, tensors, map[string]string{"format": "pt"}))
+	check(weights.WriteCheckpoint(t.Context(), path, tensors, weights.WithMetadata(map[string]string{"format": "pt"})))
 
 	if got := load(t, path).Tensors(); !reflect.DeepEqual(got, tensors) {
 		t.Errorf("got %v\nwant %v", got, tensors)
@@ -218,15 +218,15 @@ func TestEveryDTypeRoundTrips(t *testing.T) {
 }
 
 func TestWriteRefusesBadTensors(t *testing.T) {
-	good := weights.Tensor{Name: "a", DType: transport.U8, Data: []byte{1}}
+	good := weights.Tensor{Name: "a", DType: transport.U8, Host: []byte{1}}
 	for want, tensors := range map[string][]weights.Tensor{
 		"no tensors":                    nil,
 		`"a": duplicate name`:           {good, good},
-		"takes 4 bytes, but Data has 0": {{Name: "a", DType: transport.F32}},
-		"reserves that name":            {{Name: "__metadata__", DType: transport.U8, Data: []byte{1}}},
+		"takes 4 bytes, but Host has 0": {{Name: "a", DType: transport.F32}},
+		"reserves that name":            {{Name: "__metadata__", DType: transport.U8, Host: []byte{1}}},
 	} {
 		root := t.TempDir()
-		err := weights.WriteCheckpoint(filepath.Join(root, single), tensors, nil)
+		err := weights.WriteCheckpoint(t.Context(), filepath.Join(root, single), tensors)
 		if err == nil || !strings.Contains(err.Error(), want) || len(must(os.ReadDir(root))) > 0 {
 			t.Errorf("got %v; want %q and no file", err, want)
 		}

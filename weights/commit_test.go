@@ -183,7 +183,7 @@ func TestAnUnchangedTensorIsSentIfItWasOverwritten(t *testing.T) {
 		server := overTCP.server(t, "server", tp(0, 1), opts...)
 		frozen := map[string]bool{"embedding": true}
 		server.load(offerOf(t, reference{1, frozen}))
-		server.tensors[0].Data[0]++
+		server.tensors[0].Host[0]++
 		before := server.endpoint.bytes.Load()
 		result := server.load(offerOf(t, reference{2, frozen}))
 		server.wantHeld(reference{2, frozen})

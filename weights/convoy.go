@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/weights/internal/box"
 )
 

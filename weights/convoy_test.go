@@ -56,7 +56,7 @@ func TestAGroupCarriesAllInAChainOfBuckets(t *testing.T) {
 func TestABucketIsNotReusedBeforeItIsPassedOn(t *testing.T) {
 	for _, size := range []int64{1, 300, 1000, 5000, 1 << 20} {
 		ranks := times(3, func(i int) *rank {
-			return overTCP.server(t, fmt.Sprint("server-", i), tp(0, 1), weights.BucketSize(size))
+			return overTCP.server(t, fmt.Sprint("server-", i), tp(0, 1), weights.WithBucketSize(size))
 		})
 		groups := join(t, 4)
 		for i, group := range groups {

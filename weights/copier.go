@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/weights/internal/box"
 )
 
@@ -47,7 +47,7 @@ func (c *copier) flush() error {
 // await waits for the device work that still uses the caller's tensors.
 func await(ctx context.Context, after transport.After) error {
 	if err := cuda.Await(ctx, after); err != nil {
-		return fmt.Errorf("wait for the work on GPU %d: %w", after.Ordinal, err)
+		return fmt.Errorf("wait for the work on GPU %d: %w", after.GPU, err)
 	}
 	return nil
 }

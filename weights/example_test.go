@@ -20,7 +20,7 @@ func Example() {
 	defer server.Close()
 
 	bias := []byte{0, 0}
-	model := []weights.Tensor{{Name: "bias", DType: transport.U8, Shape: []int64{2}, Data: bias}}
+	model := []weights.Tensor{{Name: "bias", DType: transport.U8, Shape: []int64{2}, Host: bias}}
 	receiver := weights.NewReceiver(server)
 	for version := uint64(1); version <= 2; version++ {
 		bias[1]++
@@ -28,7 +28,7 @@ func Example() {
 
 		must(receiver.Stage(ctx, publication.Offer()))
 		committed := must(receiver.Commit(ctx))
-		fmt.Printf("version %d has %d\n", committed, receiver.Tensors()[0].Data)
+		fmt.Printf("version %d has %d\n", committed, receiver.Tensors()[0].Host)
 
 		check(publication.Retire(ctx)) // The model may change again.
 	}
@@ -44,9 +44,9 @@ func ExampleFuse() {
 	defer trainer.Close()
 	defer server.Close()
 	offer := must(weights.Publish(ctx, trainer, 1, []weights.Tensor{
-		{Name: "q", DType: transport.U8, Shape: []int64{4, 2}, Data: []byte("q0q1q2q3")},
-		{Name: "k", DType: transport.U8, Shape: []int64{2, 2}, Data: []byte("k0k1")},
-		{Name: "v", DType: transport.U8, Shape: []int64{2, 2}, Data: []byte("v0v1")},
+		{Name: "q", DType: transport.U8, Shape: []int64{4, 2}, Host: []byte("q0q1q2q3")},
+		{Name: "k", DType: transport.U8, Shape: []int64{2, 2}, Host: []byte("k0k1")},
+		{Name: "v", DType: transport.U8, Shape: []int64{2, 2}, Host: []byte("v0v1")},
 	})).Offer()
 
 	const rank, size = 1, 2
@@ -54,21 +54,21 @@ func ExampleFuse() {
 		weights.Split("q", []int64{4, 2}, 0, rank, size),
 		weights.Split("k", []int64{2, 2}, 0, rank, size),
 		weights.Split("v", []int64{2, 2}, 0, rank, size))
-	qkv.Data = make([]byte, 8) // The live model's memory.
+	qkv.Host = make([]byte, 8) // The live model's memory.
 	receiver := weights.NewReceiver(server)
 	check(receiver.Attach([]weights.Tensor{qkv}))
 
 	result := must(receiver.Load(ctx, offer))
-	fmt.Printf("%v holds %s; %d of %d bytes moved\n", qkv.Shape, qkv.Data, result.Bytes, offer.Bytes)
+	fmt.Printf("%v holds %s; %d of %d bytes moved\n", qkv.Shape, qkv.Host, result.Bytes, offer.Bytes)
 	// Output: [4 2] holds q2q3k1v1; 8 of 16 bytes moved
 }
 
 func ExampleInspect() {
 	folder := must(os.MkdirTemp("", "model"))
 	defer os.RemoveAll(folder)
-	check(weights.WriteCheckpoint(filepath.Join(folder, "model.safetensors"), []weights.Tensor{
-		{Name: "embedding", DType: transport.BF16, Shape: []int64{4, 8}, Data: make([]byte, 64)},
-		{Name: "scale", DType: transport.F32, Data: make([]byte, 4)},
+	check(weights.WriteCheckpoint(context.Background(), filepath.Join(folder, "model.safetensors"), []weights.Tensor{
+		{Name: "embedding", DType: transport.BF16, Shape: []int64{4, 8}, Host: make([]byte, 64)},
+		{Name: "scale", DType: transport.F32, Host: make([]byte, 4)},
 	}, nil))
 
 	checkpoint := must(weights.Inspect(folder))

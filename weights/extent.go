@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // An extent is the addresses that some memory takes up.
@@ -20,7 +20,7 @@ func extentOf(m transport.Memory) extent {
 	case m.Size() == 0:
 		return extent{}
 	case m.Device != nil:
-		return extent{m.Device.Ordinal, m.Device.Pointer, m.Device.Pointer + uintptr(m.Size())}
+		return extent{m.Device.GPU, m.Device.Pointer, m.Device.Pointer + uintptr(m.Size())}
 	}
 	return extent{-1, cuda.Address(m.Host), cuda.Address(m.Host) + uintptr(m.Size())}
 }
@@ -33,11 +33,11 @@ func (e extent) overlaps(other extent) bool {
 func checkApart(tensors []Tensor) error {
 	sorted := slices.Clone(tensors)
 	slices.SortStableFunc(sorted, func(a, b Tensor) int {
-		x, y := extentOf(a.memory()), extentOf(b.memory())
+		x, y := extentOf(a.Memory()), extentOf(b.Memory())
 		return cmp.Or(cmp.Compare(x.ordinal, y.ordinal), cmp.Compare(x.start, y.start))
 	})
 	for i := 1; i < len(sorted); i++ {
-		if a, b := sorted[i-1], sorted[i]; extentOf(a.memory()).overlaps(extentOf(b.memory())) {
+		if a, b := sorted[i-1], sorted[i]; extentOf(a.Memory()).overlaps(extentOf(b.Memory())) {
 			return fmt.Errorf("tensors %q and %q share memory; of tied tensors, attach only one", a.Name, b.Name)
 		}
 	}

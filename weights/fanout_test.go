@@ -15,7 +15,7 @@ import (
 
 // senders names those that sent a receiver bytes.
 func senders(result weights.Result) string {
-	names := slices.Sorted(maps.Keys(result.From))
+	names := slices.Sorted(maps.Keys(result.Sources))
 	for i, name := range names {
 		names[i], _, _ = strings.Cut(name, " (")
 	}
@@ -34,7 +34,7 @@ func TestBytesEnterAndLeaveEachMachineOnce(t *testing.T) {
 	in, out := map[byte]int64{}, map[byte]int64{}
 	for i, result := range atOnce(len(ranks), func(i int) weights.Result { return ranks[i].load(offer) }) {
 		ranks[i].wantHeld(model)
-		for sender, bytes := range result.From {
+		for sender, bytes := range result.Sources {
 			if sender[0] != ranks[i].name[0] {
 				in[ranks[i].name[0]] += bytes
 				out[sender[0]] += bytes
@@ -125,7 +125,7 @@ func TestARelayWithWrongBytesIsPassedOver(t *testing.T) {
 	offer := must(overTCP.rank(t, "trainer", fsdp(0, 1)).publish(model)).Offer()
 	ranks := fleet(t, overTCP, "a", "b", "c")
 	ranks[0].load(offer, weights.InPlace())
-	ranks[0].tensors[1].Data[0]++
+	ranks[0].tensors[1].Host[0]++
 	result := ranks[1].load(offer)
 	ranks[1].wantHeld(model)
 	wantError(t, errors.New(fmt.Sprint(result.Notes)), nil, "a relay failed: a", "checksum mismatch")

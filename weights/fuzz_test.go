@@ -36,20 +36,20 @@ type stand struct {
 }
 
 func matrix(value byte) []Tensor {
-	return []Tensor{{Name: "m", DType: transport.U8, Shape: []int64{4, 8}, Data: bytes.Repeat([]byte{value}, 32)}}
+	return []Tensor{{Name: "m", DType: transport.U8, Shape: []int64{4, 8}, Host: bytes.Repeat([]byte{value}, 32)}}
 }
 
 func newStand(t testing.TB) *stand {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	t.Cleanup(cancel)
 	s := &stand{TB: t, ctx: ctx, held: make([]byte, 16)}
-	endpoint, err := tcp.Open(transport.Config{Key: make([]byte, 32), Timeout: time.Minute})
+	endpoint, err := tcp.Open(transport.Config{Key: make([]byte, 32), Silence: time.Minute})
 	s.check(err)
 	t.Cleanup(func() { endpoint.Close() })
 	s.endpoint = hermit{endpoint}
 
 	half := Fuse("half", transport.U8, 0, Split("m", []int64{4, 8}, 1, 1, 2))
-	half.Data, s.receiver = s.held, NewReceiver(s.endpoint)
+	half.Host, s.receiver = s.held, NewReceiver(s.endpoint)
 	s.check(s.receiver.Attach([]Tensor{half}))
 	first, err := Publish(ctx, s.endpoint, 1, matrix(1), ChunkSize(16))
 	s.check(err)

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/weights"
 )
 
@@ -49,16 +49,16 @@ func TestAReceiverGivesUpItsTensorsOnGPU(t *testing.T) {
 
 func TestACheckpointGoesFromGPUToGPU(t *testing.T) {
 	tensors, path := model(1), filepath.Join(t.TempDir(), single)
-	check(weights.WriteCheckpoint(path, tensors, nil))
+	check(weights.WriteCheckpoint(t.Context(), path, tensors))
 	offer := must(weights.PublishCheckpoint(t.Context(), openFor(t, "source"), 1, path, weights.OnGPU(0))).Offer()
 	receiver := weights.NewReceiver(openFor(t, "server"), weights.OnGPU(0))
 	defer receiver.Close()
 	must(receiver.Load(t.Context(), offer))
-	if got := receiver.Tensors()[0]; got.Device == nil || got.Data != nil || must(receiver.Digest()) != must(weights.Digest(tensors)) {
+	if got := receiver.Tensors()[0]; got.Device == nil || got.Host != nil || must(receiver.Digest(t.Context())) != must(weights.Digest(t.Context(), tensors)) {
 		t.Fatal("the tensors are not on the GPU, or have other bytes")
 	}
-	check(weights.WriteCheckpoint(path, receiver.Tensors(), nil))
-	if must(load(t, path).Digest()) != must(weights.Digest(tensors)) {
+	check(weights.WriteCheckpoint(t.Context(), path, receiver.Tensors()))
+	if must(load(t, path).Digest(t.Context())) != must(weights.Digest(t.Context(), tensors)) {
 		t.Error("the checkpoint that was written from the GPU has other bytes")
 	}
 	stray := weights.Tensor{Name: "stray", DType: transport.U8, Device: &transport.DeviceMemory{Pointer: 4096, Size: 1}}

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/weights/internal/box"
 )
 
@@ -26,7 +26,7 @@ type holding struct {
 func hold(endpoint transport.Endpoint, tensors []Tensor) (*holding, error) {
 	h := &holding{endpoint: endpoint, tensors: tensors}
 	for _, t := range tensors {
-		b, err := borrow(t.memory())
+		b, err := borrow(t.Memory())
 		if err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
@@ -62,7 +62,7 @@ func makeRoom(endpoint transport.Endpoint, gpu *cuda.Device, tensors []Tensor) (
 	*h.banks[0] = *b
 	for i := range tensors {
 		memory := slice(b.Memory, offsets[i], sizes[i])
-		tensors[i].Data, tensors[i].Device = memory.Host, memory.Device
+		tensors[i].Host, tensors[i].Device = memory.Host, memory.Device
 	}
 	return h.open()
 }

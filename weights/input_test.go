@@ -9,7 +9,7 @@ import (
 )
 
 func bytesNamed(name string, data []byte) weights.Tensor {
-	return weights.Tensor{Name: name, DType: transport.U8, Shape: []int64{int64(len(data))}, Data: data}
+	return weights.Tensor{Name: name, DType: transport.U8, Shape: []int64{int64(len(data))}, Host: data}
 }
 
 // A commit would write one over the other, and call the result a whole version.
@@ -65,7 +65,7 @@ func TestZeroValuesDoNotPanic(t *testing.T) {
 	wantError(t, errorOf(receiver.Load(t.Context(), weights.Offer{})), nil, "the offer is empty")
 	must(receiver.Load(t.Context(), publication.Offer(), nil, weights.Over(nil)))
 	wantError(t, publication.Send(t.Context(), nil), nil, "no group")
-	wantError(t, errorOf(weights.Digest([]weights.Tensor{{Name: "w", Device: &transport.DeviceMemory{Size: -1}}})), nil, `"w"`)
+	wantError(t, errorOf(weights.Digest(t.Context(), []weights.Tensor{{Name: "w", Device: &transport.DeviceMemory{Size: -1}}})), nil, `"w"`)
 }
 
 // full is an endpoint that can register nothing as large as two bytes.

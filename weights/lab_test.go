@@ -43,7 +43,7 @@ type rank struct {
 }
 
 // small makes a small model move in many steps.
-var small = []weights.Option{weights.ChunkSize(256), weights.BucketSize(1024)}
+var small = []weights.Option{weights.ChunkSize(256), weights.WithBucketSize(1024)}
 
 func (m medium) rank(t *testing.T, name string, l layout) *rank {
 	r := &rank{T: t, medium: m, name: name, endpoint: &watched{Endpoint: m.open(name)}}
@@ -58,7 +58,7 @@ func (r *rank) furnish(l layout) {
 	for i, t := range r.tensors {
 		memory := r.alloc(r.T, int64(len(blank(t))))
 		r.write(r.T, memory, blank(t))
-		r.tensors[i].Data, r.tensors[i].Device = memory.Host, memory.Device
+		r.tensors[i].Host, r.tensors[i].Device = memory.Host, memory.Device
 	}
 }
 
@@ -71,7 +71,7 @@ func (m medium) server(t *testing.T, name string, l layout, opts ...weights.Opti
 }
 
 func memoryOf(t weights.Tensor) transport.Memory {
-	return transport.Memory{Host: t.Data, Device: t.Device}
+	return transport.Memory{Host: t.Host, Device: t.Device}
 }
 
 func (r *rank) train(model reference) {
@@ -113,7 +113,7 @@ func (r *rank) wantHeld(model reference) {
 
 func (r *rank) wantNothingHeld() {
 	r.Helper()
-	_, err := r.receiver.Digest()
+	_, err := r.receiver.Digest(context.Background())
 	if version, held := r.receiver.Version(); held || r.receiver.Tensors() != nil || !errors.Is(err, weights.ErrNoVersion) {
 		r.Fatalf("%s holds version %d (%v, %v); want none", r.name, version, held, err)
 	}

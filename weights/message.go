@@ -15,7 +15,7 @@ import (
 const lengthSize = 8
 
 func onHost(bytes []byte) transport.Tensor {
-	return transport.Tensor{Memory: transport.Memory{Host: bytes}, DType: transport.U8}
+	return transport.HostTensor(transport.U8, bytes)
 }
 
 // encode ends the group for a message that cannot be sent, since the others would wait for it.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // An Option configures the calls that its comment names, and others ignore it.
@@ -21,6 +21,7 @@ type options struct {
 	rewind      bool
 	ordinal     *int
 	bucketSize  int64
+	metadata    map[string]string
 
 	// Only tests set these.
 	chunkSize int64
@@ -47,8 +48,8 @@ func Among(group transport.Group) Option { return func(o *options) { o.among = g
 // deliver, because it fails or does not suit the memory, comes over links; [Result.Notes] says so.
 func Over(group transport.Group) Option { return func(o *options) { o.over = group } }
 
-// After names the device work that a call must wait for: for Publish that which writes
-// the tensors, and for Commit, or a Stage in place, that which still uses them.
+// After names the device work that a call must wait for: for Publish, Digest and WriteCheckpoint that
+// which writes the tensors, and for Commit, or a Stage in place, that which still uses them.
 func After(work transport.After) Option { return func(o *options) { o.after = work } }
 
 // InPlace has Stage write into the tensors themselves, and so need no second copy. Nothing may
@@ -62,9 +63,14 @@ func Rewind() Option { return func(o *options) { o.rewind = true } }
 // OnGPU puts the tensors that PublishCheckpoint, Attach or Stage allocates on the GPU with a CUDA index.
 func OnGPU(ordinal int) Option { return func(o *options) { o.ordinal = &ordinal } }
 
-// BucketSize is about how many bytes Stage moves at a time. It changes the speed, and never the result.
+// WithBucketSize sets about how many bytes Stage moves at a time. It changes the speed, and never the result.
 // With 0 or less it is 1 MiB for host memory (8 from a publisher over shm), and 16 MiB for device memory.
-func BucketSize(bytes int64) Option { return func(o *options) { o.bucketSize = bytes } }
+func WithBucketSize(bytes int64) Option { return func(o *options) { o.bucketSize = bytes } }
+
+// WithMetadata is what WriteCheckpoint puts in the file's __metadata__.
+func WithMetadata(metadata map[string]string) Option {
+	return func(o *options) { o.metadata = metadata }
+}
 
 // gpu returns where to allocate, which is nil for the host.
 func (o options) gpu() (*cuda.Device, error) {

@@ -143,7 +143,7 @@ func reshardInAGroup(t *testing.T, m medium, form former, backend string) {
 			return
 		}
 		server := m.server(t, fmt.Sprint("server-", p.index), tp(p.index%2, 2), weights.Over(group), weights.Among(p.join("servers", 2, 5)))
-		for _, opts := range [][]weights.Option{nil, {weights.BucketSize(1)}, {weights.BucketSize(0)}, {weights.InPlace()}} {
+		for _, opts := range [][]weights.Option{nil, {weights.WithBucketSize(1)}, {weights.WithBucketSize(0)}, {weights.InPlace()}} {
 			model.version++
 			result := server.load(p.offer(model.version), opts...)
 			server.wantHeld(model)

@@ -18,11 +18,11 @@ func TestEveryRankLearnsWhyAVersionIsNotOffered(t *testing.T) {
 		target  error
 		words   string
 	}{
-		{0, func(_ *uint64, t *weights.Tensor) { t.Data = t.Data[1:] }, nil, "but Data has"},
-		{2, func(_ *uint64, t *weights.Tensor) { t.Data = t.Data[1:] }, nil, "but Data has"},
+		{0, func(_ *uint64, t *weights.Tensor) { t.Host = t.Host[1:] }, nil, "but Host has"},
+		{2, func(_ *uint64, t *weights.Tensor) { t.Host = t.Host[1:] }, nil, "but Host has"},
 		{1, func(version *uint64, _ *weights.Tensor) { *version++ }, weights.ErrMismatch, "rank 1 publishes version 2, but rank 0 version 1"},
 		{1, func(_ *uint64, t *weights.Tensor) { t.DType = transport.F16 }, weights.ErrMismatch, `"embedding" is F16 [101 32] on rank 1, but BF16 [101 32] on rank 0`},
-		{2, func(_ *uint64, t *weights.Tensor) { t.Data[0]++ }, weights.ErrMismatch, `"embedding": ranks 0 and 2 hold different bytes for [0:101, 0:32]`},
+		{2, func(_ *uint64, t *weights.Tensor) { t.Host[0]++ }, weights.ErrMismatch, `"embedding": ranks 0 and 2 hold different bytes for [0:101, 0:32]`},
 	} {
 		for i, err := range trainer.each(func(i int, r *rank, among weights.Option) error {
 			r.train(reference{version: 1})
@@ -147,7 +147,7 @@ func scaleOut(t *testing.T, m medium) {
 func TestAReplicaPassesOnOnlyThePublishedBytes(t *testing.T) {
 	ranks := fleet(t, overTCP, "running", "new")
 	ranks[0].load(must(overTCP.rank(t, "trainer", fsdp(0, 1)).publish(reference{version: 1})).Offer())
-	ranks[0].tensors[0].Data[0]++
+	ranks[0].tensors[0].Host[0]++
 	offer := must(ranks[0].receiver.Publish(t.Context())).Offer()
 	wantError(t, errorOf(ranks[1].receiver.Load(t.Context(), offer)), weights.ErrChecksum, "running", `"embedding"`)
 }

@@ -15,7 +15,7 @@ func overRDMA() medium {
 	m := overTCP
 	m.open = func(name string) transport.Endpoint {
 		config := configFor(name)
-		config.Timeout = time.Minute // An emulator is slow.
+		config.Silence = time.Minute // An emulator is slow.
 		return must(rdma.Open(config, rdma.Options{}))
 	}
 	return m

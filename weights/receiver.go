@@ -110,7 +110,7 @@ func (r *Receiver) checkForeign(tensors []Tensor) error {
 		return nil
 	}
 	own := extentOf(r.live.banks[0].Memory)
-	if i := slices.IndexFunc(tensors, func(t Tensor) bool { return own.overlaps(extentOf(t.memory())) }); i >= 0 {
+	if i := slices.IndexFunc(tensors, func(t Tensor) bool { return own.overlaps(extentOf(t.Memory())) }); i >= 0 {
 		return fmt.Errorf("tensor %q is in memory that the receiver has allocated, and that Attach frees", tensors[i].Name)
 	}
 	return nil
@@ -232,13 +232,13 @@ func (r *Receiver) Tensors() (tensors []Tensor) {
 }
 
 // Digest returns the [Digest] of the tensors in use, or [ErrNoVersion].
-func (r *Receiver) Digest() (string, error) {
+func (r *Receiver) Digest(ctx context.Context) (string, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !r.holds() {
 		return "", fmt.Errorf("digest the weights: %w", ErrNoVersion)
 	}
-	return Digest(r.live.tensors)
+	return Digest(ctx, r.live.tensors)
 }
 
 // Publish offers the version in use to new replicas, while this one goes on serving. Each of their ranks loads the offer

@@ -33,7 +33,7 @@ func model(version uint64) (tensors []weights.Tensor) {
 			data[j] = byte(rand.Uint32())<<4 | byte(version)
 		}
 		data[size-1] = byte(version)
-		tensors = append(tensors, weights.Tensor{Name: fmt.Sprint("t", i), DType: transport.U8, Shape: []int64{size}, Data: data})
+		tensors = append(tensors, weights.Tensor{Name: fmt.Sprint("t", i), DType: transport.U8, Shape: []int64{size}, Host: data})
 	}
 	return tensors
 }
@@ -106,7 +106,7 @@ func (s *scene) wantHeld(version uint64, tensors []weights.Tensor) {
 		s.Fatalf("holds version %d (%v); want %d", got, held, version)
 	}
 	for i, t := range s.receiver.Tensors() {
-		if string(t.Data) != string(tensors[i].Data) {
+		if string(t.Host) != string(tensors[i].Host) {
 			s.Fatalf("tensor %s is not that of version %d", t.Name, version)
 		}
 	}
@@ -127,7 +127,7 @@ func (s *scene) wantFailedStage(err, target error, words ...string) {
 
 func TestCommitSwitchesVersionsInPlace(t *testing.T) {
 	s := newScene(t)
-	address := &s.receiver.Tensors()[2].Data[0]
+	address := &s.receiver.Tensors()[2].Host[0]
 	var offer weights.Offer
 	check(cbor.Unmarshal(must(cbor.Marshal(s.publication.Offer())), &offer))
 	result := must(s.receiver.Stage(t.Context(), offer))
@@ -139,19 +139,19 @@ func TestCommitSwitchesVersionsInPlace(t *testing.T) {
 	s.trainer.Close() // A commit needs no peer.
 	check(s.commit())
 	s.wantHeld(2, s.next)
-	if address != &s.receiver.Tensors()[2].Data[0] {
+	if address != &s.receiver.Tensors()[2].Host[0] {
 		t.Error("a tensor has moved")
 	}
 }
 
 func TestReceiversLoadAtOnce(t *testing.T) {
 	s := newScene(t)
-	want := must(weights.Digest(s.next))
+	want := must(weights.Digest(t.Context(), s.next))
 	var loading sync.WaitGroup
 	for range 3 {
 		receiver := weights.NewReceiver(openFor(t, "replica"))
 		loading.Go(func() {
-			if _, err := receiver.Load(t.Context(), s.publication.Offer()); err != nil || must(receiver.Digest()) != want {
+			if _, err := receiver.Load(t.Context(), s.publication.Offer()); err != nil || must(receiver.Digest(t.Context())) != want {
 				t.Errorf("got other bytes, or %v", err)
 			}
 		})
@@ -162,7 +162,7 @@ func TestReceiversLoadAtOnce(t *testing.T) {
 func TestChangedMemoryFailsItsChecksum(t *testing.T) {
 	s := newScene(t)
 	check(s.stage()) // The failure must also void this earlier copy, which it overwrites.
-	data := s.next[0].Data
+	data := s.next[0].Host
 	data[len(data)-1]++
 	s.wantFailedStage(s.stage(), weights.ErrChecksum, "trainer", `tensor "t0"`, "[5242880:5242883]")
 }
@@ -189,7 +189,7 @@ func TestAnotherModelIsRefused(t *testing.T) {
 	retyped[1].DType = transport.I8
 	for want, tensors := range map[string][]weights.Tensor{
 		`"t0" is held here, but not offered`: s.next[1:],
-		`"u" is offered, but not held here`:  append(s.next[:3:3], weights.Tensor{Name: "u", DType: transport.U8, Data: []byte{1}}),
+		`"u" is offered, but not held here`:  append(s.next[:3:3], weights.Tensor{Name: "u", DType: transport.U8, Host: []byte{1}}),
 		`"t1" is U8 [1048576] here, but I8`:  retyped,
 	} {
 		s.publication = s.publish(2, tensors)
@@ -227,7 +227,7 @@ func TestRetireCutsOffAtItsDeadline(t *testing.T) {
 
 func TestReceiverEndsWithItsEndpoint(t *testing.T) {
 	s := newScene(t)
-	data := s.receiver.Tensors()[0].Data
+	data := s.receiver.Tensors()[0].Host
 	closed := make(chan error)
 	s.server.midway = func() {
 		go func() { closed <- s.server.Close() }()

@@ -162,7 +162,7 @@ func reshard(t *testing.T, seeds uint64, media ...medium) {
 			m, offered, wanted := pickOne(d, media...), d.trainer(trainers, seed%6 == 5), []layout{d.server(), d.server()}
 			trainer := team{times(trainers, func(i int) *rank { return m.rank(t, fmt.Sprint("trainer-", i), offered[i]) }), among}
 			ranks := times(servers, func(i int) *rank { // The first and the last share a lane.
-				opts := []weights.Option{weights.BucketSize(1 << d.IntN(14)), weights.Machine(fmt.Sprint(d.IntN(2)))}
+				opts := []weights.Option{weights.WithBucketSize(1 << d.IntN(14)), weights.Machine(fmt.Sprint(d.IntN(2)))}
 				if d.IntN(2) == 0 {
 					opts = append(opts, weights.InPlace())
 				}
@@ -199,7 +199,7 @@ func reshard(t *testing.T, seeds uint64, media ...medium) {
 				check(errors.Join(atOnce(trainers, func(i int) error { return publications[i].Retire(t.Context()) })...))
 			}
 			model.version--
-			if errorOf(ranks[0].receiver.Digest()) == nil {
+			if errorOf(ranks[0].receiver.Digest(t.Context())) == nil {
 				copyReplica(ranks[0], model, d.server())
 			}
 		})
@@ -290,7 +290,7 @@ func TestAGapOrMismatchIsRefusedBeforeBytesMove(t *testing.T) {
 func TestChangedMemoryFailsTheChecksumOfASlice(t *testing.T) {
 	trainer := overTCP.rank(t, "trainer", layout{{Name: "w", DType: transport.U8, Shape: []int64{4, 8}}})
 	offer := must(trainer.publish(reference{version: 1})).Offer()
-	trainer.tensors[0].Data[9]++
+	trainer.tensors[0].Host[9]++
 	server := overTCP.server(t, "server", layout{weights.Fuse("w", transport.U8, 0, weights.Split("w", []int64{4, 8}, 1, 0, 2))})
 	wantError(t, errorOf(server.receiver.Load(t.Context(), offer)), weights.ErrChecksum, "trainer", `tensor "w"`)
 	server.wantNothingHeld()
@@ -299,8 +299,8 @@ func TestChangedMemoryFailsTheChecksumOfASlice(t *testing.T) {
 func TestNarrowElementsAreSlicedOnBytes(t *testing.T) {
 	trainer := overTCP.rank(t, "trainer", nil)
 	offer := must(weights.Publish(t.Context(), trainer.endpoint, 1, []weights.Tensor{
-		{Name: "even", DType: transport.F4, Shape: []int64{2, 4}, Data: []byte{1, 2, 3, 4}},
-		{Name: "odd", DType: transport.F4, Shape: []int64{2, 3}, Data: []byte{5, 6, 7}},
+		{Name: "even", DType: transport.F4, Shape: []int64{2, 4}, Host: []byte{1, 2, 3, 4}},
+		{Name: "odd", DType: transport.F4, Shape: []int64{2, 3}, Host: []byte{5, 6, 7}},
 	})).Offer()
 	receiver := weights.NewReceiver(trainer.endpoint)
 	check(receiver.Attach([]weights.Tensor{
@@ -308,7 +308,7 @@ func TestNarrowElementsAreSlicedOnBytes(t *testing.T) {
 		weights.Fuse("b", transport.F4, 0, weights.Shard{Name: "odd", Shape: []int64{2, 3}}),
 	}))
 	must(receiver.Load(t.Context(), offer))
-	if got := fmt.Sprintf("%d %d", receiver.Tensors()[0].Data, receiver.Tensors()[1].Data); got != "[2 4] [5 6 7]" {
+	if got := fmt.Sprintf("%d %d", receiver.Tensors()[0].Host, receiver.Tensors()[1].Host); got != "[2 4] [5 6 7]" {
 		t.Error(got)
 	}
 }
@@ -340,5 +340,5 @@ func TestBadShardsAreRefused(t *testing.T) {
 		wantError(t, receiver.Attach([]weights.Tensor{tensor}), nil, want)
 	}
 	wantError(t, receiver.Attach(nil), nil, "no tensors")
-	wantError(t, receiver.Attach([]weights.Tensor{one(transport.U8, shape), {Name: "b", DType: transport.U8, Data: []byte{1}}}), nil, `"own"`, "Data has 0")
+	wantError(t, receiver.Attach([]weights.Tensor{one(transport.U8, shape), {Name: "b", DType: transport.U8, Host: []byte{1}}}), nil, `"own"`, "Host has 0")
 }

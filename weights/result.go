@@ -14,8 +14,8 @@ type Result struct {
 	transport.Result
 	// Unchanged counts the bytes that the receiver had already, and that were not sent.
 	Unchanged int64
-	// From has the bytes that each publishing rank or relay sent, by its name.
-	From map[string]int64
+	// Sources has the bytes that each publishing rank or relay sent, by its name.
+	Sources map[string]int64
 	// Notes says which relays failed, why a group was not used, and what the links had to stage.
 	Notes []string
 }
@@ -24,11 +24,11 @@ func (r *Result) add(backend, from string, bytes int64) {
 	if bytes == 0 {
 		return
 	}
-	if r.From == nil {
-		r.From, r.Backend = map[string]int64{}, backend
+	if r.Sources == nil {
+		r.Sources, r.Backend = map[string]int64{}, backend
 	}
 	r.Bytes += bytes
-	r.From[from] += bytes
+	r.Sources[from] += bytes
 	if !slices.Contains(strings.Split(r.Backend, "+"), backend) {
 		r.Backend += "+" + backend
 	}

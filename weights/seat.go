@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // takeSeat is a receiver's part in a convoy. A failure of the group is only noted, since links can do the rest.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A Tensor is a named, dense array, with its elements in row-major order and little-endian.
@@ -21,17 +21,18 @@ type Tensor struct {
 	DType transport.DType
 	// Shape is empty for a scalar.
 	Shape []int64
-	// Data holds the elements in host memory, or else Device holds them on a GPU.
-	Data   []byte
+	// Host holds the elements in host memory, or else Device holds them on a GPU.
+	Host   []byte
 	Device *transport.DeviceMemory
 	// Shards says which slices of the model's tensors this one holds. With none, it is all
 	// of the model's tensor of its name. Elements in no shard, such as padding, are left alone.
 	Shards []Shard
 }
 
-func (t Tensor) memory() transport.Memory { return transport.Memory{Host: t.Data, Device: t.Device} }
+// Memory returns Host and Device, as package transport takes them.
+func (t Tensor) Memory() transport.Memory { return transport.Memory{Host: t.Host, Device: t.Device} }
 
-func (t Tensor) hasMemory() bool { return t.Data != nil || t.Device != nil }
+func (t Tensor) hasMemory() bool { return t.Host != nil || t.Device != nil }
 
 // clone shares nothing with t but the elements.
 func (t Tensor) clone() Tensor {
@@ -54,7 +55,7 @@ func (t Tensor) writeTo(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	if t.Device == nil {
-		for step := range slices.Chunk(t.Data, diskRead) {
+		for step := range slices.Chunk(t.Host, diskRead) {
 			if err := write(step); err != nil {
 				return err
 			}
@@ -64,11 +65,11 @@ func (t Tensor) writeTo(ctx context.Context, w io.Writer) error {
 	if t.Device.Size < 0 {
 		return fmt.Errorf("its Device has %d bytes", t.Device.Size)
 	}
-	gpu, err := cuda.Open(t.Device.Ordinal)
+	gpu, err := cuda.Open(t.Device.GPU)
 	buffer := make([]byte, min(t.Device.Size, scratchSize))
 	for at := int64(0); at < t.Device.Size && err == nil; at += scratchSize {
 		buffer = buffer[:min(scratchSize, t.Device.Size-at)]
-		if err = gpu.Download(buffer, *slice(t.memory(), at, int64(len(buffer))).Device); err == nil {
+		if err = gpu.Download(buffer, *slice(t.Memory(), at, int64(len(buffer))).Device); err == nil {
 			err = write(buffer)
 		}
 	}
@@ -76,11 +77,10 @@ func (t Tensor) writeTo(ctx context.Context, w io.Writer) error {
 }
 
 // Digest returns the SHA-256, in hex, of the tensors' bytes joined in bytewise order of name.
-// It can fail only for device memory, and waits for no work on it.
-func Digest(tensors []Tensor) (string, error) { return DigestContext(context.Background(), tensors) }
-
-// DigestContext is [Digest], but gives up when the context ends.
-func DigestContext(ctx context.Context, tensors []Tensor) (string, error) {
+func Digest(ctx context.Context, tensors []Tensor, opts ...Option) (string, error) {
+	if err := await(ctx, optionsOf(opts).after); err != nil {
+		return "", fmt.Errorf("digest tensors: %w", err)
+	}
 	hash := sha256.New()
 	for _, t := range slices.SortedFunc(slices.Values(tensors), byName) {
 		if err := t.writeTo(ctx, hash); err != nil {
@@ -121,12 +121,12 @@ func (t Tensor) check(needMemory bool) error {
 		return err
 	case !utf8.ValidString(t.Name):
 		return errors.New("its name is not valid UTF-8")
-	case t.Data != nil && t.Device != nil:
-		return errors.New("set either Data or Device")
+	case t.Host != nil && t.Device != nil:
+		return errors.New("set either Host or Device")
 	case t.Device != nil && size != t.Device.Size:
 		return fmt.Errorf("shape %v of %s takes %d bytes, but Device has %d", t.Shape, t.DType, size, t.Device.Size)
-	case t.Device == nil && needMemory && size != int64(len(t.Data)):
-		return fmt.Errorf("shape %v of %s takes %d bytes, but Data has %d", t.Shape, t.DType, size, len(t.Data))
+	case t.Device == nil && needMemory && size != int64(len(t.Host)):
+		return fmt.Errorf("shape %v of %s takes %d bytes, but Host has %d", t.Shape, t.DType, size, len(t.Host))
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"sync"
@@ -33,8 +32,8 @@ func (w *Worker) CachePeers(peers ...Peer) []kvcache.Peer {
 // engines of a group or job name each other by [Worker.CachePeers], and need no addresses:
 // they are looked up with [Worker.Find], and again after a restart or a move.
 //
-// The config needs only a Role; its ID and Resolve must be unset. Device defaults to the
-// worker's own GPU, or to host memory if that is simulated or there is none. Endpoint
+// The config needs only a Role; its ID and Resolve must be unset. GPU defaults to
+// [Worker.OwnGPU], and so to host memory if that is simulated or there is none. Endpoint
 // defaults to one that is opened with opts. A worker runs one engine at a time.
 func (w *Worker) StartCache(ctx context.Context, config kvcache.Config, opts ...EndpointOption) (*kvcache.Engine, error) {
 	engine, err := w.startCache(ctx, config, opts)
@@ -50,8 +49,8 @@ func (w *Worker) startCache(ctx context.Context, config kvcache.Config, opts []E
 	} else if config.Endpoint != nil && len(opts) > 0 {
 		return nil, errors.New("give either an Endpoint, or options for a new one")
 	}
-	if config.Device == nil {
-		if config.Device, err = ownOrdinal(w.GPUs()); err != nil {
+	if config.GPU == nil {
+		if config.GPU, err = w.OwnGPU(); err != nil {
 			return nil, err
 		}
 	}
@@ -79,18 +78,6 @@ func (w *Worker) startCache(ctx context.Context, config kvcache.Config, opts []E
 		return nil, errors.Join(err, engine.Close())
 	}
 	return engine, nil
-}
-
-// ownOrdinal returns cuda:LOCAL_RANK, or nil without a real GPU. A GPU's Index is the node's number for it, and would not do.
-func ownOrdinal(gpus []GPU) (*int, error) {
-	if len(gpus) == 0 || gpus[0].Simulated {
-		return nil, nil
-	}
-	ordinal, err := strconv.Atoi(os.Getenv("LOCAL_RANK"))
-	if err != nil {
-		return nil, fmt.Errorf("LOCAL_RANK is %q, and does not say which GPU is this process's; keep the worker's environment, or set Device", os.Getenv("LOCAL_RANK"))
-	}
-	return &ordinal, nil
 }
 
 func (w *Worker) resolveCache(ctx context.Context, id string) ([]transport.Address, error) {

@@ -126,7 +126,7 @@ func TestPublishedAddressFollowsTheEngine(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantWait(t, to.Worker, from.Self(), "kvcache", "has not published")
-	if err := from.engine.SwitchRole(kvcache.Prefill, kvcache.ListenOn("127.0.0.1:0")); err != nil {
+	if err := from.engine.SwitchRole(kvcache.Prefill, kvcache.WithListen("127.0.0.1:0")); err != nil {
 		t.Fatal(err)
 	}
 	move(t, from, to)

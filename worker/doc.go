@@ -35,8 +35,8 @@
 //
 //	engine, err := w.StartCache(ctx, kvcache.Config{Role: kvcache.Decode})
 //	cache, err := engine.Allocate(layout)
-//	prefill := w.CachePeers(worker.Peer{Role: "prefill", Rank: 2})
-//	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peers: []kvcache.Peer{prefill}, Blocks: blocks})
+//	prefill := w.CachePeers(worker.Ranks("prefill", 0, tpSize)...)
+//	arrival, err := cache.Expect(ctx, kvcache.Request{ID: "r1", Peers: prefill, Blocks: blocks})
 //
 // [Worker.Publish] and [Worker.Find] do the same for any other address.
 package worker

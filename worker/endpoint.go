@@ -74,7 +74,7 @@ func (w *Worker) openEndpoint(o endpointOptions) (transport.Endpoint, error) {
 		Listener: listener, Advertise: advertised(w.identity.DataAdvertiseHost, listener),
 		Name: w.String(), Key: w.keys.Data(), Encrypt: o.encrypt, Logger: logging.Warnings(),
 		// Half of the cluster's link time-out, but never less than an endpoint's default.
-		Timeout: max(time.Duration(w.identity.LinkMs)*time.Millisecond/2, 5*time.Second),
+		Silence: max(time.Duration(w.identity.LinkMs)*time.Millisecond/2, 5*time.Second),
 	}
 	if w.setting.Listening != nil { // A test cluster's faults then act on the endpoint's links.
 		w.setting.Listening(config.Advertise)

@@ -19,7 +19,7 @@ func Example() {
 		ranks, err := w.JoinGroup(ctx, "all")
 		worker.Handle(w, func(ctx context.Context, _ Sum) (byte, error) {
 			value := []byte{byte(w.Rank())}
-			err := ranks.AllReduce(ctx, transport.Sum, transport.Tensor{Memory: transport.Memory{Host: value}, DType: transport.U8})
+			err := ranks.AllReduce(ctx, transport.Sum, transport.HostTensor(transport.U8, value))
 			return value[0], err
 		})
 		return err

@@ -36,14 +36,14 @@ func WithMembers(peers ...Peer) GroupOption {
 	return groupOption(func(o *groupOptions) { o.members = append([]Peer{}, peers...) })
 }
 
-// WithNCCL configures the nccl back end. An Ordinal of 0 stands for the worker's own GPU.
+// WithNCCL configures the nccl back end. Its GPU defaults to the worker's own.
 func WithNCCL(options nccl.Options) GroupOption {
 	return groupOption(func(o *groupOptions) { o.nccl = options })
 }
 
 // JoinGroup forms a group for collectives, of the ranks of the worker's instance or spawn,
 // or of [WithMembers]. It returns once every member has called it with this name; ctx bounds
-// only that. The worker owns the group, which closes when the worker stops.
+// only that. A constructor may call it. The worker owns the group, which closes when the worker stops.
 //
 // The group uses nccl if every member has a real GPU of its own and the library, and is on the
 // host otherwise; its rank 0 then logs why. [WithBackends] insists on one or the other.
@@ -56,9 +56,7 @@ func (w *Worker) JoinGroup(ctx context.Context, name string, opts ...GroupOption
 		opt.applyTo(&o)
 	}
 	if o.members == nil {
-		for rank := range w.WorldSize() {
-			o.members = append(o.members, Peer{Role: w.Self().Role, Instance: w.Instance(), Rank: rank})
-		}
+		o.members = Ranks(w.Self().Role, w.Instance(), w.WorldSize())
 	}
 	group, err := w.joinGroup(ctx, name, o)
 	if err != nil {

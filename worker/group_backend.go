@@ -59,12 +59,12 @@ func (w *Worker) stanceOnNCCL(o *groupOptions) (s stance) {
 		s.obstacle = simulated
 	case o.encrypt:
 		s.obstacle = encrypts
-	case o.nccl.Ordinal > 0 && o.nccl.Ordinal < len(gpus): // A worker with several GPUs sees only its own.
-		s.gpu = seenByNCCL(gpus[o.nccl.Ordinal])
+	case o.nccl.GPU != nil && *o.nccl.GPU > 0 && *o.nccl.GPU < len(gpus): // A worker with several GPUs sees only its own.
+		s.gpu = seenByNCCL(gpus[*o.nccl.GPU])
 	case err != nil:
 		s.obstacle = noOrdinal
 	default:
-		s.gpu, o.nccl.Ordinal = seenByNCCL(gpus[0]), cmp.Or(o.nccl.Ordinal, *own)
+		s.gpu, o.nccl.GPU = seenByNCCL(gpus[0]), cmp.Or(o.nccl.GPU, own)
 	}
 	return s
 }
@@ -107,8 +107,8 @@ func gatherStances(ctx context.Context, host transport.Group, mine stance) ([]st
 	}
 	whole := make([]byte, len(part)*host.Size())
 	err := host.AllGather(ctx, transport.Partition{
-		Whole: transport.Tensor{Memory: transport.Memory{Host: whole}, DType: transport.U8},
-		Part:  transport.Tensor{Memory: transport.Memory{Host: part}, DType: transport.U8},
+		Whole: transport.HostTensor(transport.U8, whole),
+		Part:  transport.HostTensor(transport.U8, part),
 	})
 	var stances []stance
 	for s := range slices.Chunk(whole, len(part)) {

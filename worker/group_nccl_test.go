@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
 	"github.com/muster/muster/worker"
 )
@@ -28,7 +28,7 @@ func TestMembersWithGPUsOfTheirOwnGetNCCL(t *testing.T) {
 		memory := cudatest.Alloc(t, cudatest.Open(t, rank), 1)
 		cudatest.Write(t, memory, []byte{7})
 		all.Go(func() {
-			g, err := w.JoinGroup(t.Context(), "g", membersOf(pool...), worker.WithNCCL(nccl.Options{Ordinal: rank}))
+			g, err := w.JoinGroup(t.Context(), "g", membersOf(pool...), worker.WithNCCL(nccl.Options{GPU: new(rank)}))
 			if err != nil {
 				t.Error(err)
 				return

@@ -42,7 +42,7 @@ func joinAll(t *testing.T, workers []*worker.Worker, opts ...worker.GroupOption)
 		all.Go(func() {
 			whole := make([]byte, len(groups))
 			err := g.AllGather(t.Context(), transport.Partition{
-				Whole: transport.Tensor{Memory: transport.Memory{Host: whole}, DType: transport.U8},
+				Whole: transport.HostTensor(transport.U8, whole),
 				Part:  transport.Tensor{Memory: transport.Memory{Host: []byte{byte(i + 1)}}, DType: transport.U8},
 			})
 			if err != nil || !bytes.Equal(whole, []byte{1, 2, 3, 4}[:len(groups)]) {

@@ -37,6 +37,14 @@ type Peer struct {
 	Rank     int
 }
 
+// Ranks returns the peers of a role's instance, of so many ranks, in order.
+func Ranks(role string, instance, size int) (peers []Peer) {
+	for rank := range size {
+		peers = append(peers, Peer{Role: role, Instance: instance, Rank: rank})
+	}
+	return peers
+}
+
 // String returns a text such as "decoder rank 1".
 func (p Peer) String() string {
 	if p.Instance != 0 {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -36,7 +38,7 @@ type Worker struct {
 
 // A GPU is a device of the worker's bundle.
 type GPU struct {
-	// Index is the node's number for it, not this process's. With one GPU, that is cuda:LOCAL_RANK.
+	// Index is the node's number for it, not this process's: see [Worker.OwnGPU].
 	Index       int
 	UUID, Model string
 	// Memory is in bytes.
@@ -96,6 +98,22 @@ func (w *Worker) GPUs() []GPU {
 		gpus = append(gpus, GPU{Index: int(gpu.Index), UUID: gpu.Uuid, Model: gpu.Model, Memory: gpu.Memory, Simulated: gpu.Simulated})
 	}
 	return gpus
+}
+
+// OwnGPU returns the CUDA index, in this process, of the worker's first GPU. It is nil if the worker
+// has none, or a simulated one, whose tensors belong in host memory.
+func (w *Worker) OwnGPU() (*int, error) { return ownOrdinal(w.GPUs()) }
+
+// ownOrdinal returns cuda:LOCAL_RANK, or nil without a real GPU. A GPU's Index is the node's number for it, and would not do.
+func ownOrdinal(gpus []GPU) (*int, error) {
+	if len(gpus) == 0 || gpus[0].Simulated {
+		return nil, nil
+	}
+	ordinal, err := strconv.Atoi(os.Getenv("LOCAL_RANK"))
+	if err != nil {
+		return nil, fmt.Errorf("LOCAL_RANK is %q, and does not say which GPU is this process's; keep the worker's environment, or name the GPU yourself", os.Getenv("LOCAL_RANK"))
+	}
+	return &ordinal, nil
 }
 
 // Devices returns the kind of accelerator that the worker's bundle holds, such as

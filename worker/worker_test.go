@@ -187,7 +187,7 @@ func TestWeightsFromADeadNodeFailWithItsName(t *testing.T) {
 			return receiver.Load(ctx, offer)
 		})
 		worker.Handle(w, func(ctx context.Context, version uint64) (weights.Offer, error) {
-			publication, err := weights.Publish(ctx, endpoint, version, []weights.Tensor{{Name: "w", DType: transport.U8, Data: []byte{7}}})
+			publication, err := weights.Publish(ctx, endpoint, version, []weights.Tensor{{Name: "w", DType: transport.U8, Host: []byte{7}}})
 			if err != nil {
 				return weights.Offer{}, err
 			}

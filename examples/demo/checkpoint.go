@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // makeCheckpoint writes about 64 MiB of noise in the shape of a model, the same each time.
-func makeCheckpoint(path string) error {
+func makeCheckpoint(ctx context.Context, path string) error {
 	tensors := []weights.Tensor{
 		{Name: "embed.weight", DType: transport.BF16, Shape: []int64{16384, 1024}},
 		{Name: "logit_scale", DType: transport.F32},
@@ -25,8 +26,8 @@ func makeCheckpoint(path string) error {
 		if err != nil {
 			return err
 		}
-		tensors[i].Data = make([]byte, size)
-		_, _ = noise.Read(tensors[i].Data) // It never fails.
+		tensors[i].Host = make([]byte, size)
+		_, _ = noise.Read(tensors[i].Host) // It never fails.
 	}
-	return weights.WriteCheckpoint(path, tensors, nil)
+	return weights.WriteCheckpoint(ctx, path, tensors)
 }

@@ -51,7 +51,7 @@ func run(ctx context.Context, bin, model string, oneGPU bool) error {
 	defer os.RemoveAll(dir)
 	if model == "" {
 		model = filepath.Join(dir, "model.safetensors")
-		if err := makeCheckpoint(model); err != nil {
+		if err := makeCheckpoint(ctx, model); err != nil {
 			return err
 		}
 	}

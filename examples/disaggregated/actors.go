@@ -115,13 +115,13 @@ func newServer(w *worker.Worker, role kvcache.Role) (*kvcache.Engine, *kvcache.C
 		if err != nil {
 			return loaded, err
 		}
-		digest, err := model.Digest()
+		digest, err := model.Digest(ctx)
 		if err == nil {
 			fmt.Printf("weights sha256=%s\n", digest)
 		}
 		return loaded, err
 	})
-	engine, err := kvcache.New(kvcache.Config{Role: role, ID: w.String(), Endpoint: site.endpoint, Device: site.ordinal})
+	engine, err := kvcache.New(kvcache.Config{Role: role, ID: w.String(), Endpoint: site.endpoint, GPU: site.ordinal})
 	if err == nil {
 		err = engine.Start()
 	}

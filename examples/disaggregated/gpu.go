@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/transport"
@@ -43,13 +41,10 @@ type site struct {
 
 func newSite(w *worker.Worker) (s *site, err error) {
 	s = new(site)
-	if gpus := w.GPUs(); len(gpus) > 0 && !gpus[0].Simulated {
-		ordinal, err := strconv.Atoi(os.Getenv("LOCAL_RANK"))
-		if err != nil {
-			return nil, fmt.Errorf("LOCAL_RANK does not name this worker's GPU: %w", err)
-		}
-		s.ordinal = &ordinal
-		fmt.Printf("tensors are on %s, %s\n", gpus[0].UUID, gpus[0].Model)
+	if s.ordinal, err = w.OwnGPU(); err != nil {
+		return nil, err
+	} else if s.ordinal != nil {
+		fmt.Printf("tensors are on %s, %s\n", w.GPUs()[0].UUID, w.GPUs()[0].Model)
 	}
 	worker.Handle(w, func(ctx context.Context, r Connect) (string, error) {
 		group, err := w.JoinGroup(ctx, "weights", worker.WithMembers(r.Members...))
@@ -81,11 +76,7 @@ func write(tensor transport.Memory, offset int, data []byte) error {
 		copy(tensor.Host[offset:], data)
 		return nil
 	}
-	gpu, err := cuda.Open(tensor.Device.Ordinal)
-	if err != nil {
-		return err
-	}
-	return gpu.Upload(transport.DeviceMemory{Ordinal: gpu.Ordinal(), Pointer: tensor.Device.Pointer + uintptr(offset), Size: int64(len(data))}, data)
+	return cuda.Upload(transport.DeviceMemory{GPU: tensor.Device.GPU, Pointer: tensor.Device.Pointer + uintptr(offset), Size: int64(len(data))}, data)
 }
 
 // read returns a tensor's bytes, wherever it is.
@@ -93,10 +84,6 @@ func read(tensor transport.Memory) ([]byte, error) {
 	if tensor.Device == nil {
 		return tensor.Host, nil
 	}
-	gpu, err := cuda.Open(tensor.Device.Ordinal)
-	if err != nil {
-		return nil, err
-	}
 	data := make([]byte, tensor.Size())
-	return data, gpu.Download(data, *tensor.Device)
+	return data, cuda.Download(data, *tensor.Device)
 }

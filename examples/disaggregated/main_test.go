@@ -75,8 +75,8 @@ func TestCheckFindsOneWrongByte(t *testing.T) {
 
 func tinyModel(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "model.safetensors")
-	tensors := []weights.Tensor{{Name: "w", DType: transport.BF16, Shape: []int64{32, 32}, Data: make([]byte, 2048)}}
-	if err := weights.WriteCheckpoint(path, tensors, nil); err != nil {
+	tensors := []weights.Tensor{{Name: "w", DType: transport.BF16, Shape: []int64{32, 32}, Host: make([]byte, 2048)}}
+	if err := weights.WriteCheckpoint(t.Context(), path, tensors); err != nil {
 		t.Fatal(err)
 	}
 	return path

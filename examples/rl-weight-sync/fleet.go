@@ -84,7 +84,7 @@ func (f *fleet) serve(ctx context.Context) error {
 
 // senders lists the trainer ranks, or the rollout ranks that passed the bytes on, by role and rank alone.
 func senders(result weights.Result) string {
-	names := slices.Sorted(maps.Keys(result.From))
+	names := slices.Sorted(maps.Keys(result.Sources))
 	for i, name := range names {
 		names[i], _, _ = strings.Cut(name, " on node ")
 	}

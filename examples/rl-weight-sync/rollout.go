@@ -41,7 +41,7 @@ func newRollout(ctx context.Context, w *worker.Worker) error {
 			return none, fmt.Errorf("version %d is not in use", r.Version)
 		}
 		for _, t := range model.Tensors() {
-			if !bytes.Equal(t.Data, contents(t, r.Version)) {
+			if !bytes.Equal(t.Host, contents(t, r.Version)) {
 				return none, fmt.Errorf("%s is wrong in version %d", t.Name, r.Version)
 			}
 		}

@@ -33,7 +33,7 @@ func newTrainer(optimize optimizer) worker.Constructor {
 		var publication *weights.Publication
 		worker.Handle(w, func(ctx context.Context, r Train) (_ weights.Offer, err error) {
 			for i, t := range tensors {
-				tensors[i].Data = optimize(t, r.Step)
+				tensors[i].Host = optimize(t, r.Step)
 			}
 			// Each rank serves its own shards, and nobody gathers the model.
 			if publication, err = weights.Publish(ctx, endpoint, r.Step, tensors, weights.Among(ranks)); err != nil {

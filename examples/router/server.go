@@ -78,7 +78,7 @@ func startServer(ctx context.Context, w *worker.Worker, role kvcache.Role) (*ser
 		return nil, err
 	}
 	// A real model would call Allocate, for memory on the worker's GPU.
-	cache, err := engine.AllocateHost(kvcache.FastDeploy(geometry, inFlight*requestBlocks))
+	cache, err := engine.Allocate(kvcache.FastDeploy(geometry, inFlight*requestBlocks), kvcache.OnHost())
 	if err != nil {
 		return nil, err
 	}

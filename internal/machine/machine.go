@@ -1,4 +1,4 @@
-// Package machine measures the CPUs and memory that this process may use.
+// Package machine says where this process runs, and measures the CPUs and memory that it may use.
 //
 // In a container or a batch job that is less than the machine has, so both are
 // held within the limits of the process's cgroup and of each ancestor that can be

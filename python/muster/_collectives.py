@@ -25,8 +25,8 @@ _Call: TypeAlias = tuple[dict[str, Any], list[View]]
 class NCCLOptions:
     """Configures the nccl back end. docs/nccl.md describes each."""
 
-    gpu: int = 0
-    """The CUDA ordinal of this rank's GPU. In a worker, 0 stands for its own."""
+    gpu: int | None = None
+    """The CUDA index of this rank's GPU. The default is 0, and in a worker its own."""
     library: str = ""
     env: dict[str, str] = field(default_factory=dict)
     unchecked: bool = False

@@ -1,7 +1,7 @@
 // This file compiles only if the binding's own declarations agree with NVIDIA's header.
 #include <cuda.h>
 
-#include "../../transport/cuda/internal/driver/abi.h"
+#include "../../internal/cuda/internal/driver/abi.h"
 
 #define SAME_CONSTANT(name, value) _Static_assert(name == value, #name);
 MU_CONSTANTS(SAME_CONSTANT)

@@ -1,7 +1,7 @@
 // Which driver calls the binding's C code makes. Only the double can tell, and Go cannot ask it.
 #include "expect.h"
 
-#include "../../transport/cuda/internal/driver/calls.h"
+#include "../../internal/cuda/internal/driver/calls.h"
 
 #define ROWS 64
 #define WIDTH 4096

@@ -1,5 +1,5 @@
 // A TEST DOUBLE of NVIDIA's stub of libcuda.so.1, for machines that cannot install that. Every call says that it is a stub.
-#include "../../transport/cuda/internal/driver/abi.h"
+#include "../../internal/cuda/internal/driver/abi.h"
 
 #define REFUSE(name, suffix, ...) \
 	mu_result name(__VA_ARGS__) __asm__(#name suffix) __attribute__((alias("refuse")));

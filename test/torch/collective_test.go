@@ -64,7 +64,7 @@ func collectiveInput(dtype transport.DType, rank int) (data []byte) {
 // play does what collective.py does.
 func (c collectiveCase) play(ctx context.Context, g transport.Group, input []byte) (result []byte, err error) {
 	of := func(data []byte) transport.Tensor {
-		return transport.Tensor{Memory: transport.Memory{Host: data}, DType: c.DType}
+		return transport.HostTensor(c.DType, data)
 	}
 	mine := bytes.Clone(input[:c.Bytes])
 	switch c.Operation {

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/machine"
 	"github.com/muster/muster/placement"
-	"github.com/muster/muster/transport/store"
 )
 
 const (
@@ -143,7 +143,7 @@ func TestRankFindsItsOwnAddressAmongTheGroups(t *testing.T) {
 		return
 	}
 	for want, hosts := range map[string][]string{"10.2.0.2": {"testhost", "10.2.0.1", "10.2.0.2"}, "fd00::2": {"fd00::1", "fd00::2"}} {
-		if got := must(store.OwnAddr(t.Context(), hosts))(t); got.String() != want {
+		if got := must(machine.OwnAddr(t.Context(), hosts))(t); got.String() != want {
 			t.Errorf("among %v: got %v, want %s", hosts, got, want)
 		}
 	}

@@ -61,7 +61,7 @@ func (o Options) choose(config transport.Config) (core.Choice, error) {
 		case name == "shm":
 			backend, err = shmbackend.New(shmbackend.Options(o.SHM))
 		default:
-			backend, err = rdmabackend.New(o.RDMA, automatic, config.Logger)
+			backend, err = rdmabackend.New(rdmabackend.Options(o.RDMA), automatic, config.Logger)
 		}
 		switch {
 		case err == nil:

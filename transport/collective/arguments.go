@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective/internal/reduce"
-	"github.com/muster/muster/transport/cuda"
 )
 
 func (g *group) checkRank(what string, rank int) error {

@@ -33,7 +33,7 @@ func ExampleJoin() {
 			defer group.Close()
 
 			counts := []byte{1, byte(rank)}
-			err = group.AllReduce(ctx, transport.Sum, transport.Tensor{Memory: transport.Memory{Host: counts}, DType: transport.U8})
+			err = group.AllReduce(ctx, transport.Sum, transport.HostTensor(transport.U8, counts))
 			fmt.Printf("%d %v\n", counts, err)
 		})
 	}

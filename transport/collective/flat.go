@@ -4,9 +4,9 @@ import (
 	"iter"
 	"sort"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective/internal/reduce"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // alignment is the widest element. Tensors and chunks start at multiples of it, so no chunk splits one.
@@ -108,7 +108,7 @@ func (f flat) copyDevices(chunk []byte, offset int64, upload bool) error {
 		if copies == nil {
 			copies = map[int][]cuda.Copy{}
 		}
-		copies[r.Device.Ordinal] = append(copies[r.Device.Ordinal], c)
+		copies[r.Device.GPU] = append(copies[r.Device.GPU], c)
 	}
 	for ordinal, list := range copies {
 		gpu, err := cuda.Open(ordinal)

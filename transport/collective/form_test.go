@@ -15,7 +15,7 @@ import (
 // listening returns so many endpoints, and the Leader of their group.
 func listening(t *testing.T, size int) (endpoints []transport.Endpoint, leader func(context.Context) (transport.Address, error)) {
 	for range size {
-		endpoint, err := auto.Open(transport.Config{Listen: "127.0.0.1:0", Key: key, Timeout: time.Minute}, auto.Options{})
+		endpoint, err := auto.Open(transport.Config{Listen: "127.0.0.1:0", Key: key, Silence: time.Minute}, auto.Options{})
 		check(t, err)
 		endpoints = append(endpoints, endpoint)
 	}

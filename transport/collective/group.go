@@ -10,10 +10,12 @@ import (
 
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/internal/seal"
 )
 
 // A group is one rank's part of a [transport.Group].
 type group struct {
+	seal.Mark
 	endpoint   transport.Endpoint
 	rank, size int
 	timeout    time.Duration

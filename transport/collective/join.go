@@ -14,13 +14,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/machine"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
 	"github.com/muster/muster/transport/store"
 )
-
-// minSilence is an endpoint's least Timeout. Its own error would be taken for one about [Config.Timeout].
-const minSilence = 10 * time.Millisecond
 
 // Config describes one rank of a group that forms outside a cluster. It needs Master, Size and Key.
 type Config struct {
@@ -72,9 +70,6 @@ func (c Config) join(ctx context.Context, roster Roster) (g *group, err error) {
 	if err := roster.check(); err != nil {
 		return nil, err
 	}
-	if c.Silence != 0 && c.Silence < minSilence {
-		return nil, fmt.Errorf("the Silence is %s; want none, or at least %s", c.Silence, minSilence)
-	}
 	ctx, cancel := roster.bound(ctx)
 	defer cancel()
 	master, err := c.resolveMaster(ctx)
@@ -101,10 +96,10 @@ func (c Config) join(ctx context.Context, roster Roster) (g *group, err error) {
 		}
 	}()
 
-	machine, _ := os.Hostname() // The process id alone still helps.
+	host, _ := os.Hostname() // The process id alone still helps.
 	endpoint, err := auto.Open(transport.Config{
-		Listen: listen, Name: fmt.Sprintf("process %d on %s", os.Getpid(), machine),
-		Key: c.Key, Encrypt: c.Encrypt, Timeout: c.Silence, Logger: c.Logger,
+		Listen: listen, Name: fmt.Sprintf("process %d on %s", os.Getpid(), host),
+		Key: c.Key, Encrypt: c.Encrypt, Silence: c.Silence, Logger: c.Logger,
 	}, c.Options)
 	if err != nil {
 		return nil, err
@@ -133,7 +128,7 @@ func (c Config) ownAddress(ctx context.Context, master netip.AddrPort) (string, 
 	case c.Address != "":
 		return net.JoinHostPort(strings.Trim(c.Address, "[]"), "0"), nil
 	case len(c.Hosts) > 0:
-		own, err := store.OwnAddr(ctx, c.Hosts)
+		own, err := machine.OwnAddr(ctx, c.Hosts)
 		return netip.AddrPortFrom(own, 0).String(), err
 	}
 	route, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(master)) // It sends nothing.

@@ -86,7 +86,7 @@ func joinAll(t *testing.T, all []collective.Config) []transport.Group {
 }
 
 func bytesOf(data ...byte) transport.Tensor {
-	return transport.Tensor{Memory: transport.Memory{Host: data}, DType: transport.U8}
+	return transport.HostTensor(transport.U8, data)
 }
 
 // wantWorking has the ranks count themselves.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/memfile"
 )
 
@@ -121,7 +121,7 @@ func (s *staging) admit(ctx context.Context, tensors []transport.Tensor) error {
 			continue
 		}
 		if err := cuda.Await(ctx, t.After); err != nil {
-			return fmt.Errorf("waiting for the work on GPU %d: %w", t.After.Ordinal, err)
+			return fmt.Errorf("waiting for the work on GPU %d: %w", t.After.GPU, err)
 		}
 		awaited = t.After
 	}
@@ -129,7 +129,7 @@ func (s *staging) admit(ctx context.Context, tensors []transport.Tensor) error {
 }
 
 func (s *staging) admitDevice(memory transport.DeviceMemory) error {
-	gpu, err := cuda.Open(memory.Ordinal)
+	gpu, err := cuda.Open(memory.GPU)
 	if err != nil {
 		return err
 	}

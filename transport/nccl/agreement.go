@@ -69,7 +69,7 @@ func (g *group) agree(i intent) error {
 	// The greatest digest and the greatest complement are those of one value only if all are equal.
 	digest := i.digest()
 	bounds := binary.NativeEndian.AppendUint64(binary.NativeEndian.AppendUint64(nil, digest), ^digest)
-	if err := g.host.AllReduce(g.life, transport.Max, transport.Tensor{Memory: transport.Memory{Host: bounds}, DType: transport.U64}); err != nil {
+	if err := g.host.AllReduce(g.life, transport.Max, transport.HostTensor(transport.U64, bounds)); err != nil {
 		return g.adopt(err)
 	}
 	if binary.NativeEndian.Uint64(bounds) == ^binary.NativeEndian.Uint64(bounds[8:]) {

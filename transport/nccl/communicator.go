@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
 
@@ -47,7 +47,7 @@ func prepare(options Options) (*communicator, error) {
 		return nil, err
 	}
 	c := &communicator{lib: lib, absent: library.ErrInProgress, last: make(chan func(library.Comm) error, 1), gone: make(chan struct{})}
-	if c.gpu, err = acquireGPU(options.Ordinal); err != nil {
+	if c.gpu, err = acquireGPU(options.gpu()); err != nil {
 		return nil, err
 	}
 	if c.stream, err = c.gpu.NewStream(); err != nil {

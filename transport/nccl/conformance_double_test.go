@@ -26,7 +26,7 @@ func TestConformanceOfHostTensors(t *testing.T) {
 // Here each rank has its own GPU, which is not its first, and NCCL reports a lost peer as an error of its own.
 func TestConformanceWithNetworkErrors(t *testing.T) {
 	t.Parallel()
-	s := subject(nccl.Options{Ordinal: 1}, 3)
+	s := subject(nccl.Options{GPU: new(1)}, 3)
 	s.Env = func(process int) []string {
 		return append(nccltest.Env(0), "MUSTER_DOUBLE_REMOTE_ERRORS=1", "MUSTER_DOUBLE_GPUS=8", fmt.Sprint("CUDA_VISIBLE_DEVICES=7,", process))
 	}

@@ -3,13 +3,14 @@
 package nccl_test
 
 import (
+	"cmp"
 	"context"
 	"testing"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/internal/grouptest"
 	"github.com/muster/muster/transport/nccl"
 )
@@ -23,7 +24,7 @@ func subject(options nccl.Options, sizes ...int) grouptest.Subject {
 			}
 			return nccl.New(ctx, host, options)
 		},
-		Backend: "nccl", Sizes: sizes, GPU: func(int) int { return options.Ordinal }, Env: nccltest.Env,
+		Backend: "nccl", Sizes: sizes, GPU: func(int) int { return *cmp.Or(options.GPU, new(0)) }, Env: nccltest.Env,
 		Reduces:         func(_ transport.Reduction, d transport.DType) bool { return d != transport.I16 && d != transport.U16 },
 		ChecksAgreement: !options.Unchecked, ChecksMessages: !options.Unchecked,
 	}

@@ -23,7 +23,7 @@ func ExampleNew() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	group, err := nccl.New(ctx, host, nccl.Options{Ordinal: 0})
+	group, err := nccl.New(ctx, host, nccl.Options{GPU: new(0)})
 	if errors.Is(err, nccl.ErrSharedGPU) {
 		group, err = host, nil
 	}

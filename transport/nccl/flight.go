@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/muster/muster/transport/cuda"
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
 

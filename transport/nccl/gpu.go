@@ -3,8 +3,8 @@ package nccl
 import (
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A gpu is what the groups on one GPU share. Its thread makes all of NCCL's calls that

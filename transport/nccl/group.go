@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/internal/seal"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
 
@@ -25,6 +26,7 @@ const (
 
 // A group is a communicator, and the host group that watches over it.
 type group struct {
+	seal.Mark
 	rank, size int
 	comm       *communicator
 	// host is nil in a group that another framework made.

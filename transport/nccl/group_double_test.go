@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
 )
 
@@ -21,7 +21,7 @@ func pair(t *testing.T) (a, b transport.Group) {
 	t.Helper()
 	client := dial(t, listen(t))
 	join := func(rank int) transport.Group {
-		group, err := nccl.JoinTorch(t.Context(), client, nccl.Foreign{Rank: rank, Size: 2}, nccl.Options{Ordinal: rank})
+		group, err := nccl.JoinTorch(t.Context(), client, nccl.Foreign{Rank: rank, Size: 2}, nccl.Options{GPU: new(rank)})
 		must(t, err)
 		t.Cleanup(func() { group.Close() })
 		return group
@@ -178,14 +178,14 @@ func TestBadTensorsNeverReachNCCL(t *testing.T) {
 		return func(g transport.Group) error { return g.AllReduce(t.Context(), transport.Sum, tensors...) }
 	}
 	for text, call := range map[string]func(transport.Group) error{
-		"Ordinal of GPU 1":       sum(at(other, 0, 4, transport.F32)),
-		"is memory of GPU 1":     sum(at(transport.DeviceMemory{Pointer: other.Pointer}, 0, 4, transport.F32)),
-		"not device memory":      sum(at(transport.DeviceMemory{Pointer: 4096}, 0, 4, transport.F32)),
-		"ends after 16 of 20":    sum(at(own, 0, 20, transport.F32)),
-		"not a multiple of 4":    sum(at(own, 2, 4, transport.F32)),
-		"the sum of I16":         sum(at(own, 0, 4, transport.I16)),
-		"list their memory once": sum(at(own, 4, 8, transport.F32), at(own, 0, 8, transport.F32)),
-		"only tensors on the":    sum(onHost(1)),
+		"labelled as memory of GPU 1": sum(at(other, 0, 4, transport.F32)),
+		"is memory of GPU 1":          sum(at(transport.DeviceMemory{Pointer: other.Pointer}, 0, 4, transport.F32)),
+		"not device memory":           sum(at(transport.DeviceMemory{Pointer: 4096}, 0, 4, transport.F32)),
+		"ends after 16 of 20":         sum(at(own, 0, 20, transport.F32)),
+		"not a multiple of 4":         sum(at(own, 2, 4, transport.F32)),
+		"the sum of I16":              sum(at(own, 0, 4, transport.I16)),
+		"list their memory once":      sum(at(own, 4, 8, transport.F32), at(own, 0, 8, transport.F32)),
+		"only tensors on the":         sum(onHost(1)),
 		"not this rank's share": func(g transport.Group) error {
 			return g.AllGather(t.Context(), transport.Partition{Whole: at(own, 0, 8, transport.U8), Part: at(own, 4, 4, transport.U8)})
 		},
@@ -239,7 +239,7 @@ func TestTheWarmUpAndTheBarrierAreAllReduces(t *testing.T) {
 	one, client := onGPU(t, 0, 0, 0, 0), dial(t, listen(t))
 	one.DType = transport.F32
 	ours := start(func() error {
-		group, err := nccl.JoinVLLM(t.Context(), client, nccl.Foreign{Size: 2}, nccl.Options{Ordinal: 1})
+		group, err := nccl.JoinVLLM(t.Context(), client, nccl.Foreign{Size: 2}, nccl.Options{GPU: new(1)})
 		if err != nil {
 			return err
 		}

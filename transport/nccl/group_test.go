@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
 )
 
@@ -26,7 +26,7 @@ func onGPU(t *testing.T, data ...byte) transport.Tensor {
 }
 
 func onHost(data ...byte) transport.Tensor {
-	return transport.Tensor{Memory: transport.Memory{Host: data}, DType: transport.U8}
+	return transport.HostTensor(transport.U8, data)
 }
 
 func holds(t *testing.T, tensor transport.Tensor, want ...byte) {

@@ -111,7 +111,7 @@ func meet(ctx context.Context, host transport.Group, self candidate) (id library
 }
 
 func onHost(data []byte) transport.Tensor {
-	return transport.Tensor{Memory: transport.Memory{Host: data}, DType: transport.U8}
+	return transport.HostTensor(transport.U8, data)
 }
 
 // gather returns every rank's value, of a type with a fixed size.

@@ -24,7 +24,7 @@ func TestEveryRankLearnsOfOneThatIsUnfit(t *testing.T) {
 		"Version":   {version: "22903", kind: nccl.ErrVersion, text: "2.28.9 on ranks 0, 2; 2.29.3 on rank 1; give all ranks the same libnccl.so.2"},
 		"NoLibrary": {options: nccl.Options{Library: "/missing/libnccl.so.2"}, kind: errors.ErrUnsupported, text: "/missing/libnccl.so.2"},
 		"NotNCCL":   {options: nccl.Options{Library: "libc.so.6"}, kind: errors.ErrUnsupported, text: "libc.so.6 has no ncclGetVersion"},
-		"NoGPU":     {options: nccl.Options{Ordinal: 9}, kind: errors.ErrUnsupported, text: "open GPU 9"},
+		"NoGPU":     {options: nccl.Options{GPU: new(9)}, kind: errors.ErrUnsupported, text: "open GPU 9"},
 		"Unchecked": {options: nccl.Options{Unchecked: true}, kind: transport.ErrDisagree, text: "Unchecked is true on rank 1"},
 	} {
 		t.Run(name, func(t *testing.T) {

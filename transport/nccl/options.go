@@ -26,8 +26,8 @@ var (
 
 // Options are one rank's. The zero value uses GPU 0 and the system's library.
 type Options struct {
-	// Ordinal is the CUDA index of this rank's GPU.
-	Ordinal int
+	// GPU is the CUDA index of this rank's GPU, such as new(1). Nil stands for GPU 0, and in a worker for its own.
+	GPU *int
 	// Library is the path of libnccl.so.2. The default is $MUSTER_NCCL_LIBRARY, and then
 	// the one that the dynamic linker finds. Beside a torch rank, name the one that torch uses.
 	Library string
@@ -39,6 +39,8 @@ type Options struct {
 	// plain NCCL. They must also close the group within five seconds of each other.
 	Unchecked bool
 }
+
+func (o Options) gpu() int { return *cmp.Or(o.GPU, new(0)) }
 
 // Version loads the library, and returns its version, such as "2.28.9". It needs no GPU.
 func Version(options Options) (string, error) {

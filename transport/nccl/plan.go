@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
 

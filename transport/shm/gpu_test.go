@@ -5,7 +5,7 @@ package shm_test
 import (
 	"testing"
 
-	"github.com/muster/muster/transport/cuda/cudatest"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport/internal/conformance"
 )
 

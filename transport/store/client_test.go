@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/muster/muster/transport"
 )
 
 func TestKeysAndValues(t *testing.T) {
@@ -37,7 +39,7 @@ func TestKeysAndValues(t *testing.T) {
 	equal(t, must(r.NumKeys(ctx))(t), "4")
 	check(t, r.Wait(ctx))
 
-	wantError(t, errorOf(r.Add(ctx, "b", 1)), ErrClosed, `add to "/b" in the store at 127.0.0.1:`)
+	wantError(t, errorOf(r.Add(ctx, "b", 1)), transport.ErrPeerLost, `add to "/b" in the store at 127.0.0.1:`)
 	wantError(t, <-r.refused, nil, "holds no number")
 	equal(t, must(r.Get(ctx, "b"))(t), "z")
 }
@@ -114,7 +116,7 @@ func TestEachItemOfAQueueIsPoppedOnce(t *testing.T) {
 }
 
 func TestEitherSideThatClosesEndsAWait(t *testing.T) {
-	for _, side := range []string{"client", "server"} {
+	for side, want := range map[string]error{"client": transport.ErrClosed, "server": transport.ErrPeerLost} {
 		r := newRig(t, Config{})
 		done := background(func() error { return r.Wait(r.ctx, "never") })
 		r.untilAwaited("never", 1)
@@ -123,8 +125,8 @@ func TestEitherSideThatClosesEndsAWait(t *testing.T) {
 		} else {
 			r.server.Close()
 		}
-		wantError(t, <-done, ErrClosed, `wait for "/never"`)
-		wantError(t, r.Set(r.ctx, "a", nil), ErrClosed, r.server.Addr().String())
+		wantError(t, <-done, want, `wait for "/never"`)
+		wantError(t, r.Set(r.ctx, "a", nil), want, r.server.Addr().String())
 		r.untilAwaited("never", 0)
 	}
 }
@@ -162,12 +164,6 @@ func TestClientRefusesWhatIsTooLong(t *testing.T) {
 	wantError(t, r.Set(r.ctx, key+"k", nil), ErrLimit, "a key of length 8193")
 	wantError(t, r.Set(r.ctx, "k", make([]byte, maxValue+1)), ErrLimit, "a value")
 	wantError(t, r.Wait(r.ctx, make([]string, maxList+1)...), ErrLimit, "a list")
-	wantError(t, r.Append(r.ctx, key, []byte{0}), ErrClosed, "refused")
+	wantError(t, r.Append(r.ctx, key, []byte{0}), transport.ErrPeerLost, "refused")
 	wantError(t, <-r.refused, ErrLimit, "a value of length 8388609")
-}
-
-func TestOwnAddr(t *testing.T) {
-	equal(t, must(OwnAddr(t.Context(), []string{"127.0.0.1", "127.0.0.1"}))(t), "127.0.0.1")
-	wantError(t, errorOf(OwnAddr(t.Context(), []string{"127.0.0.1", "203.0.113.77"})), nil, "203.0.113.77]; list it")
-	wantError(t, errorOf(OwnAddr(t.Context(), nil)), nil, "the group's hosts have []")
 }

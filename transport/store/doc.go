@@ -10,4 +10,5 @@
 //
 // It has no error replies either: a server that refuses a request closes the
 // connection, and tells [Config.Refused] why.
+// The client's call then fails with [transport.ErrPeerLost], as when the server has ended.
 package store

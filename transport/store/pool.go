@@ -10,6 +10,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/transport"
 )
 
 const (
@@ -49,7 +51,7 @@ func newPool(address string) *pool {
 func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.end(ErrClosed)
+	p.end(errClosed)
 	for c := range p.open {
 		c.Close()
 	}
@@ -74,9 +76,9 @@ func (p *pool) use(ctx context.Context, waits bool, exchange func(*conn) error) 
 	case err == nil:
 		return nil
 	case ctx.Err() != nil || p.life.Err() != nil:
-		return cmp.Or(context.Cause(ctx), ErrClosed)
+		return cmp.Or(context.Cause(ctx), errClosed)
 	case broken(err):
-		return fmt.Errorf("%w (%w): its host has ended, or has refused this host or this request", ErrClosed, err)
+		return fmt.Errorf("%w (%w): its host has ended, or has refused this host or this request", transport.ErrPeerLost, err)
 	}
 	return err
 }
@@ -105,7 +107,7 @@ func (p *pool) take(ctx context.Context) (*conn, error) {
 	defer p.mu.Unlock()
 	if p.open == nil {
 		c.Close()
-		return nil, ErrClosed
+		return nil, errClosed
 	}
 	p.open[c] = true
 	return c, nil

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/transport"
 )
 
 func TestListensOnExactlyItsAddressAndRebindsAtOnce(t *testing.T) {
@@ -51,7 +53,7 @@ func TestOnlyAllowedHostsAreServed(t *testing.T) {
 	done := background(func() error { return r.Wait(r.ctx, "never") })
 	r.untilAwaited("never", 1)
 	r.server.SetAllowed([]netip.Prefix{netip.MustParsePrefix("127.0.0.8/30")})
-	wantError(t, <-done, ErrClosed, "refused this host")
+	wantError(t, <-done, transport.ErrPeerLost, "refused this host")
 	r.server.SetAllowed(loopback)
 	check(t, r.Set(r.ctx, "a", nil))
 }
@@ -84,7 +86,7 @@ func TestMemoryAndConnectionsAreBounded(t *testing.T) {
 	r := newRig(t, Config{MaxBytes: 10_000, MaxConnections: 2})
 	big := make([]byte, 6000)
 	check(t, r.Set(r.ctx, "a", big))
-	wantError(t, r.Push(r.ctx, "b", big), ErrClosed, "refused")
+	wantError(t, r.Push(r.ctx, "b", big), transport.ErrPeerLost, "refused")
 	wantError(t, <-r.refused, ErrLimit, "the keys and values")
 	must(r.Delete(r.ctx, "a"))(t)
 	check(t, r.Push(r.ctx, "b", big))
@@ -93,7 +95,7 @@ func TestMemoryAndConnectionsAreBounded(t *testing.T) {
 	third := must(net.Dial("tcp", r.server.Addr().String()))(t)
 	defer third.Close()
 	r.hangsUpOn(third, "another connection")
-	wantError(t, r.Wait(r.ctx, strings.Repeat("l", 6000)), ErrClosed, "refused")
+	wantError(t, r.Wait(r.ctx, strings.Repeat("l", 6000)), transport.ErrPeerLost, "refused")
 	wantError(t, <-r.refused, ErrLimit, "the requests in progress")
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/muster/muster/transport"
 )
 
 // The limits of torch's own server.
@@ -15,12 +17,11 @@ const (
 	maxList  = 128 << 10 // Keys in one request.
 )
 
-var (
-	// ErrLimit reports a key, a value or a list that is too long, or a server that is full.
-	ErrLimit = errors.New("over the store's limit")
-	// ErrClosed reports a call on a client that is closed, or whose server has hung up.
-	ErrClosed = errors.New("the connection is closed")
+// ErrLimit reports a key, a value or a list that is too long, or a server that is full.
+var ErrLimit = errors.New("over the store's limit")
 
+var (
+	errClosed   = fmt.Errorf("the client is %w", transport.ErrClosed)
 	errProtocol = errors.New("not the TCPStore protocol of torch 2.5 or later")
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/weights"
 )
 
@@ -78,14 +78,14 @@ func (s *stage) upload(b bucket) (bucket, error) {
 	b = slices.Clone(b)
 	next := s.memory.Pointer
 	for i, t := range b {
-		if len(t.Data) == 0 {
+		if len(t.Host) == 0 {
 			continue
 		}
-		place := transport.DeviceMemory{Ordinal: s.memory.Ordinal, Pointer: next, Size: sizeOf(t)}
-		if err := s.gpu.Upload(place, t.Data); err != nil {
+		place := transport.DeviceMemory{GPU: s.memory.GPU, Pointer: next, Size: sizeOf(t)}
+		if err := s.gpu.Upload(place, t.Host); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
-		b[i].Data, b[i].Device = nil, &place
+		b[i].Host, b[i].Device = nil, &place
 		next += uintptr(padded(t))
 	}
 	return b, nil

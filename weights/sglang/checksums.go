@@ -97,7 +97,7 @@ func (list checksums) verify(ctx context.Context, tensors []weights.Tensor) erro
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			sum, err := weights.Digest([]weights.Tensor{t})
+			sum, err := weights.Digest(ctx, []weights.Tensor{t})
 			if err == nil && sum != list[i].SHA256 {
 				err = fmt.Errorf("%w: its size differs from the instance's, or the instance's weights changed meanwhile", weights.ErrChecksum)
 			}

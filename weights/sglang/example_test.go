@@ -22,7 +22,7 @@ func ExampleLoad() {
 		Ports: []int{35000, 35001},
 		Rank:  new(ranks.Rank()),
 		GPU:   new(0),
-		Peers: ranks,
+		Among: ranks,
 	}, tensors)
 	if err != nil {
 		log.Fatal(err)
@@ -42,11 +42,11 @@ func ExampleUpdater() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer updater.Close(ctx)
+	defer updater.Close()
 
 	for _, version := range []string{"step-1", "step-2"} {
 		// Train here.
-		result, err := updater.Push(ctx, version, tensors, transport.After{})
+		result, err := updater.Push(ctx, sglang.PushConfig{Version: version}, tensors)
 		if errors.Is(err, sglang.ErrHalfUpdated) {
 			log.Print("the instances need all tensors again, from a new Updater")
 		}

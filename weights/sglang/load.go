@@ -24,12 +24,12 @@ type LoadConfig struct {
 	Rank *int
 	// GPU is the CUDA index, in this process, of the GPU that has the tensors.
 	GPU *int
-	// Peers is a group of the ranks that load, by TP rank. Through it they share rank 0's checksums, and
+	// Among is a group of the ranks that load, by TP rank. Through it they share rank 0's checksums, and
 	// succeed or fail as one; a failure aborts it. Without it, the other ranks check and verify nothing
 	// against the instance, and learn that rank 0 has failed only from their context or the Timeout.
-	Peers transport.Group
+	Among transport.Group
 	// Address stands for this replica in the names of its groups, and is not listened on. The default is the
-	// address from which this machine reaches the instance. Ranks on several machines need one Address, or Peers.
+	// address from which this machine reaches the instance. Ranks on several machines need one Address, or Among.
 	Address netip.Addr
 	// After is the device work that still uses the tensors.
 	After transport.After
@@ -43,11 +43,11 @@ type LoadConfig struct {
 	Timeout time.Duration
 }
 
-// Loaded describes a finished [Load].
-type Loaded struct {
-	// Result covers this rank's broadcasts.
+// Result describes a finished [Load].
+type Result struct {
+	// The embedded Result covers this rank's broadcasts.
 	transport.Result
-	// Version is the instance's weight_version. Only rank 0 learns it without Peers.
+	// Version is the instance's weight_version. Only rank 0 learns it without Among.
 	Version string
 	// Verified reports that this rank's tensors have the instance's names and checksums. If it is
 	// false, nothing but the caller's care says that they hold what their names say.
@@ -60,16 +60,16 @@ type Loaded struct {
 // The tensors are all that named_parameters() gives on that rank of the instance, in that order and of those
 // sizes, in device memory. The broadcasts carry no names or sizes, so a wrong list can stall the instance.
 // After an error the tensors may hold anything, and are touched no more.
-func Load(ctx context.Context, config LoadConfig, tensors []weights.Tensor) (Loaded, error) {
+func Load(ctx context.Context, config LoadConfig, tensors []weights.Tensor) (Result, error) {
 	ctx, cancel := within(ctx, config.Timeout)
 	defer cancel()
-	l := loader{LoadConfig: config, peers: peers{config.Peers}, tensors: tensors}
+	l := loader{LoadConfig: config, peers: peers{config.Among}, tensors: tensors}
 	if err := l.run(ctx); err != nil {
 		l.peers.abort(err)
 		if config.Rank == nil {
-			return Loaded{}, fmt.Errorf("load from SGLang: %w", err)
+			return Result{}, fmt.Errorf("load from SGLang: %w", err)
 		}
-		return Loaded{}, fmt.Errorf("load TP rank %d from SGLang: %w", *config.Rank, err)
+		return Result{}, fmt.Errorf("load TP rank %d from SGLang: %w", *config.Rank, err)
 	}
 	return l.loaded, nil
 }
@@ -80,7 +80,7 @@ type loader struct {
 	tensors []weights.Tensor
 	source  *server
 	plan    plan
-	loaded  Loaded
+	loaded  Result
 }
 
 // run has every rank check all that it can before the instance is told to wait for them.
@@ -110,8 +110,8 @@ func (l *loader) check() (err error) {
 		return errors.New("the Rank is missing; set it to this TP rank, such as new(0)")
 	case *l.Rank < 0 || *l.Rank >= len(ports):
 		return fmt.Errorf("the Rank is %d, but the Ports are for ranks 0 to %d", *l.Rank, len(ports)-1)
-	case l.Peers != nil && (l.Peers.Rank() != *l.Rank || l.Peers.Size() != len(ports)):
-		return fmt.Errorf("this is rank %d of %d, but among Peers it is rank %d of %d", *l.Rank, len(ports), l.Peers.Rank(), l.Peers.Size())
+	case l.Among != nil && (l.Among.Rank() != *l.Rank || l.Among.Size() != len(ports)):
+		return fmt.Errorf("this is rank %d of %d, but in Among it is rank %d of %d", *l.Rank, len(ports), l.Among.Rank(), l.Among.Size())
 	case l.Timeout < 0:
 		return fmt.Errorf("the Timeout %v is negative", l.Timeout)
 	}
@@ -127,7 +127,7 @@ func (l *loader) check() (err error) {
 }
 
 func (l *loader) options() nccl.Options {
-	return nccl.Options{Ordinal: *l.GPU, Library: l.Library, Env: l.Env}
+	return nccl.Options{GPU: l.GPU, Library: l.Library, Env: l.Env}
 }
 
 func (l *loader) prepare(ctx context.Context) (err error) {

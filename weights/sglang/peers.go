@@ -22,7 +22,7 @@ func (p peers) share(ctx context.Context, plan *plan) error {
 		return err
 	}
 	broadcast := func(bytes []byte) error {
-		return p.group.Broadcast(ctx, 0, transport.Tensor{Memory: transport.Memory{Host: bytes}, DType: transport.U8})
+		return p.group.Broadcast(ctx, 0, transport.HostTensor(transport.U8, bytes))
 	}
 	size := binary.LittleEndian.AppendUint32(nil, uint32(len(text)))
 	if err := broadcast(size); err != nil {
@@ -49,7 +49,7 @@ func (p peers) together(ctx context.Context, step func(context.Context) error) e
 		defer close(stopped)
 		select {
 		case <-p.group.Done():
-			cancel(fmt.Errorf("among Peers: %w", p.group.Err()))
+			cancel(fmt.Errorf("among the ranks that load: %w", p.group.Err()))
 		case <-watched.Done():
 		}
 	}()

@@ -32,7 +32,15 @@ const (
 
 var pauses = []Pause{AbortRequests, RetractRequests, HoldRequests, CallerPauses}
 
-// Push gives every instance a version of the weights, once the device work in after is done. It pauses the
+// PushConfig describes one [Updater.Push]. It needs a Version.
+type PushConfig struct {
+	// Version becomes the instances' weight_version.
+	Version string
+	// After is the device work that still writes the tensors.
+	After transport.After
+}
+
+// Push gives every instance a version of the weights. It pauses the
 // instances, sends the tensors, flushes the caches, and only then lets any instance go on.
 //
 // The tensors are whole, with the names and shapes that they have in a checkpoint, and SGLang takes each rank's
@@ -40,15 +48,15 @@ var pauses = []Pause{AbortRequests, RetractRequests, HoldRequests, CallerPauses}
 //
 // Bad tensors are refused before an instance hears of them. Any later failure ends the Updater, and leaves
 // the instances paused until another's push succeeds. If data may have moved, it matches [ErrHalfUpdated].
-func (u *Updater) Push(ctx context.Context, version string, tensors []weights.Tensor, after transport.After) (transport.Result, error) {
+func (u *Updater) Push(ctx context.Context, config PushConfig, tensors []weights.Tensor) (transport.Result, error) {
 	ctx, cancel := within(ctx, u.config.Timeout)
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(u.life, func() { stop(context.Cause(u.life)) })()
 	start := time.Now()
-	if err := u.push(ctx, version, tensors, after); err != nil {
-		return transport.Result{}, fmt.Errorf("push version %q to SGLang: %w", version, err)
+	if err := u.push(ctx, config.Version, tensors, config.After); err != nil {
+		return transport.Result{}, fmt.Errorf("push version %q to SGLang: %w", config.Version, err)
 	}
 	return transport.Result{Backend: "nccl", Bytes: sizeOfAll(tensors), Duration: time.Since(start)}, nil
 }
@@ -83,7 +91,7 @@ func (u *Updater) push(ctx context.Context, version string, tensors []weights.Te
 		return context.Cause(ctx)
 	}
 
-	buckets := split(tensors, u.config.BucketBytes)
+	buckets := split(tensors, u.config.BucketSize)
 	if err := u.stage.fit(buckets); err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func sound(t *testing.T, server *httptest.Server) (sglang.LoadConfig, sglang.Upd
 }
 
 func tensor() weights.Tensor {
-	return weights.Tensor{Name: "w", DType: transport.BF16, Shape: []int64{2, 3}, Device: &transport.DeviceMemory{Ordinal: noGPU, Size: 12}}
+	return weights.Tensor{Name: "w", DType: transport.BF16, Shape: []int64{2, 3}, Device: &transport.DeviceMemory{GPU: noGPU, Size: 12}}
 }
 
 func load(ctx context.Context, config sglang.LoadConfig) error {
@@ -121,8 +121,8 @@ func TestLoadRefusesBadTensors(t *testing.T) {
 	_, err := sglang.Load(t.Context(), config, nil)
 	want(t, err, nil, "no tensors")
 	for words, spoil := range map[string]func(*weights.Tensor){
-		"only to a CUDA device": func(w *weights.Tensor) { w.Device, w.Data = nil, make([]byte, 12) },
-		"both Data and Device":  func(w *weights.Tensor) { w.Data = make([]byte, 12) },
+		"only to a CUDA device": func(w *weights.Tensor) { w.Device, w.Host = nil, make([]byte, 12) },
+		"both Host and Device":  func(w *weights.Tensor) { w.Host = make([]byte, 12) },
 		"takes 14 bytes":        func(w *weights.Tensor) { w.Shape = []int64{7} },
 		"unknown dtype":         func(w *weights.Tensor) { w.DType = "half" },
 		"broadcasts no I16":     func(w *weights.Tensor) { w.DType = transport.I16 },
@@ -148,7 +148,7 @@ func TestConnectRefusesABadConfig(t *testing.T) {
 		`Listen on "0.0.0.0:0`: func(c *config) { c.Listen = "0.0.0.0:0" },
 		`Listen on "::1:0"`:    func(c *config) { c.Listen = "::1:0" },
 		"GPU is missing":       func(c *config) { c.GPU = nil },
-		"BucketBytes (-1)":     func(c *config) { c.BucketBytes = -1 },
+		"BucketSize (-1)":      func(c *config) { c.BucketSize = -1 },
 		`Pause "later"`:        func(c *config) { c.Pause = "later" },
 	} {
 		_, c := sound(t, server)

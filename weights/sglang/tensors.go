@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl"
 	"github.com/muster/muster/weights"
 )
@@ -41,15 +41,15 @@ func checkGPU(gpu *int) error {
 
 // openGPU also loads NCCL, so that no instance is left waiting for a rank that has none.
 func openGPU(options nccl.Options) (*cuda.Device, error) {
-	gpu, err := cuda.Open(options.Ordinal)
+	gpu, err := cuda.Open(*options.GPU)
 	if err != nil {
-		return nil, fmt.Errorf("SGLang moves weights only between CUDA devices, and GPU %d is none: %w", options.Ordinal, err)
+		return nil, fmt.Errorf("SGLang moves weights only between CUDA devices, and GPU %d is none: %w", *options.GPU, err)
 	}
 	_, err = nccl.Version(options)
 	return gpu, err
 }
 
-func sizeOf(t weights.Tensor) int64 { return transport.Memory{Host: t.Data, Device: t.Device}.Size() }
+func sizeOf(t weights.Tensor) int64 { return transport.Memory{Host: t.Host, Device: t.Device}.Size() }
 
 func sizeOfAll(tensors []weights.Tensor) (bytes int64) {
 	for _, t := range tensors {
@@ -74,12 +74,12 @@ func checkTensors(tensors []weights.Tensor, gpu int, rule func(weights.Tensor) e
 			err = errors.New("duplicate name")
 		case torchNames[t.DType] == "":
 			err = fmt.Errorf("torch broadcasts no %s over NCCL: %w", t.DType, errors.ErrUnsupported)
-		case t.Device != nil && t.Data != nil:
-			err = errors.New("it has both Data and Device")
+		case t.Device != nil && t.Host != nil:
+			err = errors.New("it has both Host and Device")
 		case size != sizeOf(t):
 			err = fmt.Errorf("shape %v of %s takes %d bytes, but its memory has %d", t.Shape, t.DType, size, sizeOf(t))
-		case t.Device != nil && t.Device.Ordinal != gpu:
-			err = fmt.Errorf("it is on GPU %d, but the group is on GPU %d", t.Device.Ordinal, gpu)
+		case t.Device != nil && t.Device.GPU != gpu:
+			err = fmt.Errorf("it is on GPU %d, but the group is on GPU %d", t.Device.GPU, gpu)
 		default:
 			err = rule(t)
 		}

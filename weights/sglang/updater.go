@@ -19,7 +19,7 @@ import (
 
 const (
 	defaultBucket = 256 << 20
-	// farewell bounds the clean-up after a failure, when an instance may be stuck.
+	// farewell bounds Close, and the clean-up after a failure, when an instance may be stuck.
 	farewell = 3 * time.Second
 )
 
@@ -30,20 +30,20 @@ type UpdateConfig struct {
 	// Listen is the IP address and port of this machine at which the instances will find the group's
 	// store, such as 10.0.0.1:0 or [fd00::1]:29600. With port 0, the system chooses one.
 	Listen string
-	// Allow lists the hosts that the store admits beside this one and those in the instances' URLs:
+	// StoreAllow lists the hosts that the store admits beside this one and those in the instances' URLs:
 	// the other machines of an instance, or another address that one dials from.
-	Allow []netip.Prefix
+	StoreAllow []netip.Prefix
 	// GPU is the CUDA index, in this process, of the GPU that sends. No instance may use that GPU.
 	GPU *int
-	// BucketBytes bounds the tensors of one request, for which each rank of each instance needs free
+	// BucketSize bounds the tensors of one request, for which each rank of each instance needs free
 	// device memory; so does this GPU, for host tensors. A larger tensor goes alone. The default is 256 MiB.
-	BucketBytes int64
+	BucketSize int64
 	// Pause says what a push does to running requests. The default is [AbortRequests].
 	Pause Pause
 	// Library and Env are those of [nccl.Options]. NCCL's version must be the instances'.
 	Library string
 	Env     map[string]string
-	// Timeout bounds each of Connect, Push and Close. The default is 10 minutes.
+	// Timeout bounds each of Connect, Push and Disconnect. The default is 10 minutes.
 	Timeout time.Duration
 }
 
@@ -74,7 +74,7 @@ func Connect(ctx context.Context, config UpdateConfig) (*Updater, error) {
 	ctx, cancel := within(ctx, config.Timeout)
 	defer cancel()
 	u := &Updater{config: config, name: "muster_" + rand.Text(), turn: make(chan struct{}, 1)}
-	u.config.BucketBytes = cmp.Or(config.BucketBytes, defaultBucket)
+	u.config.BucketSize = cmp.Or(config.BucketSize, defaultBucket)
 	u.config.Pause = cmp.Or(config.Pause, AbortRequests)
 	if err := u.connect(ctx); err != nil {
 		return nil, fmt.Errorf("connect to SGLang: %w", err)
@@ -90,8 +90,8 @@ func (u *Updater) check() error {
 		return errors.New("there are no instances in To")
 	case err != nil || listen.Addr().IsUnspecified():
 		return fmt.Errorf("cannot Listen on %q: give an IP address that the instances can dial, and a port, such as 10.0.0.1:0 or [fd00::1]:0", c.Listen)
-	case c.BucketBytes < 0 || c.Timeout < 0:
-		return fmt.Errorf("neither BucketBytes (%d) nor Timeout (%v) may be negative", c.BucketBytes, c.Timeout)
+	case c.BucketSize < 0 || c.Timeout < 0:
+		return fmt.Errorf("neither BucketSize (%d) nor Timeout (%v) may be negative", c.BucketSize, c.Timeout)
 	case !slices.Contains(pauses, c.Pause):
 		return fmt.Errorf("the Pause %q is none of %q", c.Pause, pauses)
 	}
@@ -116,7 +116,7 @@ func (u *Updater) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	options := nccl.Options{Ordinal: *u.config.GPU, Library: u.config.Library, Env: u.config.Env}
+	options := nccl.Options{GPU: u.config.GPU, Library: u.config.Library, Env: u.config.Env}
 	if u.stage.gpu, err = openGPU(options); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (u *Updater) connect(ctx context.Context) (err error) {
 	defer giveUp(nil)
 	// While the group forms, a stranger is most likely an instance, which would go on trying until the Timeout.
 	err = u.hostStore(ctx, func(client netip.AddrPort, reason error) {
-		giveUp(fmt.Errorf("the store turned away %v: %w; if that is an instance, add it to Allow", client.Addr(), reason))
+		giveUp(fmt.Errorf("the store turned away %v: %w; if that is an instance, add it to StoreAllow", client.Addr(), reason))
 	})
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (u *Updater) connect(ctx context.Context) (err error) {
 	})
 	if err != nil {
 		u.broken = true
-		_ = u.Close(context.WithoutCancel(ctx)) // It only bids farewell.
+		_ = u.Close() // It only bids farewell.
 	}
 	return err
 }
@@ -182,7 +182,7 @@ func (u *Updater) hostStore(ctx context.Context, refused func(netip.AddrPort, er
 		}
 		hosts = append(hosts, addresses...)
 	}
-	allow := slices.Clone(u.config.Allow)
+	allow := slices.Clone(u.config.StoreAllow)
 	for _, host := range hosts {
 		allow = append(allow, netip.PrefixFrom(host.Unmap(), host.Unmap().BitLen()))
 	}
@@ -190,9 +190,16 @@ func (u *Updater) hostStore(ctx context.Context, refused func(netip.AddrPort, er
 	return err
 }
 
-// Close has the instances destroy the group, and frees all that the Updater holds, whatever it returns.
+// Close is [Updater.Disconnect] with 3 s for the instances to answer.
+func (u *Updater) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	return u.Disconnect(ctx)
+}
+
+// Disconnect has the instances destroy the group, and frees all that the Updater holds, whatever it returns.
 // It ends a push that is under way. After a failure it only tries briefly, and returns nil. It may be called again.
-func (u *Updater) Close(ctx context.Context) (err error) {
+func (u *Updater) Disconnect(ctx context.Context) (err error) {
 	u.closing.Do(func() {
 		u.end(transport.ErrClosed)
 		u.turn <- struct{}{}

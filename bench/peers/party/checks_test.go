@@ -10,13 +10,13 @@ import (
 func TestEveryByteOfWeightsChangesAndIsChecked(t *testing.T) {
 	w := &Weights{tensors: Even(2, 8192).tensors(Layout{Size: 1})}
 	for i := range w.tensors {
-		w.tensors[i].Data = make([]byte, 8192)
+		w.tensors[i].Host = make([]byte, 8192)
 	}
 	fill := func(version uint64) []byte {
 		if err := w.Fill(Version{version}, nil); err != nil {
 			t.Fatal(err)
 		}
-		return slices.Concat(w.tensors[0].Data, w.tensors[1].Data)
+		return slices.Concat(w.tensors[0].Host, w.tensors[1].Host)
 	}
 	first, second := fill(1), fill(2)
 	for i := range first {
@@ -27,7 +27,7 @@ func TestEveryByteOfWeightsChangesAndIsChecked(t *testing.T) {
 	if err := w.Check(Version{2}, nil); err != nil {
 		t.Fatal(err)
 	}
-	if w.tensors[1].Data[8191]++; w.Check(Version{2}, nil) == nil {
+	if w.tensors[1].Host[8191]++; w.Check(Version{2}, nil) == nil {
 		t.Error("a wrong last byte has passed")
 	}
 }

@@ -105,7 +105,7 @@ func walk(tensors []weights.Tensor, version uint64, visit func(tensor string, ha
 	noise = slices.Repeat(noise, 2)
 
 	for _, t := range tensors {
-		rest := t.Data // Shards are fused along dimension 0, so they follow each other.
+		rest := t.Host // Shards are fused along dimension 0, so they follow each other.
 		for _, s := range t.Shards {
 			stride, width, origin := int64(2), int64(2), int64(crc32.ChecksumIEEE([]byte(s.Name)))
 			if len(s.Shape) == 2 {

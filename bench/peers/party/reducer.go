@@ -51,7 +51,7 @@ func (r *Reducer) Reduce(order Reduction, span *Span) error {
 	err := r.group.Barrier(ctx)
 	span.Start = now()
 	for range order.Calls {
-		err = cmp.Or(err, r.group.AllReduce(ctx, transport.Sum, transport.Tensor{Memory: transport.Memory{Host: r.memory}, DType: transport.F32}))
+		err = cmp.Or(err, r.group.AllReduce(ctx, transport.Sum, transport.HostTensor(transport.F32, r.memory)))
 	}
 	span.Finish = now()
 	if err := cmp.Or(err, r.group.Barrier(ctx)); err != nil { // No rank's checking may slow another's calls.

@@ -48,7 +48,7 @@ func (w *Weights) Start(s WeightsSetup, _ *None) (err error) {
 	w.tensors = s.Model.tensors(s.Layout)
 	rest := buffer.Bytes()
 	for i, t := range w.tensors {
-		w.tensors[i].Data, rest = rest[:sizeOf(t)], rest[sizeOf(t):]
+		w.tensors[i].Host, rest = rest[:sizeOf(t)], rest[sizeOf(t):]
 	}
 
 	if s.InPlace {

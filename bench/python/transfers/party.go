@@ -110,7 +110,7 @@ func (p *party) openWeights(c command) error {
 			return err
 		}
 		p.fill(make([]byte, size))
-		p.model = append(p.model, weights.Tensor{Name: fmt.Sprint(i, ".weight"), DType: transport.BF16, Shape: shape, Data: p.memory[i]})
+		p.model = append(p.model, weights.Tensor{Name: fmt.Sprint(i, ".weight"), DType: transport.BF16, Shape: shape, Host: p.memory[i]})
 	}
 	if c.Role != kvcache.Decode {
 		return nil

@@ -16,10 +16,10 @@ import (
 
 func (m *machine) model() string {
 	path := filepath.Join(m.dir, "my model.safetensors")
-	err := weights.WriteCheckpoint(path, []weights.Tensor{
-		{Name: "b", DType: transport.U8, Shape: []int64{6}, Data: []byte("second")},
+	err := weights.WriteCheckpoint(m.t.Context(), path, []weights.Tensor{
+		{Name: "b", DType: transport.U8, Shape: []int64{6}, Host: []byte("second")},
 		{Name: "empty", DType: transport.BF16, Shape: []int64{0, 4}},
-		{Name: "a", DType: transport.F32, Data: []byte("1st ")},
+		{Name: "a", DType: transport.F32, Host: []byte("1st ")},
 	}, nil)
 	if err != nil {
 		m.t.Fatal(err)

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
-	"github.com/muster/muster/transport/cuda"
 )
 
 const (
@@ -54,7 +54,7 @@ func (e *examiner) openBench(request exam.Request) (*bench, error) {
 		options.Backends = []string{request.Backend}
 	}
 	b := &bench{}
-	config := transport.Config{Listener: listener, Advertise: address, Name: "node " + e.Node, Key: request.Key, Timeout: e.Timeout}
+	config := transport.Config{Listener: listener, Advertise: address, Name: "node " + e.Node, Key: request.Key, Silence: e.Timeout}
 	if b.endpoint, err = auto.Open(config, options); err != nil {
 		return nil, err
 	}

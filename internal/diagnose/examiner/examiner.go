@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/transport/nccl"
@@ -35,7 +36,7 @@ func (e *examiner) take(setting exam.Setting, request exam.Request) (reply exam.
 	case exam.ReadNVML:
 		return readNVML()
 	case exam.ReadCUDA:
-		reply.CUDA = new(exam.SurveyCUDA())
+		reply.CUDA = new(cuda.Survey())
 	case exam.ReadNCCL:
 		reply.NCCL = readNCCL()
 	case exam.ReadRDMA:

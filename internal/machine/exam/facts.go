@@ -80,8 +80,5 @@ type Port struct {
 	Routable bool
 }
 
-// These are set by transport/cuda and transport/rdma, whose bindings no other package may import.
-var (
-	SurveyCUDA func() CUDA
-	SurveyRDMA func() RDMA
-)
+// SurveyRDMA is set by the rdma back end, whose binding only the packages of transport may import.
+var SurveyRDMA func() RDMA

@@ -28,7 +28,7 @@ func SameSpace(a, b transport.Memory) bool {
 	if a.Device == nil || b.Device == nil {
 		return a.Device == b.Device
 	}
-	return a.Device.Ordinal == b.Device.Ordinal
+	return a.Device.GPU == b.Device.GPU
 }
 
 // Overlap reports whether two ranges have a byte in common.
@@ -41,7 +41,7 @@ func Slice(m transport.Memory, offset, size int64) transport.Memory {
 	if m.Device == nil {
 		return transport.Memory{Host: m.Host[offset : offset+size : offset+size]}
 	}
-	return transport.Memory{Device: &transport.DeviceMemory{Ordinal: m.Device.Ordinal, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
+	return transport.Memory{Device: &transport.DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
 }
 
 // Merge joins tensors of one space that are known to be of one allocation: those

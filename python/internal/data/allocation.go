@@ -1,8 +1,8 @@
 package data
 
 import (
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/python/internal/bridge"
-	"github.com/muster/muster/transport/cuda"
 )
 
 func init() { bridge.Define("endpoint.allocate", allocate) }

@@ -3,7 +3,6 @@ package data
 import (
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/weights"
 )
 
@@ -15,7 +14,9 @@ func init() {
 		return weights.Inspect(args.Path)
 	})
 	bridge.DefineQuick("weights.digest", func(call *bridge.Call, args reading) (any, error) {
-		return args.whenWritten(call, func(tensors []weights.Tensor) (any, error) { return weights.DigestContext(call.Ctx, tensors) })
+		return args.with(call, func(tensors []weights.Tensor, after weights.Option) (any, error) {
+			return weights.Digest(call.Ctx, tensors, after)
+		})
 	})
 	bridge.DefineQuick("weights.write_checkpoint", func(call *bridge.Call, args struct {
 		reading
@@ -23,8 +24,8 @@ func init() {
 		Metadata map[string]string `json:"metadata"`
 	},
 	) (any, error) {
-		return args.whenWritten(call, func(tensors []weights.Tensor) (any, error) {
-			return nil, weights.WriteCheckpointContext(call.Ctx, args.Path, tensors, args.Metadata)
+		return args.with(call, func(tensors []weights.Tensor, after weights.Option) (any, error) {
+			return nil, weights.WriteCheckpoint(call.Ctx, args.Path, tensors, after, weights.WithMetadata(args.Metadata))
 		})
 	})
 }
@@ -34,16 +35,13 @@ type reading struct {
 	Streams streams `json:"streams"`
 }
 
-// whenWritten calls read once the device work on the tensors is done.
-func (r reading) whenWritten(call *bridge.Call, read func([]weights.Tensor) (any, error)) (any, error) {
+// with calls read with the device work that still writes the tensors.
+func (r reading) with(call *bridge.Call, read func([]weights.Tensor, weights.Option) (any, error)) (any, error) {
 	return r.Streams.then(call, func(after transport.After) (any, error) {
 		tensors, err := r.Tensors.tensors()
-		if err == nil {
-			err = cuda.Await(call.Ctx, after)
-		}
 		if err != nil {
 			return nil, err
 		}
-		return read(tensors)
+		return read(tensors, weights.After(after))
 	})
 }

@@ -73,7 +73,7 @@ func openEndpoint(call *bridge.Call, args struct {
 },
 ) (any, error) {
 	endpoint, err := auto.Open(transport.Config{
-		Listen: args.Listen, Advertise: args.Advertise, Name: args.Name, Key: call.Payload, Encrypt: args.Encrypt, Timeout: bridge.Seconds(args.Silence),
+		Listen: args.Listen, Advertise: args.Advertise, Name: args.Name, Key: call.Payload, Encrypt: args.Encrypt, Silence: bridge.Seconds(args.Silence),
 	}, args.auto())
 	return keepEndpoint(call, endpoint, err)
 }

@@ -19,7 +19,7 @@ func init() {
 
 // ncclOptions converts to [nccl.Options].
 type ncclOptions struct {
-	Ordinal   int               `json:"gpu"`
+	GPU       *int              `json:"gpu"`
 	Library   string            `json:"library"`
 	Env       map[string]string `json:"env"`
 	Unchecked bool              `json:"unchecked"`

@@ -1,10 +1,10 @@
 package data
 
 import (
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 type cacheRef = bridge.Ref[*kvcache.Cache]
@@ -60,7 +60,7 @@ func registerCache(call *bridge.Call, args struct {
 	if err != nil {
 		return nil, bridge.OrElse(err, bridge.Invalid)
 	}
-	return map[string]any{"handle": call.Keep(cache, cache.Unregister), "id": cache.ID()}, nil
+	return map[string]any{"handle": call.Keep(cache, cache.Close), "id": cache.ID()}, nil
 }
 
 func remapCache(_ *bridge.Call, args struct {

@@ -114,7 +114,7 @@ func switchRole(_ *bridge.Call, args struct {
 ) (any, error) {
 	var opts []kvcache.SwitchOption
 	if args.Listen != nil {
-		opts = append(opts, kvcache.ListenOn(*args.Listen))
+		opts = append(opts, kvcache.WithListen(*args.Listen))
 	}
 	return nil, bridge.OrElse(args.Engine.Value.SwitchRole(args.Role, opts...), bridge.Invalid)
 }

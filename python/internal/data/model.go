@@ -55,5 +55,5 @@ func (t modelTensor) convert() (weights.Tensor, error) {
 		}
 	}
 	memory, err := t.memory()
-	return weights.Tensor{Name: t.Name, DType: t.DType, Shape: t.Shape, Data: memory.Host, Device: memory.Device, Shards: shards}, err
+	return weights.Tensor{Name: t.Name, DType: t.DType, Shape: t.Shape, Host: memory.Host, Device: memory.Device, Shards: shards}, err
 }

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/transport/cuda"
+	"github.com/muster/muster/internal/cuda"
 )
 
 // readOnly has the kernel copy the first byte onto itself, which fails where a store would fault.

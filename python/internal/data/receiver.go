@@ -79,7 +79,7 @@ type update = func(*weights.Receiver, context.Context, weights.Offer, ...weights
 
 func updateBy(step update) func(*bridge.Call, updating) (any, error) {
 	return func(call *bridge.Call, args updating) (any, error) {
-		opts := []weights.Option{inGroup(weights.Among, args.Among), inGroup(weights.Over, args.Over), weights.BucketSize(args.BucketSize)}
+		opts := []weights.Option{inGroup(weights.Among, args.Among), inGroup(weights.Over, args.Over), weights.WithBucketSize(args.BucketSize)}
 		if args.InPlace {
 			opts = append(opts, weights.InPlace())
 		}
@@ -95,7 +95,7 @@ func updateBy(step update) func(*bridge.Call, updating) (any, error) {
 			}
 			return map[string]any{
 				"backend": result.Backend, "bytes": result.Bytes, "seconds": result.Duration.Seconds(),
-				"unchanged": result.Unchanged, "sources": result.From, "notes": result.Notes, "text": result.String(),
+				"unchanged": result.Unchanged, "sources": result.Sources, "notes": result.Notes, "text": result.String(),
 			}, nil
 		}, args.Among.Value, args.Over.Value)
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 func init() {

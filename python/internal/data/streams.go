@@ -3,9 +3,9 @@ package data
 import (
 	"context"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/python/internal/bridge"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // streams is the result of streams() in muster/_tensor.py: pairs of a CUDA ordinal and a CUstream.
@@ -18,7 +18,7 @@ type work []*cuda.Event
 func (s streams) mark() (work, error) {
 	var w work
 	for _, stream := range s {
-		event, err := cuda.Mark(transport.After{Ordinal: int(stream[0]), Stream: stream[1]})
+		event, err := cuda.Mark(transport.After{GPU: int(stream[0]), Stream: stream[1]})
 		if err != nil {
 			w.close()
 			return nil, err

@@ -26,7 +26,7 @@ type tensor struct {
 func (t tensor) memory() (transport.Memory, error) {
 	switch {
 	case t.Device != nil:
-		return transport.Memory{Device: &transport.DeviceMemory{Ordinal: *t.Device, Pointer: t.Address, Size: t.Size}}, nil
+		return transport.Memory{Device: &transport.DeviceMemory{GPU: *t.Device, Pointer: t.Address, Size: t.Size}}, nil
 	case t.Size == 0: // It may have no address.
 		return transport.Memory{Host: []byte{}}, nil
 	}

@@ -27,7 +27,7 @@ func run(ctx context.Context, mib int) error {
 	if err != nil {
 		return err
 	}
-	gradients := transport.Tensor{Memory: transport.Memory{Host: make([]byte, mib<<20)}, DType: transport.F32}
+	gradients := transport.HostTensor(transport.F32, make([]byte, mib<<20))
 	for step := 1; ; step++ {
 		start := time.Now()
 		if err := group.AllReduce(ctx, transport.Sum, gradients); err != nil {

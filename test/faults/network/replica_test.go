@@ -109,7 +109,7 @@ func (r *replica) publish(ctx context.Context, p publish) (_ weights.Offer, err 
 		r.publication.Close()
 	}
 	whole := modelPart(0, 1)
-	whole.Data = modelBytes(p.Version)
+	whole.Host = modelBytes(p.Version)
 	if r.publication, err = weights.Publish(ctx, r.endpoint, p.Version, []weights.Tensor{whole}); err != nil {
 		return weights.Offer{}, err
 	}
@@ -131,7 +131,7 @@ func (r *replica) holding(context.Context, holding) (uint64, error) {
 	if !held {
 		return 0, nil
 	}
-	got := r.model.Tensors()[0].Data
+	got := r.model.Tensors()[0].Host
 	if !bytes.Equal(got, modelBytes(version)[(r.Rank()-1)*len(got):][:len(got)]) {
 		violation(r.Worker, "version %d is torn", version)
 	}

@@ -20,7 +20,7 @@ import (
 type reduce struct{ Blow blow }
 
 func newReducer(_ context.Context, w *worker.Worker) error {
-	tensor := transport.Tensor{Memory: transport.Memory{Host: make([]byte, 16*mib)}, DType: transport.U8}
+	tensor := transport.HostTensor(transport.U8, make([]byte, 16*mib))
 	tellPID(w)
 	worker.Handle(w, func(ctx context.Context, r reduce) (string, error) {
 		group, err := w.JoinGroup(ctx, "all")

@@ -32,7 +32,7 @@ func newModel(ctx context.Context, w *worker.Worker) error {
 		return err
 	}
 	endpoint, memory := &trap{Endpoint: opened}, make([]byte, 24*mib)
-	tensors := []weights.Tensor{{Name: "all", DType: transport.U8, Shape: []int64{int64(len(memory))}, Data: memory}}
+	tensors := []weights.Tensor{{Name: "all", DType: transport.U8, Shape: []int64{int64(len(memory))}, Host: memory}}
 	tellPID(w)
 	if w.Rank() == 0 {
 		var publication *weights.Publication

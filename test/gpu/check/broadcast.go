@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/testkit/nccltest"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl"
 )
 

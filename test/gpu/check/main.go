@@ -15,10 +15,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 func main() {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 var errWrongBytes = errors.New("the wrong bytes arrived")

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/nccl"
 )
 
@@ -53,7 +53,7 @@ func serveRank(from parent) error {
 	if err != nil {
 		return err
 	}
-	group, err := nccl.New(ctx, host, nccl.Options{Ordinal: s.GPU, Library: s.Library})
+	group, err := nccl.New(ctx, host, nccl.Options{GPU: new(s.GPU), Library: s.Library})
 	if err != nil {
 		host.Close()
 		return err

@@ -4,10 +4,10 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/rdma"
 )
 
@@ -37,7 +37,7 @@ type pull struct {
 // startEngine returns an engine with a cache of twice as many blocks as a request has.
 func (p pull) startEngine(role kvcache.Role) (*kvcache.Engine, *kvcache.Cache, error) {
 	engine, err := kvcache.New(kvcache.Config{
-		Role: role, ID: string(role), Device: p.Device, Listen: "127.0.0.1:0",
+		Role: role, ID: string(role), GPU: p.Device, Listen: "127.0.0.1:0",
 		Key: p.Key, Options: auto.Options{Backends: []string{p.Backend}, RDMA: p.RDMA},
 	})
 	if err != nil {
@@ -47,7 +47,7 @@ func (p pull) startEngine(role kvcache.Role) (*kvcache.Engine, *kvcache.Cache, e
 		return nil, nil, err
 	}
 	blocks := p.Size / int64(2*llama.Layers*pieceSize)
-	cache, err := engine.Allocate(kvcache.FastDeploy(llama, 2*int(blocks)), cacheKey)
+	cache, err := engine.Allocate(kvcache.FastDeploy(llama, 2*int(blocks)), kvcache.WithKeys(cacheKey))
 	if err != nil {
 		return nil, nil, errors.Join(err, engine.Close())
 	}

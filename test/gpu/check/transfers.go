@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 func (m *machine) cacheRates(ctx context.Context) {

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/nccl"
 	"github.com/muster/muster/transport/store"
 )

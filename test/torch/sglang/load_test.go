@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/weights"
 	"github.com/muster/muster/weights/sglang"
 )
@@ -23,7 +23,7 @@ import (
 type newcomer struct {
 	sglang.LoadConfig
 	tensors []weights.Tensor
-	loaded  sglang.Loaded
+	loaded  sglang.Result
 	err     error
 }
 
@@ -49,12 +49,12 @@ func newReplica(t *testing.T, from standIn) *replica {
 func (r *replica) withPeers(t *testing.T) *replica {
 	ctx, master := bounded(t), fmt.Sprint("127.0.0.1:", newPort())
 	r.each(func(rank int, n *newcomer) {
-		n.Peers, n.err = collective.Join(ctx, collective.Config{
+		n.Among, n.err = collective.Join(ctx, collective.Config{
 			Master: master, Address: "127.0.0.1", Rank: rank, Size: 2, HostStore: rank == 0, Key: bytes.Repeat([]byte("k"), 32),
 		})
 	})
 	ok(t, errors.Join(r[0].err, r[1].err))
-	t.Cleanup(func() { r.each(func(_ int, n *newcomer) { n.Peers.Close() }) })
+	t.Cleanup(func() { r.each(func(_ int, n *newcomer) { n.Among.Close() }) })
 	return r
 }
 
@@ -95,7 +95,7 @@ func TestLoad(t *testing.T) {
 		if got := fmt.Sprint(source.state(t).Calls); got != want || r[1].loaded.Version != "default" {
 			t.Errorf("got version %q after\n%s; want\n%s", r[1].loaded.Version, got, want)
 		}
-		ok(t, errors.Join(r[0].Peers.Err(), r[1].Peers.Err()))
+		ok(t, errors.Join(r[0].Among.Err(), r[1].Among.Err()))
 	})
 	t.Run("without peers only rank 0 verifies", func(t *testing.T) {
 		newReplica(t, source).load(t).mirrors(t, source, true, false)
@@ -114,7 +114,7 @@ func TestLoad(t *testing.T) {
 	}{
 		"another order":   {func(n *newcomer) { slices.Reverse(n.tensors) }, weights.ErrMismatch, `"lm_head.weight" stands where`},
 		"other ports":     {func(n *newcomer) { n.Ports = []int{newPort(), newPort()} }, transport.ErrDisagree, "on rank 0"},
-		"another rank":    {func(n *newcomer) { n.Rank = new(0) }, nil, "among Peers it is rank 1"},
+		"another rank":    {func(n *newcomer) { n.Rank = new(0) }, nil, "in Among it is rank 1"},
 		"no NCCL":         {func(n *newcomer) { n.Library = "/absent/libnccl.so.2" }, nil, "load NCCL"},
 		"a stray pointer": {func(n *newcomer) { n.tensors[1].Device.Pointer = 8 }, nil, "up_proj"},
 	} {
@@ -169,7 +169,7 @@ func TestAnOldInstanceOverIPv6(t *testing.T) {
 	version := random(t, 1)
 	updater := connect(t, sglang.UpdateConfig{Listen: "[::1]:0"}, old)
 	ok(t, push(t, updater, "new", version))
-	ok(t, updater.Close(bounded(t)))
+	ok(t, updater.Disconnect(bounded(t)))
 	holds(t, old, "new", version)
 	newReplica(t, old).withPeers(t).load(t).mirrors(t, old, false, false)
 

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/transport/store"
 	"github.com/muster/muster/weights"
 	"github.com/muster/muster/weights/sglang"
@@ -27,7 +27,7 @@ const update = "update_weights_from_distributed"
 
 // tryToConnect has the model go in three buckets by default: the first tensor, the small ones, and the last.
 func tryToConnect(t *testing.T, config sglang.UpdateConfig, to ...standIn) (*sglang.Updater, error) {
-	config.GPU, config.Listen, config.BucketBytes = new(0), cmp.Or(config.Listen, "127.0.0.1:0"), cmp.Or(config.BucketBytes, 4096)
+	config.GPU, config.Listen, config.BucketSize = new(0), cmp.Or(config.Listen, "127.0.0.1:0"), cmp.Or(config.BucketSize, 4096)
 	for _, s := range to {
 		config.To = append(config.To, s.Instance)
 	}
@@ -38,12 +38,12 @@ func connect(t *testing.T, config sglang.UpdateConfig, to ...standIn) *sglang.Up
 	t.Helper()
 	updater, err := tryToConnect(t, config, to...)
 	ok(t, err)
-	t.Cleanup(func() { ok(t, updater.Close(bounded(t))) })
+	t.Cleanup(func() { ok(t, updater.Disconnect(bounded(t))) })
 	return updater
 }
 
 func push(t *testing.T, updater *sglang.Updater, version string, tensors []weights.Tensor) error {
-	_, err := updater.Push(bounded(t), version, tensors, transport.After{})
+	_, err := updater.Push(bounded(t), sglang.PushConfig{Version: version}, tensors)
 	return err
 }
 
@@ -56,7 +56,7 @@ func holds(t *testing.T, s standIn, version string, tensors []weights.Tensor) {
 	}
 	for rank := range s.TP {
 		for _, tensor := range tensors {
-			want := tensor.Data
+			want := tensor.Host
 			if part := len(want) / s.TP; len(tensor.Shape) == 2 {
 				want = want[rank*part:][:part]
 			}
@@ -106,7 +106,7 @@ func TestPush(t *testing.T) {
 		holds(t, pair, "from the host", second)
 		holds(t, lone, "from the host", second)
 
-		ok(t, updater.Close(bounded(t)))
+		ok(t, updater.Disconnect(bounded(t)))
 		hasNoGroup(t, pair)
 		hasNoGroup(t, lone)
 		fails(t, push(t, updater, "late", second), transport.ErrClosed, "")
@@ -118,7 +118,7 @@ func TestPush(t *testing.T) {
 
 	for _, bucket := range []int64{1, 1 << 30} {
 		t.Run(fmt.Sprint("host and device tensors mix in buckets of ", bucket), func(t *testing.T) {
-			version, updater := random(t, 1), connect(t, sglang.UpdateConfig{BucketBytes: bucket}, pair)
+			version, updater := random(t, 1), connect(t, sglang.UpdateConfig{BucketSize: bucket}, pair)
 			mixed := slices.Concat(version[:2], onGPU(t, 0, version[2:5]), version[5:])
 			ok(t, push(t, updater, "small", mixed[1:])) // The next needs a larger buffer.
 			ok(t, push(t, updater, "mixed", mixed))
@@ -156,19 +156,19 @@ func TestPush(t *testing.T) {
 		release := cudatest.Hold(t, stream.After())
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
-		_, err := updater.Push(ctx, "held", tensors, stream.After())
+		_, err := updater.Push(ctx, sglang.PushConfig{Version: "held", After: stream.After()}, tensors)
 		fails(t, err, context.DeadlineExceeded, "")
 		holds(t, lone, "before", version)
 		release()
-		_, err = updater.Push(bounded(t), "after", tensors, stream.After())
+		_, err = updater.Push(bounded(t), sglang.PushConfig{Version: "after", After: stream.After()}, tensors)
 		ok(t, err)
 	})
 
 	t.Run("the store admits only the instances' hosts", func(t *testing.T) {
 		listen := fmt.Sprint("127.0.0.2:", newPort())
-		connect(t, sglang.UpdateConfig{Listen: listen, Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.3/32")}}, lone)
+		connect(t, sglang.UpdateConfig{Listen: listen, StoreAllow: []netip.Prefix{netip.MustParsePrefix("127.0.0.3/32")}}, lone)
 		if !admits(t, listen, "127.0.0.3") || admits(t, listen, "127.0.0.4") {
-			t.Error("it does not go by Allow")
+			t.Error("it does not go by StoreAllow")
 		}
 		// The port is still free at another address.
 		other, err := store.Listen(strings.Replace(listen, ".2:", ".5:", 1), store.Config{Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.5/32")}})
@@ -203,7 +203,7 @@ func TestPush(t *testing.T) {
 		ok(t, push(t, updater, "taken", random(t, 1)))
 		pair.fault(t, "refuse", update)
 		fails(t, push(t, updater, "refused", random(t, 1)), sglang.ErrRefused, pair.URL+": /"+update+": refused with status 400: stand-in: told to refuse")
-		ok(t, updater.Close(bounded(t)))
+		ok(t, updater.Disconnect(bounded(t)))
 		hasNoGroup(t, pair)
 	})
 
@@ -211,11 +211,11 @@ func TestPush(t *testing.T) {
 		lone.fault(t, "stall", update)
 		ctx, cancel := context.WithCancel(bounded(t))
 		updater, version := connect(t, sglang.UpdateConfig{}, lone), random(t, 1)
-		pushing := func() error { _, err := updater.Push(ctx, "stalled", version, transport.After{}); return err }
+		pushing := func() error { _, err := updater.Push(ctx, sglang.PushConfig{Version: "stalled"}, version); return err }
 		fails(t, lone.onStall(t, pushing, cancel), context.Canceled, "half updated")
 
 		ctx, updater = bounded(t), connect(t, sglang.UpdateConfig{}, lone)
-		fails(t, lone.onStall(t, pushing, func() { ok(t, updater.Close(ctx)) }), transport.ErrClosed, "half updated")
+		fails(t, lone.onStall(t, pushing, func() { ok(t, updater.Disconnect(ctx)) }), transport.ErrClosed, "half updated")
 	})
 
 	t.Run("a half update stays paused until it is made whole", func(t *testing.T) {

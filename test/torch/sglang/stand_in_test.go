@@ -13,8 +13,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda/cudatest"
 	"github.com/muster/muster/weights"
 	"github.com/muster/muster/weights/sglang"
 )
@@ -120,7 +120,7 @@ func random(t *testing.T, ranks int) (tensors []weights.Tensor) {
 		ok(t, err)
 		data := make([]byte, size)
 		_, _ = rand.Read(data) // It never fails.
-		tensors = append(tensors, weights.Tensor{Name: p.name, DType: p.dtype, Shape: shape, Data: data})
+		tensors = append(tensors, weights.Tensor{Name: p.name, DType: p.dtype, Shape: shape, Host: data})
 	}
 	return tensors
 }
@@ -129,12 +129,12 @@ func random(t *testing.T, ranks int) (tensors []weights.Tensor) {
 func onGPU(t *testing.T, ordinal int, tensors []weights.Tensor) []weights.Tensor {
 	tensors = slices.Clone(tensors)
 	for i, tensor := range tensors {
-		memory := transport.DeviceMemory{Ordinal: ordinal}
-		if len(tensor.Data) > 0 {
-			memory = cudatest.Alloc(t, cudatest.Open(t, ordinal), int64(len(tensor.Data)))
-			cudatest.Write(t, memory, tensor.Data)
+		memory := transport.DeviceMemory{GPU: ordinal}
+		if len(tensor.Host) > 0 {
+			memory = cudatest.Alloc(t, cudatest.Open(t, ordinal), int64(len(tensor.Host)))
+			cudatest.Write(t, memory, tensor.Host)
 		}
-		tensors[i].Data, tensors[i].Device = nil, &memory
+		tensors[i].Host, tensors[i].Device = nil, &memory
 	}
 	return tensors
 }

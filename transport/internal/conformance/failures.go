@@ -38,8 +38,8 @@ func deadPeer(s *suite) {
 
 func silentPeer(s *suite) {
 	// This link is idle for longer than the other is silent, and its peer's own time-out is long.
-	idle := s.link(s.open(transport.Config{Name: "impatient", Timeout: 3 * s.second / 4}), s.open(transport.Config{Name: "idle"}))
-	p, valve := s.valvedPair(transport.Config{Name: "near", Timeout: s.second})
+	idle := s.link(s.open(transport.Config{Name: "impatient", Silence: 3 * s.second / 4}), s.open(transport.Config{Name: "idle"}))
+	p, valve := s.valvedPair(transport.Config{Name: "near", Silence: s.second})
 	c := s.copying(p, p.large())
 	s.interrupted(p, <-valve.stall(func() error { return s.read(p, c.Piece) }), transport.ErrPeerLost, c.to.bytes(), c.want)
 	valve.allowance.Store(0)

@@ -106,7 +106,7 @@ func overIPv6(s *suite) {
 
 func movingListener(s *suite) {
 	near := s.open(transport.Config{Name: "near"})
-	far, err := s.Open(transport.Config{Name: "far", Key: []byte(key), Timeout: time.Hour})
+	far, err := s.Open(transport.Config{Name: "far", Key: []byte(key), Silence: time.Hour})
 	s.must(err)
 	s.Cleanup(func() { far.Close() })
 	dialling := s.link(far, near)

@@ -4,9 +4,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 // A Memory is a kind of memory for the suite to move.
@@ -79,7 +79,7 @@ func (a area) slice(offset, size int64) area {
 	if a.gpu == nil {
 		a.Host = a.Host[offset : offset+size]
 	} else {
-		a.Device = &transport.DeviceMemory{Ordinal: a.Device.Ordinal, Pointer: a.Device.Pointer + uintptr(offset), Size: size}
+		a.Device = &transport.DeviceMemory{GPU: a.Device.GPU, Pointer: a.Device.Pointer + uintptr(offset), Size: size}
 	}
 	return a
 }

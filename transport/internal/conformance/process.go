@@ -106,7 +106,7 @@ type Visit struct {
 // Visit links a new endpoint of this process to the child.
 func (c *Child) Visit(subject Subject) (*Visit, error) {
 	s := newSuite(c.suite.T, subject)
-	endpoint := s.open(transport.Config{Name: "parent", Timeout: 30 * time.Second})
+	endpoint := s.open(transport.Config{Name: "parent", Silence: 30 * time.Second})
 	link, err := endpoint.Dial(s.ctx, c.address, service)
 	if err != nil {
 		return nil, err

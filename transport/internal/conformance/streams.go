@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 // heldCopy queues a copy between two areas of the GPU that does not run until it is released.

@@ -131,8 +131,8 @@ func (s *suite) open(options transport.Config) transport.Endpoint {
 	if options.Key == nil {
 		options.Key = []byte(key)
 	}
-	if options.Timeout == 0 {
-		options.Timeout = time.Hour
+	if options.Silence == 0 {
+		options.Silence = time.Hour
 	}
 	endpoint, err := s.Open(options)
 	s.must(err)

@@ -76,8 +76,8 @@ type Peer interface {
 	Addresses() (local, remote net.Addr)
 	// Encrypted reports that one of the ends wants no bytes on a network in the clear.
 	Encrypted() bool
-	// Timeout is how long the peer may be silent.
-	Timeout() time.Duration
+	// Silence is how long the peer may be silent.
+	Silence() time.Duration
 	// Call returns what the other end's [Path.Answer] does, with only the text of
 	// its error. It waits until the handshake is over, so Connect cannot use it.
 	Call(ctx context.Context, request []byte) ([]byte, error)

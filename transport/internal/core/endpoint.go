@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/transport"
+	"github.com/muster/muster/transport/internal/seal"
 )
 
 const (
@@ -27,6 +28,7 @@ const (
 var errEndpointClosed = fmt.Errorf("the endpoint is %w", transport.ErrClosed)
 
 type endpoint struct {
+	seal.Mark
 	name       string
 	generation uint64
 	keys       *auth.Keys
@@ -79,10 +81,10 @@ func newEndpoint(config *transport.Config, choice Choice) (*endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bad key: %w", err)
 	}
-	if config.Timeout == 0 {
-		config.Timeout = defaultTimeout
-	} else if config.Timeout < minTimeout {
-		return nil, fmt.Errorf("a Timeout of %s is below the least, %s", config.Timeout, minTimeout)
+	if config.Silence == 0 {
+		config.Silence = defaultTimeout
+	} else if config.Silence < minTimeout {
+		return nil, fmt.Errorf("the Silence is %s, below the least of %s", config.Silence, minTimeout)
 	}
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
@@ -92,7 +94,7 @@ func newEndpoint(config *transport.Config, choice Choice) (*endpoint, error) {
 		generation: rand.Uint64() | 1,
 		keys:       keys,
 		encrypt:    config.Encrypt,
-		timeout:    config.Timeout,
+		timeout:    config.Silence,
 		log:        config.Logger,
 		regions:    newRegistry(choice.Backends),
 		choice:     choice,

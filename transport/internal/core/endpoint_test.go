@@ -48,7 +48,7 @@ func TestOpenRefusesBadConfig(t *testing.T) {
 		"either Listener or": {Key: testKey, Listen: "127.0.0.1:0"},
 		"bad Advertise":      {Key: testKey, Advertise: "::1:80"},
 		"peers cannot dial":  {Key: testKey, Advertise: "0.0.0.0:80"},
-		"below the least":    {Key: testKey, Timeout: -time.Second},
+		"below the least":    {Key: testKey, Silence: -time.Second},
 	} {
 		config.Listener = must(net.Listen("tcp", "127.0.0.1:0"))
 		if _, err := Open(config, Choice{TCP: true}); err == nil || !strings.Contains(err.Error(), want) {
@@ -71,8 +71,8 @@ func TestOpenPicksNoAddressOfItsOwn(t *testing.T) {
 func TestADeviceThatIsNotThereIsRefused(t *testing.T) {
 	e := serving(t, transport.Config{})
 	l := must(e.Dial(t.Context(), e.Address(), "test"))
-	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{Ordinal: 999, Pointer: 1 << 40, Size: 1}})
-	after := transport.After{Ordinal: 999, Event: 1}
+	_, register := e.Register(transport.Memory{Device: &transport.DeviceMemory{GPU: 999, Pointer: 1 << 40, Size: 1}})
+	after := transport.After{GPU: 999, Event: 1}
 	for _, err := range []error{register, l.Read(t.Context(), nil, after), l.Send(t.Context(), nil, after)} {
 		if err == nil || !strings.Contains(err.Error(), "GPU 999") {
 			t.Errorf("got %v", err)
@@ -172,7 +172,7 @@ func TestLinkHasTheHighestVersionOfBoth(t *testing.T) {
 }
 
 func TestOldestStrangerMakesWay(t *testing.T) {
-	e := serving(t, transport.Config{Timeout: time.Hour})
+	e := serving(t, transport.Config{Silence: time.Hour})
 	oldest, itsPeer := net.Pipe()
 	e.addStranger(oldest)
 	for range maxStrangers - 1 {

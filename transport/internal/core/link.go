@@ -12,9 +12,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
+	"github.com/muster/muster/transport/internal/seal"
 )
 
 // pingsPerTimeout is how many pings in a row must go missing before a peer is lost.
@@ -23,6 +24,7 @@ const pingsPerTimeout = 5
 // A link is one connection and three goroutines: inbound reads frames, outbound
 // writes them, and watch keeps the peer's silence in view.
 type link struct {
+	seal.Mark
 	endpoint           *endpoint
 	conn               net.Conn
 	peer               transport.Address
@@ -261,7 +263,7 @@ func (l *link) await(ctx context.Context, after transport.After) error {
 	bounded, cancel := l.bound(ctx)
 	defer cancel(nil)
 	if err = work.Wait(bounded); err != nil && bounded.Err() != nil {
-		return fmt.Errorf("wait for the work on GPU %d: %w", after.Ordinal, causeOf(ctx, bounded))
+		return fmt.Errorf("wait for the work on GPU %d: %w", after.GPU, causeOf(ctx, bounded))
 	}
 	return err
 }

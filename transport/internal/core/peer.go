@@ -18,7 +18,7 @@ func (l *link) Addresses() (local, remote net.Addr) { return l.conn.LocalAddr(),
 
 func (l *link) Encrypted() bool { return l.encrypted }
 
-func (l *link) Timeout() time.Duration { return l.endpoint.timeout }
+func (l *link) Silence() time.Duration { return l.endpoint.timeout }
 
 func (l *link) Note(text string) { l.note(zapcore.WarnLevel, text) }
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // A registry holds an endpoint's registered memory, and fences it without waiting
@@ -62,7 +62,7 @@ func (r *registry) add(memory transport.Memory, writable bool) (_ transport.Regi
 		}
 		device := *memory.Device // The caller may use its own again.
 		e.Device = &device
-		if e.gpu, err = cuda.Open(device.Ordinal); err != nil {
+		if e.gpu, err = cuda.Open(device.GPU); err != nil {
 			return 0, err
 		}
 		if err := e.gpu.Check(device); err != nil {

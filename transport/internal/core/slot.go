@@ -3,8 +3,8 @@ package core
 import (
 	"fmt"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // maxIdleSlots bounds the staging memory that an endpoint keeps between reads. It is

@@ -1,9 +1,9 @@
 package grouptest
 
 import (
+	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/cuda/cudatest"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
-	"github.com/muster/muster/transport/cuda/cudatest"
 )
 
 // after has each rank's input written by device work that is held up until all ranks have begun the call.

@@ -15,9 +15,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/store"
 )
 
@@ -186,7 +186,7 @@ func (r *rank) tensor(dtype transport.DType, data []byte) transport.Tensor {
 	case r.gpu == nil:
 		t.Host = data
 	case len(data) == 0:
-		t.Device = &transport.DeviceMemory{Ordinal: r.gpu.Ordinal()}
+		t.Device = &transport.DeviceMemory{GPU: r.gpu.Ordinal()}
 	default:
 		memory, err := r.gpu.Alloc(int64(len(data)))
 		r.must(err)
@@ -217,7 +217,7 @@ func slice(t transport.Tensor, offset, size int64) transport.Tensor {
 	if t.Device == nil {
 		t.Host = t.Host[offset:][:size]
 	} else {
-		t.Device = &transport.DeviceMemory{Ordinal: t.Device.Ordinal, Pointer: t.Device.Pointer + uintptr(offset), Size: size}
+		t.Device = &transport.DeviceMemory{GPU: t.Device.GPU, Pointer: t.Device.Pointer + uintptr(offset), Size: size}
 	}
 	return t
 }

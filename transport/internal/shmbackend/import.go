@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/core"
 	"github.com/muster/muster/transport/internal/memfile"
 )

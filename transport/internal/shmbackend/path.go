@@ -7,8 +7,8 @@ import (
 	"os"
 	"sync"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/core"
 	"github.com/muster/muster/transport/internal/cpucache"
 )

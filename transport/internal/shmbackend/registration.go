@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 	"github.com/muster/muster/transport/internal/core"
 	"github.com/muster/muster/transport/internal/memfile"
 )
@@ -33,7 +33,7 @@ func (*backend) Register(memory transport.Memory, writable bool) (_ core.Registr
 	r, region := &registration{Memory: memory}, describeHost(memory.Host)
 	region.Writable = writable
 	if memory.Device != nil {
-		if r.gpu, err = cuda.Open(memory.Device.Ordinal); err != nil {
+		if r.gpu, err = cuda.Open(memory.Device.GPU); err != nil {
 			return nil, err
 		}
 		r.token = rand.Uint64()

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
-	"github.com/muster/muster/transport/cuda"
 )
 
 // These tests are all that the real library can show without a GPU. `make test-nccl` sets their
