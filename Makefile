@@ -4,6 +4,8 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # gRPC's debug pages use text/template, which keeps the linker from dropping unused
 # methods. Without them, each process is about 4 MiB smaller.
 TAGS := -tags grpcnotrace
+# Lint runs vet. Here it would go through every dependency again, for each set of flags.
+GO_TEST := go test -vet=off -count=1
 
 # The tools are installed outside this module, so that their dependencies stay out of go.mod.
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
@@ -13,9 +15,11 @@ GENERATORS := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
 TOOLS := $(CURDIR)/.tools
 BUF := PATH="$(TOOLS):$$PATH" buf
 
+LINT_DEBS := shellcheck:shellcheck
+
 PREFIX ?= /usr/local
 
-.PHONY: build install dist demo test lint generate bench-placement generators linter
+.PHONY: build install dist demo test lint lint-shell generate bench-placement generators linter downloads debian-packages
 
 build:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster
@@ -33,13 +37,13 @@ demo:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
 	@exec bin/demo -bin bin -model "$$MODEL"
 
-# Lint runs vet. The race detector would sleep for a second at the end of each package.
+# The race detector would sleep for a second at the end of each package.
 # Tests of clusters mostly wait, so one more package runs than there are CPUs.
 test:
-	GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -vet=off -race -count=1 ./...
+	GORACE="atexit_sleep_ms=0 $$GORACE" $(GO_TEST) $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -race ./...
 
-lint: linter generators
-	"$(TOOLS)/golangci-lint" run --build-tags gpu,verbs,softroce,torch,nccl,double,libnccl,faults,prometheus,install,deploy ./...
+lint: linter generators lint-shell
+	"$(TOOLS)/golangci-lint" run --build-tags grpcnotrace,gpu,verbs,softroce,torch,nccl,double,libnccl,faults,prometheus,install,deploy ./...
 	go mod tidy -diff
 	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
@@ -49,6 +53,12 @@ lint: linter generators
 		cmp "$$file" "$$fresh/$$file" || { echo "generated code is out of date: run make generate" >&2; exit 1; }; \
 	done
 
+SHELL_SCRIPTS = $(shell grep -rIlE '^.(!.*[/ ](ba)?sh| shellcheck shell=.*)$$' .ci * --exclude '*.md' --exclude '*.go' --exclude-dir bin --exclude-dir dist --exclude-dir node_modules)
+
+lint-shell:
+	test/get/debian install $(LINT_DEBS)
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+
 generate: generators
 	$(BUF) generate
 
@@ -57,10 +67,19 @@ bench-placement:
 	go test ./bench/placement -run '^$$' -bench Policies -benchtime 1x
 
 linter:
-	test/tool "$(TOOLS)" $(GOLANGCI_LINT)
+	test/get/tool "$(TOOLS)" $(GOLANGCI_LINT)
 
 generators:
-	test/tool "$(TOOLS)" $(BUF_PACKAGE)
+	test/get/tool "$(TOOLS)" $(BUF_PACKAGE)
 	for tool in $(GENERATORS); do GOBIN="$(TOOLS)" go install $$tool || exit; done
 
 include test/*.mk
+
+# What lint and the suites would each install for themselves. It changes nothing that `make test`, `demo` or `test-install` builds, so it can run beside them.
+downloads: debian-packages linter generators $(TOOLS)/torch-2.10/installed $(TOOLS)/torch-newest/installed $(KUBERNETES_VALIDATE)/installed \
+	$(WEB_TOOLS)/installed $(TOOLS)/prometheus/promtool $(CUDA_HEADER) $(REAL_NCCL)/nccl.h $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed \
+	$(RAY_PYTHON)/installed $(DEMO_PYTHON)/installed $(LINT_PYTHON)/installed dockerfile-check rdma-packages
+
+# One run of apt is quicker than one for each suite.
+debian-packages:
+	test/get/debian install $(NETWORK_DEBS) $(FAULT_DEBS) $(INSTALL_DEBS) $(DEPLOY_DEBS) $(LINT_DEBS) $(NODE_DEBS) $(BROWSER_DEBS)

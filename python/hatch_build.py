@@ -52,5 +52,6 @@ def build(module: Path, folder: Path) -> None:
     if not shutil.which(compiler):
         sys.exit(f"Building Muster needs a C compiler, and there is no `{compiler}` on PATH. Install gcc, or name another in CC.")
     command = ["build", "-tags=grpcnotrace", "-buildvcs=false", "-ldflags=-s -w"]
-    go(*command, "-buildmode=c-shared", "-o", str(folder / "libmuster.so"), "./python/libmuster")
+    # With -trimpath, the cache also serves a build in another folder, such as pip's clone.
+    go(*command, "-trimpath", "-buildmode=c-shared", "-o", str(folder / "libmuster.so"), "./python/libmuster")
     go(*command, "-o", f"{folder}/", *(f"./cmd/{name}" for name in BINARIES))

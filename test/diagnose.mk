@@ -3,4 +3,4 @@
 .PHONY: test-diagnose
 
 test-diagnose: build fault-packages
-	test/faults/isolated test/diagnose/hosts bin
+	test/isolated test/diagnose/hosts bin

@@ -1,11 +1,14 @@
 # Faults on the real binaries, real files and real networks. See docs/cluster.md.
 
 FAULT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\bfaults\b' --include '*_test.go' .)))
-FAULT_TEST = go test $(TAGS),faults -count=1 -exec "$(CURDIR)/test/faults/isolated"
+FAULT_TEST = $(GO_TEST) $(TAGS),faults -exec "$(CURDIR)/test/isolated"
+# The first are what test/isolated needs.
+NETWORK_DEBS := ip:iproute2 unshare:util-linux
+FAULT_DEBS := nft:nftables ethtool:ethtool perl:perl-base
 SOAK ?= 1h
 SEED ?= 0
 
-.PHONY: test-faults soak-faults bench-faults fault-packages
+.PHONY: test-faults soak-faults bench-faults fault-packages network-packages
 
 test-faults: fault-packages
 	$(FAULT_TEST) $(FAULT_FLAGS) $(FAULT_PACKAGES)
@@ -17,4 +20,7 @@ bench-faults: fault-packages
 	$(FAULT_TEST) -run '^$$' -bench . -benchtime 10x ./test/faults/network
 
 fault-packages:
-	test/faults/install-packages
+	test/get/debian install $(NETWORK_DEBS) $(FAULT_DEBS)
+
+network-packages:
+	test/get/debian install $(NETWORK_DEBS)

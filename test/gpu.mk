@@ -18,13 +18,13 @@ test-gpu-doubles: test-cuda-double $(DOUBLES)/libnvidia-ml.so.1 nccl-double gpu-
 	$(ON_DOUBLES) MUSTER_DOUBLE_GPUS=2 MUSTER_NCCL_LIBRARY="$(CURDIR)/$(DOUBLES)/libnccl.so.2" bin/gpu-check/run -rates-only
 	test/diagnose/doubles bin/gpu-check/bin $(DOUBLES)
 	grep '^gpu ' bin/gpu-check/suites/index | while read -r _ folder tests; do \
-		$(ON_DOUBLES) go test -tags grpcnotrace,gpu -race -count=1 "./$$folder" -run "^($$(echo $$tests | tr ' ' '|'))$$|^Example" || exit; \
+		$(ON_DOUBLES) $(GO_TEST) $(TAGS),gpu -race "./$$folder" -run "^($$(echo $$tests | tr ' ' '|'))$$|^Example" || exit; \
 	done
 
 # torch cannot run on the doubles, so its rank of the timed broadcast is tested on the CPU, as a part of test-torch.
 test-torch-2.10: test-gpu-torch
 test-gpu-torch: $(TOOLS)/torch-2.10/installed
-	TORCH_PYTHON="$(<D)/bin/python" go test $(TAGS),torch -race -count=1 -run OnTheCPU ./test/gpu/check
+	TORCH_PYTHON="$(<D)/bin/python" $(GO_TEST) $(TAGS),torch -race -run OnTheCPU ./test/gpu/check
 
 test-cuda-double: $(DOUBLES)/libcuda.so.1
 	@mkdir -p bin

@@ -3,7 +3,7 @@
 .PHONY: test-metrics
 
 test-metrics: $(TOOLS)/prometheus/promtool
-	PATH="$(<D):$$PATH" go test $(TAGS),prometheus -count=1 -run Prometheus ./cmd/internal/e2e
+	PATH="$(<D):$$PATH" $(GO_TEST) $(TAGS),prometheus -run Prometheus ./cmd/internal/e2e
 
 $(TOOLS)/prometheus/promtool:
 	test/metrics/install "$(@D)"

@@ -11,7 +11,7 @@ NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
 test-nccl: test-nccl-double $(DOUBLES)/libnvidia-ml.so.1
 	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION) $(NCCL_CC)
 	suites=$$(test/gpu/suites gpu,nccl,double=gpu) && [ -n "$$suites" ] && \
-	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" go test $(TAGS),gpu,nccl,double -vet=off -race -count=1 \
+	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" $(GO_TEST) $(TAGS),gpu,nccl,double -race \
 		-run "^($$(echo "$$suites" | cut -d' ' -f3- | xargs | tr ' ' '|'))\$$" $$(echo "$$suites" | cut -d' ' -f2 | sed 's|^|./|')
 
 test-nccl-double: $(DOUBLES)/libnccl.so.2
@@ -23,8 +23,7 @@ test-nccl-double: $(DOUBLES)/libnccl.so.2
 
 nccl-double: $(DOUBLES)/libnccl.so.2
 
-# CUDA's header comes first, since that installs pip.
-$(REAL_NCCL)/nccl.h: | $(CUDA_HEADER)
+$(REAL_NCCL)/nccl.h:
 	test/nccl/install $(@D) $(NCCL_VERSION)
 
 $(DOUBLES)/libnccl.so.2: $(wildcard test/nccl/double/*) $(REAL_NCCL)/nccl.h $(DOUBLES)/libcuda.so.1

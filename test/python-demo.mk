@@ -14,10 +14,10 @@ test-demo-python: demo-python-package
 	"$(DEMO_PYTHON)/bin/python" -m pytest -p no:cacheprovider $(DEMO)
 
 demo-python-package: $(DEMO_PYTHON)/installed
-	"$(DEMO_PYTHON)/bin/pip" install --quiet ./python
+	test/get/pip "$(DEMO_PYTHON)" ./python
 
 # It sees the torch of the other suites.
 $(DEMO_PYTHON)/installed: $(TOOLS)/torch-2.10/installed $(DEMO)/requirements.txt
 	test/torch/venv "$(<D)" "$(@D)"
-	"$(@D)/bin/pip" install --quiet -r $(DEMO)/requirements.txt pytest pytest-timeout
+	test/get/pip "$(@D)" -r $(DEMO)/requirements.txt pytest pytest-timeout
 	touch "$@"

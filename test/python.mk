@@ -9,8 +9,9 @@ BARE_TESTS := $(addprefix python/tests/test_,actors.py drivers.py jobs.py local.
 .PHONY: python-library test-python
 
 # With it, PYTHONPATH=python serves in place of an install.
+# The library's flags are those of python/hatch_build.py and test/gpu/build, so that it is compiled once.
 python-library:
-	go build $(TAGS) -buildmode=c-shared -o python/muster/_lib/libmuster.so ./python/libmuster
+	go build $(TAGS) -trimpath -buildmode=c-shared -o python/muster/_lib/libmuster.so ./python/libmuster
 	go build $(TAGS) -o python/muster/_lib/ ./cmd/head ./cmd/node ./cmd/muster
 
 # PYTEST='-k NAME' chooses tests, and runs them only on the newer Python.
@@ -29,25 +30,25 @@ bench-python-transfers: $(TEST_PYTHON)/installed python-library
 # It sees the torch of the other suites. The type checker reads hatchling there.
 $(TEST_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 	test/torch/venv "$(<D)" "$(@D)"
-	"$(@D)/bin/pip" install --quiet $(PYTEST_PACKAGES) hatchling
+	test/get/pip "$(@D)" $(PYTEST_PACKAGES) hatchling
 	touch "$@"
 
 $(OLDEST_PYTHON)/installed:
 	python/tests/install-oldest "$(@D)"
-	"$(@D)/bin/python" -m pip install --quiet $(PYTEST_PACKAGES)
+	test/get/pip "$(@D)" $(PYTEST_PACKAGES)
 	touch "$@"
 
 RAY_PYTHON := $(TOOLS)/python-ray
-WITH_RAY := PYTHONPATH="$(CURDIR)/python" bench/python/isolated "$(RAY_PYTHON)/bin/python"
+WITH_RAY := PYTHONPATH="$(CURDIR)/python" test/with-ray "$(RAY_PYTHON)/bin/python"
 
 .PHONY: test-ray-port
 
 # The program in docs/from-ray.md, on real Ray, and its port.
-test-ray-port: $(RAY_PYTHON)/installed python-library
+test-ray-port: $(RAY_PYTHON)/installed python-library network-packages
 	theirs=$$($(WITH_RAY) examples/python/from-ray/on_ray.py | grep ^losses) && echo "$$theirs" && \
 	test "$$theirs" = "$$($(WITH_RAY) examples/python/from-ray/on_muster.py | grep ^losses)"
 
 $(RAY_PYTHON)/installed: $(TOOLS)/torch-2.10/installed
 	test/torch/venv "$(<D)" "$(@D)"
-	"$(@D)/bin/pip" install --quiet cloudpickle ray==2.61.0
+	test/get/pip "$(@D)" cloudpickle ray==2.61.0
 	touch "$@"

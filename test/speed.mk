@@ -15,5 +15,5 @@ bench: bench-programs
 test-bench: bench-programs $(TEST_PYTHON)/installed
 	$(BENCH) -python "$(TEST_PYTHON)/bin/python" -tiny
 
-bench-programs: build python-library torch-packages
+bench-programs: build python-library network-packages
 	go build $(TAGS) -o bin/bench-peers ./bench/peers

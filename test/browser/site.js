@@ -14,7 +14,7 @@ import { chromium } from "playwright-core";
 /** @import {ChildProcess} from "node:child_process" */
 /** @import {Browser, BrowserContextOptions, Locator, Page} from "playwright-core" */
 
-assert(process.env.FAULTS_ISOLATED, "Chromium calls home, and these tests take fixed ports: run them by `make test-browser`");
+assert(process.env.TEST_ISOLATED, "Chromium calls home, and these tests take fixed ports: run them by `make test-browser`");
 
 export const bin = process.env.BIN ?? "";
 const patience = 60_000;

@@ -22,7 +22,7 @@ var bin string
 
 // Main builds head, node and muster, and runs a suite's tests. Call it from TestMain.
 func Main(m *testing.M) {
-	if os.Getenv("FAULTS_ISOLATED") == "" {
+	if os.Getenv("TEST_ISOLATED") == "" {
 		panic("these tests mount file systems, take fixed ports and change the network: run them by `make test-faults`")
 	}
 	var err error
