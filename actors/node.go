@@ -36,7 +36,7 @@ type (
 
 // StartNode starts a tree with no bundles and no leader.
 func StartNode(system *link.System, config contract.NodeConfig) (contract.Node, error) {
-	root := &nodeActor{tenants: newTenants(), config: config, self: config.Self, system: system}
+	root := &nodeActor{tenants: newTenants(), config: config, self: config.Self}
 	pid, err := system.Root.SpawnNamed(actor.PropsFromProducer(func() actor.Actor { return root }), nodeID(config.Self.Name))
 	if err != nil {
 		return nil, err
@@ -76,8 +76,7 @@ func (n *nodeTree) Stop() {
 type nodeActor struct {
 	config contract.NodeConfig
 	// self is config.Self with the faults since. Others read it, so it is replaced and never changed.
-	self   *pb.Node
-	system *link.System
+	self *pb.Node
 	// following is the present Follow, and leader the actor at its other end. Both may be nil.
 	following *follow
 	leader    *actor.PID

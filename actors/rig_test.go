@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // rig is a node's actor tree with fake workers, in a synctest bubble. Its
@@ -42,7 +43,7 @@ type fakeWorker struct {
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, system: link.NewSystem(zap.NewNop(), link.DefaultTimeout), over: make(chan struct{}), workers: map[string]*fakeWorker{}}
+		r := &rig{t: t, system: link.NewSystem(zap.NewNop(), timing.DefaultLink), over: make(chan struct{}), workers: map[string]*fakeWorker{}}
 		var err error
 		r.node, err = StartNode(r.system, contract.NodeConfig{
 			Self: &pb.Node{Name: "a", Generation: 7, Gpus: []*pb.Gpu{{Index: 0}, {Index: 1}, {Index: 2}}}, Run: r.run, Welcomed: func([]string) {}, Fatal: func(err error) { t.Error(err) },
@@ -117,7 +118,7 @@ type fakeLeader struct {
 
 func (r *rig) follow(cluster string, term uint64) *fakeLeader {
 	l := &fakeLeader{
-		t: r.t, system: link.NewSystem(zap.NewNop(), link.DefaultTimeout), fence: &pb.Fence{Cluster: cluster, Term: term, Index: 10},
+		t: r.t, system: link.NewSystem(zap.NewNop(), timing.DefaultLink), fence: &pb.Fence{Cluster: cluster, Term: term, Index: 10},
 		ended: make(chan error, 1), reports: map[string]*pb.BundleReport{},
 	}
 	l.pid, _ = l.system.Root.SpawnNamed(actor.PropsFromFunc(l.receive), contract.LeaderID)

@@ -51,8 +51,8 @@ func (r *realm) commit(entries ...*pb.Entry) (errs []error) {
 // elect starts a new leader, to which the named nodes come with what they hold.
 func (r *realm) elect(nodes ...string) {
 	r.stop()
-	r.nodes = link.NewSystem(zap.NewNop(), link.DefaultTimeout)
-	leader, _ := StartLeader(link.NewSystem(zap.NewNop(), link.DefaultTimeout), contract.LeaderConfig{
+	r.nodes = link.NewSystem(zap.NewNop(), timing.DefaultLink)
+	leader, _ := StartLeader(link.NewSystem(zap.NewNop(), timing.DefaultLink), contract.LeaderConfig{
 		Ledger: r.ledger, Commit: r.commit, Heads: func() []string { return nil }, Members: r,
 		Refuses: func(context.Context, string) bool { return false }, Timing: timing.Default(), Log: zap.NewNop(),
 	})

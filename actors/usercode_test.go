@@ -11,11 +11,12 @@ import (
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 func TestAWorkerEndsWhereverItsCodeExitsTheGoroutine(t *testing.T) {
 	for _, exitsIn := range []string{"Construct", "Close"} {
-		system := link.NewSystem(zap.NewNop(), link.DefaultTimeout)
+		system := link.NewSystem(zap.NewNop(), timing.DefaultLink)
 		ctx, stop := context.WithCancel(t.Context())
 		var ran []string
 		code := func(name string) {

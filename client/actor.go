@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 // An Actor is a handle to one actor, which it follows through restarts. See [Call].
@@ -182,7 +183,7 @@ func (a *Actor) connect(ctx context.Context) (*line, error) {
 			return nil, a.failure(where.node, err)
 		}
 		// It may just have died, and then the head will soon say so.
-		if !pause(ctx, retryPause) {
+		if !timing.Pause(ctx, retryPause) {
 			return nil, a.failure(where.node, &waitError{"cannot connect: " + err.Error(), context.Cause(ctx)})
 		} else if time.Now().After(giveUp) && !a.outdated(where.generation) {
 			return nil, a.failure(where.node, fmt.Errorf("%w: cannot connect: %w", ErrActorLost, err))

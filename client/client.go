@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 const (
@@ -148,7 +149,7 @@ func (c *Client) configure(ctx context.Context, o options) (addresses []string, 
 func awaitToken(ctx context.Context, file string) (string, error) {
 	for start := time.Now(); ; {
 		token, err := auth.FindToken(file)
-		if !errors.Is(err, auth.ErrNoToken) || time.Since(start) > dialPatience || !pause(ctx, retryPause) {
+		if !errors.Is(err, auth.ErrNoToken) || time.Since(start) > dialPatience || !timing.Pause(ctx, retryPause) {
 			return token, err
 		}
 	}
@@ -176,16 +177,6 @@ func (c *Client) Close() error {
 	c.running.Wait()
 	c.heads.close()
 	return err
-}
-
-// pause waits for a while, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // within returns a context that ends with either of two, and with its cause.

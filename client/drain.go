@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // drainPoll is how often WaitDrained asks.
@@ -55,7 +56,7 @@ func (c *Client) WaitDrained(ctx context.Context, node string) error {
 			return nil
 		}
 		reason = drainWait(status)
-		if explain.because(reason); !pause(ctx, drainPoll) {
+		if explain.because(reason); !timing.Pause(ctx, drainPoll) {
 			return &waitError{reason, context.Cause(ctx)}
 		}
 	}

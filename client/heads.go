@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 const retryPause = 50 * time.Millisecond
@@ -83,7 +84,7 @@ func (h *heads) askAroundLater(ctx context.Context, silent *leader) (stop func()
 	interval, done := cmp.Or(silent.linkTimeout/10, time.Second), make(chan struct{})
 	first := time.AfterFunc(interval, func() {
 		defer close(done)
-		for again := ctx.Err() == nil; again && h.doubt(silent); again = pause(ctx, interval) {
+		for again := ctx.Err() == nil; again && h.doubt(silent); again = timing.Pause(ctx, interval) {
 			_, _ = h.await(ctx, true)
 		}
 	})
@@ -138,7 +139,7 @@ func (h *heads) do(ctx context.Context, call func(context.Context, *leader) erro
 			return fromStatus(err)
 		}
 		h.depose(to)
-		pause(ctx, retryPause)
+		timing.Pause(ctx, retryPause)
 	}
 }
 
@@ -161,7 +162,7 @@ func ended(ctx context.Context, err error) bool {
 
 // keepCurrent learns of new heads from any that answers, so that even an idle client outlasts all those that it began with.
 func (h *heads) keepCurrent() {
-	for turn := 0; turn == 0 || pause(h.life, 10*retryPause); turn++ {
+	for turn := 0; turn == 0 || timing.Pause(h.life, 10*retryPause); turn++ {
 		h.mu.Lock()
 		address := h.addresses[turn%len(h.addresses)]
 		h.mu.Unlock()

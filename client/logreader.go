@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 var (
@@ -45,7 +46,7 @@ func (r *logReader) run(ctx context.Context) {
 		case <-r.following.Done():
 		default:
 			explain.because(fmt.Sprintf("cannot read the log on node %s for now: %v", r.node, err))
-			pause(ctx, 4*retryPause)
+			timing.Pause(ctx, 4*retryPause)
 		}
 	}
 }

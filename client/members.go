@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 // HeadState is a head's part in the cluster.
@@ -101,7 +102,7 @@ func (c *Client) AddHead(ctx context.Context, address string) error {
 			reason = fmt.Sprintf("head %s is copying the ledger and the shipped files", address)
 		}
 		explain.because(reason)
-		pause(ctx, 2*retryPause)
+		timing.Pause(ctx, 2*retryPause)
 	}
 }
 

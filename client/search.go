@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 const (
@@ -120,7 +121,7 @@ func (h *heads) keepAsking(ctx context.Context, address string, answers chan<- a
 		case answers <- answer{address, h.try(ctx, address)}:
 		case <-ctx.Done():
 		}
-		if !pause(ctx, min(retryPause+time.Since(start)/10, 10*retryPause)) {
+		if !timing.Pause(ctx, min(retryPause+time.Since(start)/10, 10*retryPause)) {
 			return
 		}
 	}

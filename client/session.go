@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // owner returns what marks a group or job as ending with this client. Outside a worker, it starts the lease.
@@ -24,7 +25,7 @@ func (c *Client) owner() *pb.Owner {
 func (c *Client) holdLease() {
 	for c.life.Err() == nil {
 		_ = c.heads.do(c.life, c.renew) // Whatever went wrong, the only cure is to try again.
-		pause(c.life, retryPause)
+		timing.Pause(c.life, retryPause)
 	}
 }
 
@@ -42,7 +43,7 @@ func (c *Client) renew(ctx context.Context, to *leader) error {
 		if lease, err = stream.Recv(); err == nil {
 			interval := time.Duration(lease.RenewMs) * time.Millisecond
 			silence.Reset(interval + c.setting.LinkTimeout/2)
-			pause(ctx, interval)
+			timing.Pause(ctx, interval)
 		}
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // Kill ends a head or node as kill -9 does: it tells nobody, its port refuses
@@ -103,9 +104,7 @@ func (c *Cluster) await(what string, done func(context.Context) bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for !done(ctx) {
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, 10*time.Millisecond) {
 			c.t.Fatalf("clustertest: waited %v for %s", patience, what)
 		}
 	}

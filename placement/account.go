@@ -3,6 +3,8 @@ package placement
 import (
 	"fmt"
 	"slices"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 // An account is one node at one moment. Once it is settled it never changes: a
@@ -119,7 +121,7 @@ func (a *account) device(kind string, index int) *device {
 func (a *account) take(h *hold) error {
 	c := h.load.cut()
 	if len(h.devices) != c.count {
-		return fmt.Errorf("it needs %s, but its slot lists %d", plural(c.count, "device"), len(h.devices))
+		return fmt.Errorf("it needs %s, but its slot lists %d", wording.Count(c.count, "device"), len(h.devices))
 	}
 	for i, index := range h.devices {
 		switch d := a.device(c.kind, index); {

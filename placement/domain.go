@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -58,7 +59,7 @@ func (r Request) checkTopology() error {
 		case from < 0 || from >= to || to > len(r.Bundles):
 			err = yamlfile.Invalidf("it is about the bundles from %d up to %d, and the request has %d", from, to, len(r.Bundles))
 		case every < 1 || (to-from)%every != 0:
-			err = yamlfile.At(yamlfile.Invalidf("every is %d, which does not divide %s into runs", every, plural(to-from, "bundle")), "every")
+			err = yamlfile.At(yamlfile.Invalidf("every is %d, which does not divide %s into runs", every, wording.Count(to-from, "bundle")), "every")
 		case d.Level == NodeLevel && !d.Preferred && every > 1 && r.Strategy == StrictSpread:
 			err = yamlfile.Invalidf("it keeps %d bundles on one node, which STRICT_SPREAD forbids; use SPREAD", every)
 		case len(named) > mostLevels:

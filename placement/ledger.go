@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -135,7 +136,7 @@ func (l *Ledger) Reserve(id, holder string, req Request, slots []Slot) error {
 		return err
 	}
 	if len(slots) != len(req.Bundles) {
-		return yamlfile.Invalidf("the plan has %s for %s", plural(len(slots), "slot"), plural(len(req.Bundles), "bundle"))
+		return yamlfile.Invalidf("the plan has %s for %s", wording.Count(len(slots), "slot"), wording.Count(len(req.Bundles), "bundle"))
 	}
 	g := l.groups.get(id)
 	if g == nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -38,12 +39,6 @@ func ParseMemory(text string) (float64, error) {
 
 // formatMemory prints bytes in the largest binary unit that they fill.
 func formatMemory(bytes float64) string {
-	unit := "B"
-	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB", "PiB"} {
-		if math.Abs(bytes) < 1024 {
-			break
-		}
-		bytes, unit = bytes/1024, larger
-	}
+	bytes, unit := wording.Scale(bytes)
 	return strconv.FormatFloat(math.Round(bytes*100)/100, 'f', -1, 64) + " " + unit
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -95,7 +96,7 @@ func (n Node) checkAvailable() error {
 
 func (n Node) checkDevices() error {
 	if count := int(n.Resources[GPU]); len(n.GPUs) != 0 && len(n.GPUs) != count {
-		return yamlfile.Invalidf("it has %s, but lists %s", plural(count, "GPU"), plural(len(n.GPUs), "device"))
+		return yamlfile.Invalidf("it has %s, but lists %s", wording.Count(count, "GPU"), wording.Count(len(n.GPUs), "device"))
 	}
 	indices := n.deviceIndices()
 	for i, index := range indices {

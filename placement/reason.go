@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -27,7 +28,7 @@ func (e *effort) explain(c cluster, t task, proven, idle bool) string {
 	}
 	k := p.newPacking(lots, c.open)
 	if k == nil {
-		return fmt.Sprintf("no placement was tried: the bundles have %s, and the limit on shapes times nodes is 16,777,216; make more bundles equal", plural(len(lots), "shape"))
+		return fmt.Sprintf("no placement was tried: the bundles have %s, and the limit on shapes times nodes is 16,777,216; make more bundles equal", wording.Count(len(lots), "shape"))
 	}
 	x := explainer{k, idle}
 	var reason string
@@ -65,12 +66,12 @@ func (x explainer) flawed(f *flaw) string {
 		return fmt.Sprintf("the bundles need %s in all; the nodes have %s%s%s",
 			f.need.amount.phrase(resource), f.have.shortOf(f.need.amount, resource), x.free(), aside(x.holders(x.bins, resource, amount.figure)))
 	case s == nil:
-		return fmt.Sprintf("STRICT_SPREAD needs %s, one for each bundle; the cluster has %d", plural(x.count+len(x.loads), "node"), len(x.bins)+len(x.loads))
+		return fmt.Sprintf("STRICT_SPREAD needs %s, one for each bundle; the cluster has %d", wording.Count(x.count+len(x.loads), "node"), len(x.bins)+len(x.loads))
 	case s.homes == 0:
 		return x.homeless(s)
 	case x.strategy == StrictSpread:
 		return fmt.Sprintf("STRICT_SPREAD needs %s with %v each, for %s; only %s%s can take one%s",
-			plural(len(s.units), "node"), s.resources(), listBundles(bundlesOf(s.units)), plural(s.homes, "node"), x.scope(s.shape), x.inTheWay(s))
+			wording.Count(len(s.units), "node"), s.resources(), listBundles(bundlesOf(s.units)), wording.Count(s.homes, "node"), x.scope(s.shape), x.inTheWay(s))
 	case s.size > 1:
 		return fmt.Sprintf("%s need %v on one node for each run of %d; the nodes%s have room for %d of the %d runs%s",
 			listBundles(bundlesOf(s.units)), s.resources(), s.size, x.scope(s.shape), s.room, len(s.units), x.inTheWay(s))
@@ -251,7 +252,7 @@ func (x explainer) otherResources(resource string) string {
 
 func (x explainer) undecided() string {
 	return fmt.Sprintf("the search for a placement of %s in %s reached its limit; one may exist, and is easier to find with more free room or fewer shapes%s",
-		plural(x.total.size, "bundle"), plural(len(x.piles), "shape"), x.heldInAll())
+		wording.Count(x.total.size, "bundle"), wording.Count(len(x.piles), "shape"), x.heldInAll())
 }
 
 func admitting(bins []*bin, s *shape) []*bin {

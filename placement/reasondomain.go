@@ -3,6 +3,8 @@ package placement
 import (
 	"fmt"
 	"slices"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 // noDomain explains why equal runs among parts find too few domains, the narrowest first. It returns "" if each kind does.
@@ -62,7 +64,7 @@ func (x explainer) nearestRegion(d division) string {
 	for _, s := range nearest.piles {
 		if s.room < len(s.units) {
 			return fmt.Sprintf("the nearest is %s, with room for %d of the %s of %v%s",
-				name, s.room*s.size, plural(len(s.units)*s.size, "bundle"), x.eachOf(s), nearest.inTheWay(s))
+				name, s.room*s.size, wording.Count(len(s.units)*s.size, "bundle"), x.eachOf(s), nearest.inTheWay(s))
 		}
 	}
 	return fmt.Sprintf("the nearest is %s, where they fit one by one but not together%s", name, nearest.heldInAll())

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -111,7 +112,7 @@ func (r Request) checkRoles() error {
 		case names[role.Name]:
 			return yamlfile.Invalidf("two roles are named %q", role.Name)
 		case len(role.Bundles) == 0 || slices.Min(role.Bundles) < 0 || slices.Max(role.Bundles) >= len(r.Bundles):
-			return yamlfile.Invalidf("role %q needs ranks, each in one of the request's %s", role.Name, plural(len(r.Bundles), "bundle"))
+			return yamlfile.Invalidf("role %q needs ranks, each in one of the request's %s", role.Name, wording.Count(len(r.Bundles), "bundle"))
 		case len(role.NodeRanks) != 0 && (len(role.NodeRanks) != len(role.Bundles) || slices.Min(role.NodeRanks) < 0):
 			return yamlfile.Invalidf("role %q needs a node rank of 0 or more for each of its ranks, or for none", role.Name)
 		case ranks > maxRanks:
@@ -140,7 +141,7 @@ func checkBundles(bundles []Resources) error {
 func (r Request) checkSelectors() error {
 	if len(r.Selectors) != 0 && len(r.Selectors) != len(r.Bundles) {
 		return yamlfile.Invalidf("the request has %s and %s; give one selector for each bundle, with {} for any node",
-			plural(len(r.Bundles), "bundle"), plural(len(r.Selectors), "label selector"))
+			wording.Count(len(r.Bundles), "bundle"), wording.Count(len(r.Selectors), "label selector"))
 	}
 	for i, selector := range r.Selectors {
 		if err := selector.Validate(); err != nil {

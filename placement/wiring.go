@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -40,13 +41,13 @@ func (w Wiring) parse(gpus int) (wires, error) {
 		}
 	}
 	if len(w.Matrix) != 0 && len(w.Matrix) != gpus {
-		return nil, yamlfile.At(yamlfile.Invalidf("the matrix has %s for %s", plural(len(w.Matrix), "row"), plural(gpus, "GPU")), "matrix")
+		return nil, yamlfile.At(yamlfile.Invalidf("the matrix has %s for %s", wording.Count(len(w.Matrix), "row"), wording.Count(gpus, "GPU")), "matrix")
 	}
 	var rows wires
 	for i, text := range w.Matrix {
 		words := strings.Fields(strings.ToUpper(text))
 		if len(words) != gpus+len(w.NICs) {
-			return nil, yamlfile.At(yamlfile.Invalidf("row %d has %s, for %s and %s", i, plural(len(words), "word"), plural(gpus, "GPU"), plural(len(w.NICs), "NIC")), "matrix", i)
+			return nil, yamlfile.At(yamlfile.Invalidf("row %d has %s, for %s and %s", i, wording.Count(len(words), "word"), wording.Count(gpus, "GPU"), wording.Count(len(w.NICs), "NIC")), "matrix", i)
 		}
 		row := make([]nearness, len(words))
 		for j, word := range words {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/internal/yamlfile"
 )
 
@@ -98,7 +99,7 @@ func (t topoTable) read() (w Wiring, err error) {
 			return w, at(i, yamlfile.Invalidf("the row of %s is out of place; each GPU has one row, in the order of the columns", words[0]))
 		}
 		if words = words[1:]; len(words) < len(columns) {
-			return w, at(i, yamlfile.Invalidf("the row has %s for %s; was the line wrapped?", plural(len(words), "word"), plural(len(columns), "column")))
+			return w, at(i, yamlfile.Invalidf("the row has %s for %s; was the line wrapped?", wording.Count(len(words), "word"), wording.Count(len(columns), "column")))
 		}
 		for column, name := range columns {
 			if _, err := parseLink(strings.ToUpper(words[column]), column == row); err != nil {

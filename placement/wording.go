@@ -6,13 +6,6 @@ import (
 	"strings"
 )
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // listBundles names one or more bundles.
 func listBundles(bundles []int) string {
 	if len(bundles) == 1 {

@@ -3,6 +3,8 @@ package transport
 import (
 	"fmt"
 	"time"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 // A Result describes a finished transfer. It is plain data, to be passed in messages.
@@ -22,15 +24,9 @@ func (r Result) GBps() float64 {
 
 // String returns a line such as "512.0 MiB over tcp in 215ms (2.50 GB/s)".
 func (r Result) String() string {
-	size := fmt.Sprintf("%d B", r.Bytes)
-	for i, unit := range []string{"KiB", "MiB", "GiB"} {
-		if scale := int64(1) << (10 * (i + 1)); r.Bytes >= scale {
-			size = fmt.Sprintf("%.1f %s", float64(r.Bytes)/float64(scale), unit)
-		}
-	}
 	precision := time.Millisecond
 	if r.Duration < 10*time.Millisecond {
 		precision = time.Microsecond
 	}
-	return fmt.Sprintf("%s over %s in %s (%.2f GB/s)", size, r.Backend, r.Duration.Round(precision), r.GBps())
+	return fmt.Sprintf("%s over %s in %s (%.2f GB/s)", wording.Size(r.Bytes), r.Backend, r.Duration.Round(precision), r.GBps())
 }

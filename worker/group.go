@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/transport/nccl"
@@ -160,10 +161,8 @@ func (w *Worker) watchMembers(ctx context.Context, members []Peer, listing strin
 		if turn%len(members) == 0 {
 			wait += pause
 		}
-		select {
-		case <-ctx.Done():
+		if !timing.Pause(ctx, wait) {
 			return nil
-		case <-time.After(wait):
 		}
 		asking, cancel := context.WithTimeout(ctx, pause)
 		_, err := w.Find(asking, members[turn%len(members)], listing)

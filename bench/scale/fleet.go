@@ -76,20 +76,13 @@ func (f *fleet) add(system *link.System, number int) {
 // follow keeps some nodes registered over one connection.
 func follow(life context.Context, system *link.System, head string, trees []contract.Node) {
 	defer system.Close()
-	again := func(while context.Context) bool {
-		select {
-		case <-time.After(redial):
-		case <-while.Done():
-		}
-		return while.Err() == nil
-	}
-	for more := true; more; more = again(life) {
+	for more := true; more; more = timing.Pause(life, redial) {
 		conn, err := mux.Dialer{Network: mux.OS{}, Keys: keys}.Dial(life, head, mux.Link)
 		if err != nil {
 			continue
 		}
 		to := system.Open(mux.CloseWith(life, conn))
-		for more := true; more; more = again(to.Context()) {
+		for more := true; more; more = timing.Pause(to.Context(), redial) {
 			if _, err := contract.Hail(life, to, &pb.Node{}); err == nil {
 				inParallel(len(trees), len(trees), func(i int) { _ = trees[i].Follow(to) }) // Whatever ends it, the cure is to try again.
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/diagnose"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/wording"
 )
 
 const doctorHelp = `Check GPUs, drivers, NCCL, RDMA, limits and ports, and say what to do about each finding.
@@ -154,7 +155,7 @@ func (a *app) conclude(ctx context.Context, outcome any, found []diagnose.Findin
 		}
 	}
 	if len(failed) > 0 {
-		return fmt.Errorf("%s failed: %s", diagnose.Count(len(failed), "check"), strings.Join(failed, ", "))
+		return fmt.Errorf("%s failed: %s", wording.Count(len(failed), "check"), strings.Join(failed, ", "))
 	}
 	return nil
 }
@@ -190,9 +191,9 @@ func where(members []string) string {
 	case heads == 0 || len(members) == 1:
 		return diagnose.Some(members)
 	case len(nodes) == 0:
-		return diagnose.Count(heads, "head")
+		return wording.Count(heads, "head")
 	default:
-		return diagnose.Some(nodes) + "; " + diagnose.Count(heads, "head")
+		return diagnose.Some(nodes) + "; " + wording.Count(heads, "head")
 	}
 }
 

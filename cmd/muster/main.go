@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/progress"
 	"github.com/muster/muster/internal/diagnose/examiner"
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 )
 
 const help = `Reserve GPUs and CPUs on a Muster cluster, and run jobs on them.
@@ -94,10 +94,10 @@ func (a *app) withJSON(command *cobra.Command) *cobra.Command {
 }
 
 // out is for all but the workers' own lines. Reasons and causes come from other people's programs.
-func (a *app) out() io.Writer { return printable.Writer(a.display().Stdout()) }
+func (a *app) out() io.Writer { return wording.PrintableWriter(a.display().Stdout()) }
 
 // notice tells the user something that is not the command's output.
-func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", printable.Text(text))) }
+func (a *app) notice(text string) { _ = a.writeErr(fmt.Sprintln("muster:", wording.Printable(text))) }
 
 func (a *app) writeErr(text string) error {
 	_, err := io.WriteString(a.display().Stderr(), text)

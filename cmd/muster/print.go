@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 )
 
 // print writes value as JSON if that was asked for, and else the table that draw makes.
@@ -33,7 +33,7 @@ type table struct{ *tabwriter.Writer }
 func (t *table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = printable.Text(strings.Join(strings.Fields(fmt.Sprint(cell)), " ")); i < len(cells)-1 {
+		if texts[i] = wording.Printable(strings.Join(strings.Fields(fmt.Sprint(cell)), " ")); i < len(cells)-1 {
 			texts[i] = cmp.Or(texts[i], "-")
 		}
 	}

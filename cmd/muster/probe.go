@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/diagnose"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -79,7 +80,7 @@ func (a *app) probe(ctx context.Context, c *client.Client, probe diagnose.Probe,
 	if len(nodes) < 2 && len(names) > 0 {
 		return cli.BadInputf("a probe is between nodes: name two or more, or none for all")
 	} else if len(nodes) < 2 {
-		return fmt.Errorf("a probe is between nodes, and the cluster has %s; join another", diagnose.Count(len(nodes), "live node"))
+		return fmt.Errorf("a probe is between nodes, and the cluster has %s; join another", wording.Count(len(nodes), "live node"))
 	}
 	if probe.Dialer, err = a.memberDialer(ctx); err != nil {
 		return err

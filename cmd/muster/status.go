@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/cmd/internal/progress"
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 )
 
 const statusHelp = `Show the whole cluster on one screen: heads, nodes, GPUs, jobs, what waits and why, and what is wrong.
@@ -150,7 +150,7 @@ func (s section) draw(columns, room int) []string {
 // fold breaks text between words into at most so many lines, which hang from a label.
 func fold(label, text string, columns, most int) (lines []string) {
 	line, indent := label, strings.Repeat(" ", len(label))
-	for i, word := range strings.Fields(printable.Text(text)) {
+	for i, word := range strings.Fields(wording.Printable(text)) {
 		if longer := line + when(i > 0, " ") + word; i == 0 || len(lines) == most-1 || progress.Cut(longer, columns) == longer {
 			line = longer
 		} else {

@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/wording"
 )
 
 const upHelp = `Start a head and a node on this machine, in the background, and wait until they are ready.
@@ -211,14 +212,8 @@ func describeOffer(nodes []client.NodeInfo) (offer, example string) {
 			}
 		}
 	}
-	some := func(n int, noun string) string {
-		if n != 1 {
-			noun += "s"
-		}
-		return fmt.Sprint(n, " ", noun)
-	}
 	if gpus == 0 {
-		return some(len(nodes), "node") + " and no GPU (--simulate-gpus N pretends some)", `--workers 2 --cpus 0.1 -- sh -c 'echo "rank $RANK of $WORLD_SIZE"'`
+		return wording.Count(len(nodes), "node") + " and no GPU (--simulate-gpus N pretends some)", `--workers 2 --cpus 0.1 -- sh -c 'echo "rank $RANK of $WORLD_SIZE"'`
 	}
-	return some(len(nodes), "node") + " and " + some(gpus, noun), fmt.Sprintf(`--workers %d --gpus 1 -- sh -c 'echo "rank $RANK has GPU $MUSTER_GPUS of $MUSTER_NODE"'`, min(gpus, 4))
+	return wording.Count(len(nodes), "node") + " and " + wording.Count(gpus, noun), fmt.Sprintf(`--workers %d --gpus 1 -- sh -c 'echo "rank $RANK has GPU $MUSTER_GPUS of $MUSTER_NODE"'`, min(gpus, 4))
 }

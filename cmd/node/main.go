@@ -128,9 +128,7 @@ func awaitToken(ctx context.Context, file string, log *zap.Logger) (string, erro
 		if tries%300 == 0 {
 			log.Warn("waiting for the cluster token", zap.Error(err))
 		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, 100*time.Millisecond) {
 			return "", nil
 		}
 	}

@@ -15,11 +15,11 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/link/calls"
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 // The variables by which a node tells a worker how to attach.
@@ -74,7 +74,7 @@ func From(ctx context.Context) Setting {
 	if setting, ok := ctx.Value(settingKey{}).(Setting); ok {
 		return setting
 	}
-	return Setting{Socket: os.Getenv(SocketVariable), Ticket: os.Getenv(TicketVariable), Network: mux.OS{}, LinkTimeout: link.DefaultTimeout}
+	return Setting{Socket: os.Getenv(SocketVariable), Ticket: os.Getenv(TicketVariable), Network: mux.OS{}, LinkTimeout: timing.DefaultLink}
 }
 
 // Identity asks the node which worker this is.

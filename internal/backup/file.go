@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/muster/muster/internal/datadir/durable"
 )
 
 // Summary is what a user is told of a manifest, as client.SnapshotInfo.
@@ -48,9 +50,5 @@ func Keep(path string, write func(io.Writer) error) (Manifest, error) {
 	} else if err := os.Rename(draft.Name(), path); err != nil {
 		return Manifest{}, err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return Manifest{}, err
-	}
-	return manifest, errors.Join(dir.Sync(), dir.Close())
+	return manifest, durable.Sync(filepath.Dir(path))
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/internal/datadir/durable"
 )
 
 const (
@@ -150,11 +152,7 @@ func (s *Store) admit(draft, hash string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.Open(s.dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.Sync(s.dir)
 }
 
 // evict does what it can: a blob that it cannot remove is tried at the next Put.

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/muster/muster/internal/datadir/durable"
 )
 
 const (
@@ -44,26 +46,7 @@ func (want format) check(dir string) (current bool, err error) {
 
 // write marks the folder durably, and all at once. The caller holds the lock.
 func (want format) write(dir string) error {
-	path := filepath.Join(dir, formatFile)
-	draft := path + ".new"
-	if err := os.WriteFile(draft, fmt.Appendf(nil, formatLine, want.kind, want.version), 0o600); err != nil {
-		return err
-	}
-	if err := syncPath(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
 	// The folder may be new too. Its parent need not be readable, so that can fail.
-	_ = syncPath(filepath.Dir(dir))
-	return syncPath(dir)
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	_ = durable.Sync(filepath.Dir(dir))
+	return durable.WriteFile(filepath.Join(dir, formatFile), fmt.Appendf(nil, formatLine, want.kind, want.version))
 }

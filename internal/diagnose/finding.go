@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 // A Level is how much a finding matters.
@@ -86,21 +88,10 @@ func Some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
 }
 
-// Count is a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // Size is a number of bytes, in whole units.
 func Size(bytes int64) string {
-	units := []string{"B", "KiB", "MiB", "GiB"}
-	for ; bytes >= 1<<10 && len(units) > 1; units = units[1:] {
-		bytes >>= 10
-	}
-	return fmt.Sprint(bytes, " ", units[0])
+	number, unit := wording.Scale(float64(bytes))
+	return fmt.Sprint(int64(number), " ", unit)
 }
 
 // splitCure parts one of the back ends' errors, which end with their cure, at its last colon or semicolon.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 const (
@@ -143,7 +145,7 @@ func judgePairs(pairs []Pair) (all []Finding) {
 		}
 		if !slices.ContainsFunc(group, func(p Pair) bool { return p.Slow }) {
 			all = append(all, Finding{OK, "bandwidth", nil,
-				fmt.Sprintf("%s over %s, at about %s and %s; none stands out", Count(len(group), "pair"), name, Rate(usual.bandwidth), Delay(usual.latency)), ""})
+				fmt.Sprintf("%s over %s, at about %s and %s; none stands out", wording.Count(len(group), "pair"), name, Rate(usual.bandwidth), Delay(usual.latency)), ""})
 		}
 	}
 	return all

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/machine/exam"
+	"github.com/muster/muster/internal/wording"
 )
 
 const (
@@ -53,7 +54,7 @@ func (m machine) hasGPUs() bool {
 
 func (m machine) judgeDriver(nvml exam.NVML) {
 	if m.simulated > 0 {
-		m.add(Note, "gpus", Count(m.simulated, "simulated GPU"), "")
+		m.add(Note, "gpus", wording.Count(m.simulated, "simulated GPU"), "")
 	}
 	switch {
 	case nvml.Unasked:
@@ -79,7 +80,7 @@ func (m machine) judgeDriver(nvml exam.NVML) {
 	if models := slices.Compact(slices.Sorted(slices.Values(nvml.Models))); len(models) == 0 {
 		m.add(Warn, "gpus", "the driver shows no GPU", "check CUDA_VISIBLE_DEVICES, and which devices the container was given")
 	} else if len(nvml.Faults) == 0 {
-		m.add(OK, "gpus", fmt.Sprintf("%s: %s", Count(len(nvml.Models), "GPU"), strings.Join(models, ", ")), "")
+		m.add(OK, "gpus", fmt.Sprintf("%s: %s", wording.Count(len(nvml.Models), "GPU"), strings.Join(models, ", ")), "")
 	}
 }
 
@@ -91,7 +92,7 @@ func (m machine) judgeCUDA(cuda exam.CUDA) {
 		seen, advice := splitCure(cuda.Error, seeDriver+"; a machine with NVSwitches also needs nvidia-fabricmanager running")
 		m.add(Fail, "cuda", seen, advice)
 	case nvml.Driver != "" && cuda.GPUs != len(nvml.Models):
-		m.add(Fail, "cuda", fmt.Sprintf("CUDA shows %s, and NVML %d", Count(cuda.GPUs, "GPU"), len(nvml.Models)),
+		m.add(Fail, "cuda", fmt.Sprintf("CUDA shows %s, and NVML %d", wording.Count(cuda.GPUs, "GPU"), len(nvml.Models)),
 			"workers may get the wrong GPU: mend those that are lost or in MIG mode, and check CUDA_VISIBLE_DEVICES")
 	default:
 		m.add(OK, "cuda", strings.TrimSpace("CUDA "+nvml.CUDA)+" starts", "")

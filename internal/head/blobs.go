@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/blob/chunks"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // blobService is pb.BlobsServer. Blobs are too large for the log, so a client gives each head its own copy.
@@ -70,7 +71,7 @@ func (h *head) shipped() (held, lacking []string, index uint64) {
 // to a majority, and that is no longer one once heads have been replaced.
 func (h *head) copyBlobs(ctx context.Context) {
 	var done uint64
-	for warned := false; pause(ctx, 5*h.Timing.Probe); {
+	for warned := false; timing.Pause(ctx, 5*h.Timing.Probe); {
 		others := slices.DeleteFunc(h.heads(), func(address string) bool { return address == h.address })
 		if len(others) == 0 || h.index() == done {
 			continue

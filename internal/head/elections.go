@@ -15,7 +15,7 @@ import (
 //
 // Only answers count, so an outage of any length slows nothing. How soon a silent leader is missed stays as it is.
 func (r *replica) paceElections(ctx context.Context, limits timing.Timing) {
-	for allowed := limits.Election; pause(ctx, limits.Election/2); {
+	for allowed := limits.Election; timing.Pause(ctx, limits.Election/2); {
 		slowest := r.votes.takeSlowest()
 		if leader, _ := r.raft.LeaderWithID(); leader != "" {
 			allowed = limits.Election

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // waitsPause is how long a group may wait without an event, which is also the least time between two entries about waits.
@@ -24,7 +25,7 @@ func (h *head) tellWaits(ctx context.Context, r *replica) {
 			return
 		case <-h.ledger.WaitBegan():
 		}
-		if !pause(ctx, waitsPause) {
+		if !timing.Pause(ctx, waitsPause) {
 			return
 		}
 		if entry := h.ledger.TellWaits(); entry != nil {

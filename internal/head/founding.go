@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/timing"
 )
 
 // lonePrefix starts the id of a head that has founded a cluster alone. It was all of it in the first releases.
@@ -93,7 +94,7 @@ func (h *head) awaitLedger(ctx context.Context, r *replica) {
 			said = reason
 			h.Log.Info("this head has no ledger yet", zap.String("reason", reason))
 		}
-		if !pause(ctx, h.Timing.Probe/3) {
+		if !timing.Pause(ctx, h.Timing.Probe/3) {
 			return
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -199,7 +198,7 @@ func (h *head) ownAddress(ctx context.Context, bound net.Addr) (string, error) {
 
 // meetHeads keeps the heads in one gossip cluster, so that a node that joins one finds them all.
 func (h *head) meetHeads(ctx context.Context) {
-	for again := true; again; again = pause(ctx, 5*h.Timing.Probe) {
+	for again := true; again; again = timing.Pause(ctx, 5*h.Timing.Probe) {
 		for _, address := range h.strangers(h.heads()) {
 			_ = h.gossip.Join(ctx, address) // Raft says what is wrong with a head.
 		}
@@ -213,15 +212,6 @@ func (h *head) strangers(addresses []string) []string {
 		known[member.Address] = true
 	}
 	return slices.DeleteFunc(addresses, func(address string) bool { return known[address] })
-}
-
-// pause waits for a while, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // refuses reports whether the machine at address says that nothing listens there.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // maxHeads leaves room to replace two of five.
@@ -140,7 +141,7 @@ func (h *head) awaitHeirs(ctx context.Context, leaving raft.Server, staying []ra
 		case time.Since(start) > h.Timing.Grace:
 			return nil, refusef("%s has shipped files that the other heads have not copied yet; see their logs, and try again", address)
 		}
-		pause(ctx, h.Timing.Probe)
+		timing.Pause(ctx, h.Timing.Probe)
 	}
 }
 
@@ -150,7 +151,7 @@ func hasAll(head, other answer) bool {
 
 // tendMembers finishes the changes that any leader has begun, and replaces a head that has lost its folder.
 func (h *head) tendMembers(ctx context.Context, r *replica) {
-	for goal := h.index(); pause(ctx, h.Timing.Probe); goal = h.index() {
+	for goal := h.index(); timing.Pause(ctx, h.Timing.Probe); goal = h.index() {
 		if !r.streams.misled.Swap(false) && !slices.ContainsFunc(r.members(), lacksVote) {
 			continue
 		}

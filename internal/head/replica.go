@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/observe/metrics"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // errNotLeader is the error of whatever only the leader can do.
@@ -59,7 +60,7 @@ func (h *head) keepLedger(ctx context.Context, serve func()) error {
 			h.Log.Error("this head stores and grants nothing until it has room", zap.Error(full))
 			h.full.Store(full)
 			serve()
-			for pause(ctx, h.Timing.Probe) && !full.HasRoom() {
+			for timing.Pause(ctx, h.Timing.Probe) && !full.HasRoom() {
 				continue
 			}
 		case errors.Is(err, disk.ErrDamaged):

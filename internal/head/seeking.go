@@ -11,12 +11,13 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // seekNodes joins the gossip of the ledger's nodes, for as long as they may yet report. That
 // is how they find a head at an address that they never knew, such as a restored one.
 func (h *head) seekNodes(ctx context.Context) {
-	for start := time.Now(); time.Since(start) < h.Timing.MassGrace && pause(ctx, 2*h.Timing.Probe); {
+	for start := time.Now(); time.Since(start) < h.Timing.MassGrace && timing.Pause(ctx, 2*h.Timing.Probe); {
 		if !h.joinSomeNodes(ctx) {
 			return
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 // members returns the heads as far as this replica's log has got. It is empty if that has not begun.
@@ -68,7 +69,7 @@ func (s headsService) Introduce(context.Context, *pb.Empty) (*pb.Introduction, e
 
 func (s headsService) WatchHeads(_ *pb.Empty, stream grpc.ServerStreamingServer[pb.Cluster]) error {
 	var sent []string
-	for again := true; again; again = pause(stream.Context(), s.Timing.Probe) {
+	for again := true; again; again = timing.Pause(stream.Context(), s.Timing.Probe) {
 		heads := s.heads()
 		if !slices.Equal(heads, sent) {
 			if err := stream.Send(&pb.Cluster{Heads: heads}); err != nil {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -79,7 +80,7 @@ func (s *State) createGroup(order *pb.Entry_CreateGroup, now int64) error {
 	if creator := s.Groups[order.Owner.GetWorker().GetGroup()]; creator != nil {
 		group.Job = creator.Job
 	}
-	s.tell(group, "submitted", info, "asks for "+several(len(group.Bundles), "bundle"))
+	s.tell(group, "submitted", info, "asks for "+wording.Count(len(group.Bundles), "bundle"))
 	return nil
 }
 

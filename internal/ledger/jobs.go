@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -51,7 +52,7 @@ func (s *State) submitJob(order *pb.Entry_SubmitJob, now int64) error {
 		s.newRole(group, spec)
 		workers += len(spec.Bundles)
 	}
-	s.tell(group, "submitted", info, "was submitted, with "+several(workers, "worker"))
+	s.tell(group, "submitted", info, "was submitted, with "+wording.Count(workers, "worker"))
 	return nil
 }
 

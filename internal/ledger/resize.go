@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -65,7 +66,7 @@ func (s *State) growGroup(order *pb.Entry_GrowGroup) error {
 	s.shareRequest(request)
 	group.Request = request
 	s.setBundles(group, slices.Concat(group.Bundles, slices.Repeat([]*pb.Bundle{s.newBundle(group)}, len(order.More.Bundles))))
-	s.tell(group, "resized", info, "grows by "+several(len(order.More.Bundles), "bundle"))
+	s.tell(group, "resized", info, "grows by "+wording.Count(len(order.More.Bundles), "bundle"))
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -165,7 +166,7 @@ func (t *tally) failures(group *pb.Group) {
 	}
 	if latest != nil {
 		e := t.ofFailedWorker(group, latest.Failure)
-		e.UnixNano, e.Message = at, fmt.Sprintf("%s (%s so far)", e.Message, several(int(latest.Restarts), "restart"))
+		e.UnixNano, e.Message = at, fmt.Sprintf("%s (%s so far)", e.Message, wording.Count(int(latest.Restarts), "restart"))
 		t.problem(e)
 	}
 }

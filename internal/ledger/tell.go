@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -94,13 +95,6 @@ func clip(text string) string {
 	return strings.ReplaceAll(text, "\n", " ")
 }
 
-func several(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
 // listed names the first few of n things.
 func listed(n int, name func(int) string) string {
 	var names []string
@@ -149,7 +143,7 @@ func (s *State) tellJoined(node *pb.Node, returning bool) {
 		verb = "is back"
 	}
 	if len(node.Gpus) > 0 {
-		gpus = several(len(node.Gpus), deviceWord(node, ""))
+		gpus = wording.Count(len(node.Gpus), deviceWord(node, ""))
 	}
 	s.tellOfNode(node.Name, "joined", info, fmt.Sprintf("%s at %s, with %s", verb, node.Address, gpus))
 }
@@ -164,7 +158,7 @@ func deviceWord(node *pb.Node, accelerator string) string {
 func (s *State) tellDrain(drain *pb.Drain, now int64) {
 	predicate := "is draining: it gets no new work"
 	if left := math.Round(float64(drain.DeadlineUnixNano-now) / 1e9); left > 0 {
-		predicate += ", and what is left there moves in " + several(int(left), "second")
+		predicate += ", and what is left there moves in " + wording.Count(int(left), "second")
 	} else if drain.DeadlineUnixNano != 0 {
 		predicate += ", and what is there moves now"
 	}
@@ -244,7 +238,7 @@ func (s *State) tellDegraded(group *pb.Group) {
 func (s *State) tellScaled(group *pb.Group, counts map[string]uint32) {
 	roles := slices.Sorted(maps.Keys(counts))
 	s.tell(group, "resized", info, "was scaled to "+listed(len(roles), func(i int) string {
-		return fmt.Sprintf("%s of role %q", several(int(counts[roles[i]]), "instance"), roles[i])
+		return fmt.Sprintf("%s of role %q", wording.Count(int(counts[roles[i]]), "instance"), roles[i])
 	}))
 }
 
@@ -292,9 +286,9 @@ func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Upda
 	for _, key := range order {
 		spec, all := RoleOf(group, key.role).Spec, takers[key]
 		first := all[0].Instance
-		workers := fmt.Sprintf("%s of role %q", several(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
+		workers := fmt.Sprintf("%s of role %q", wording.Count(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
 		if spec.Program.Actor != "" {
-			workers = several(len(all), strconv.Quote(spec.Name)+" actor")
+			workers = wording.Count(len(all), strconv.Quote(spec.Name)+" actor")
 		}
 		switch key.kind {
 		case "started":
@@ -307,7 +301,7 @@ func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Upda
 				e.Message += fmt.Sprintf("; restart %d of %d follows", first.Restarts, spec.MaxRestarts)
 			}
 			if len(all) > 1 {
-				e.Message += fmt.Sprintf("; %s failed too", several(len(all)-1, "other instance"))
+				e.Message += fmt.Sprintf("; %s failed too", wording.Count(len(all)-1, "other instance"))
 			}
 			s.told = append(s.told, e)
 		}

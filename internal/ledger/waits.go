@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/wording"
 )
 
 // Why a group waits is the leader's finding, and changes with every release. To make an event of
@@ -60,7 +61,7 @@ func (s *State) tellWaits(order *pb.Entry_TellWaits) {
 	}
 	if order.More > 0 {
 		s.told = append(s.told, &pb.Event{
-			Kind: "waiting", Message: several(int(order.More), "other group") + " began to wait at the same time; `muster demand` says why",
+			Kind: "waiting", Message: wording.Count(int(order.More), "other group") + " began to wait at the same time; `muster demand` says why",
 		})
 	}
 }

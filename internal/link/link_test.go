@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/timing"
 )
 
 func TestBurstArrivesWholeAndInOrder(t *testing.T) {
@@ -77,9 +78,9 @@ func TestIdleLinkHolds(t *testing.T) {
 		select {
 		case <-p.Context().Done():
 			t.Fatal(context.Cause(p.Context()))
-		case <-time.After(3 * DefaultTimeout):
+		case <-time.After(3 * timing.DefaultLink):
 		}
-		if silence := p.Silence(); silence > DefaultTimeout/keepalives {
+		if silence := p.Silence(); silence > timing.DefaultLink/keepalives {
 			t.Errorf("silent for %v", silence)
 		}
 	})
@@ -110,7 +111,7 @@ func TestSilentPeerBreaksTheLink(t *testing.T) {
 		if err := next(t, ended); !errors.Is(err, ErrBroken) || !strings.Contains(err.Error(), "silent for 10s") {
 			t.Errorf("error = %v", err)
 		}
-		if l.Silence() != DefaultTimeout || l.system.Of(l.PID("anyone")) != nil {
+		if l.Silence() != timing.DefaultLink || l.system.Of(l.PID("anyone")) != nil {
 			t.Errorf("it broke after %v, or is still listed", l.Silence())
 		}
 	})
@@ -135,7 +136,7 @@ func TestSendersWaitForAPeerThatDoesNotRead(t *testing.T) {
 				t.Fatalf("after %d bytes: %v", queued, err)
 			}
 		}
-		ctx, cancel = context.WithTimeout(t.Context(), 2*DefaultTimeout)
+		ctx, cancel = context.WithTimeout(t.Context(), 2*timing.DefaultLink)
 		defer cancel()
 		if _, err := l.Ask(ctx, "anyone", message); !errors.Is(err, ErrBroken) {
 			t.Errorf("a patient sender got %v", err)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,7 +24,7 @@ func must[T any](value T, err error) T {
 }
 
 func newSystem(t testing.TB) *System {
-	s := NewSystem(zap.NewNop(), DefaultTimeout)
+	s := NewSystem(zap.NewNop(), timing.DefaultLink)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -85,7 +86,7 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(3 * DefaultTimeout):
+	case <-time.After(3 * timing.DefaultLink):
 		t.Fatalf("no %T came", value)
 	}
 	return value

@@ -28,9 +28,6 @@ import (
 	"github.com/muster/muster/internal/release"
 )
 
-// DefaultTimeout is how long a peer may be silent before its link breaks.
-const DefaultTimeout = 10 * time.Second
-
 // System is a process's actor system, with its links to others.
 type System struct {
 	*actor.ActorSystem

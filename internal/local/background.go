@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+
+	"github.com/muster/muster/internal/datadir/durable"
 )
 
 // ErrOtherPlan reports a background cluster that already runs, and not as was asked.
@@ -209,11 +211,7 @@ func (b *Background) save(record Record) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(b.Folder, recordFile)
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return durable.WriteFile(filepath.Join(b.Folder, recordFile), data)
 }
 
 // keepFilesFromChildren covers the files that this process inherited. One may be a pipe whose reader waits for its end.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/timing"
 )
 
 // A daemon is a head or node that some earlier process started. It is known by its command line and
@@ -93,10 +95,5 @@ func end(ctx context.Context, folder string, daemons []daemon) error {
 
 // pause is the time between two looks at another process. It reports false if ctx ended first.
 func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(20 * time.Millisecond):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return timing.Pause(ctx, 20*time.Millisecond)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/timing"
 )
 
 // followLeaders keeps the node registered with whichever head leads, until ctx
@@ -137,12 +138,7 @@ func (p *patience) wait(ctx context.Context, why error) bool {
 		p.say(why)
 	}
 	p.pause = min(max(2*p.pause, 10*time.Millisecond), longestPause)
-	select {
-	case <-time.After(p.pause):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
+	return timing.Pause(ctx, p.pause)
 }
 
 func (p *patience) say(why error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // health keeps the faults of a node's GPUs, and tells a worker's crash on one from a failure of its own.
@@ -40,10 +41,7 @@ func (h *health) excuse(ctx context.Context, order *pb.WorkerOrder, exit *pb.Exi
 		}
 	}
 	if slices.ContainsFunc(order.Gpus, func(index uint32) bool { _, faulty := h.faulty.Load(int(index)); return faulty }) {
-		select {
-		case <-ctx.Done():
-		case <-time.After(h.patience):
-		}
+		timing.Pause(ctx, h.patience)
 		return true
 	}
 	return false

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // oomSample is how often the count of OOM kills is read. A kill is held against the workers that
@@ -38,15 +39,10 @@ func newOOMWitness(kills func() int64, ownCgroup bool) *oomWitness {
 
 // watch forgets old kills, until ctx ends.
 func (w *oomWitness) watch(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(oomSample):
-			w.mu.Lock()
-			w.older, w.newer = w.newer, w.kills()
-			w.mu.Unlock()
-		}
+	for timing.Pause(ctx, oomSample) {
+		w.mu.Lock()
+		w.older, w.newer = w.newer, w.kills()
+		w.mu.Unlock()
 	}
 }
 

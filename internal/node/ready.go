@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // probeTimeout bounds one look at a worker's ports.
@@ -22,9 +23,7 @@ var prober = &http.Client{
 // awaitPorts waits until a command is ready, at the address that others will be given. It reports false if ctx ended first.
 func awaitPorts(ctx context.Context, reach *pb.Reach, program *pb.Program) bool {
 	for pause := 10 * time.Millisecond; !answers(ctx, reach, program); pause = min(pause*3/2, 500*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, pause) {
 			return false
 		}
 	}

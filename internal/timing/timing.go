@@ -1,10 +1,8 @@
-// Package timing holds the time-outs of a cluster.
+// Package timing holds the time-outs of a cluster, and the pause between two tries.
 package timing
 
 import (
 	"time"
-
-	"github.com/muster/muster/internal/link"
 )
 
 // Timing is the same on every head and node, but for Stop.
@@ -29,12 +27,15 @@ type Timing struct {
 	Stop time.Duration
 }
 
+// DefaultLink is the Link of Default, for a process that has not heard the cluster's.
+const DefaultLink = 10 * time.Second
+
 // Default suits a data centre's network.
 func Default() Timing {
 	return Timing{
 		Probe:     300 * time.Millisecond,
 		Election:  500 * time.Millisecond,
-		Link:      link.DefaultTimeout,
+		Link:      DefaultLink,
 		Silence:   3 * time.Second,
 		Grace:     15 * time.Second,
 		MassGrace: 2 * time.Minute,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/testkit/judge"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/placement"
 )
 
@@ -31,7 +32,7 @@ func (r *run) eventually(condition func(context.Context) error) {
 		} else if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !pause(ctx, 200*time.Millisecond) {
+		if !timing.Pause(ctx, 200*time.Millisecond) {
 			r.t.Fatalf("%v after the last fault: %v", patience, last)
 		}
 	}

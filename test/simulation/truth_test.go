@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/worker"
 )
 
@@ -134,16 +135,7 @@ func (tr *truth) audit() {
 
 // patrol audits for the processes, which cannot do that as they start.
 func (tr *truth) patrol(ctx context.Context, _ *rand.Rand) {
-	for !tr.t.Failed() && pause(ctx, 100*time.Millisecond) {
+	for !tr.t.Failed() && timing.Pause(ctx, 100*time.Millisecond) {
 		tr.audit()
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 )
@@ -33,7 +34,7 @@ func (u *user) work(ctx context.Context) {
 		u.create, u.create, u.create, u.create, u.remove, u.remove, u.remove, u.call, u.call, u.call,
 		u.grow, u.shrink, u.submit, u.stop, u.scale, u.drain, u.borrow,
 	}
-	for pause(ctx, pick[time.Duration](u, 0, 20, 100, 400)*time.Millisecond) {
+	for timing.Pause(ctx, pick[time.Duration](u, 0, 20, 100, 400)*time.Millisecond) {
 		// Some give up while their request is on its way.
 		brief, cancel := context.WithTimeout(ctx, pick[time.Duration](u, 2, 20, 500, 500, 500, 1000, 1000, 3000)*time.Millisecond)
 		if err := pick(u, acts...)(brief); err != nil && brief.Err() == nil && !expected(err) {

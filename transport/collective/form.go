@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/internal/core"
 )
@@ -144,12 +145,7 @@ func ended(ctx context.Context) error {
 
 // pause waits before the next of some attempts, and reports whether to make it.
 func pause(ctx context.Context, attempt int) bool {
-	select {
-	case <-time.After(min(firstRetry<<min(attempt, 16), lastRetry)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return timing.Pause(ctx, min(firstRetry<<min(attempt, 16), lastRetry))
 }
 
 // enrol is the part of every rank but 0. Until it has the addresses, it outlasts a rank 0 that restarts.

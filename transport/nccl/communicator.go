@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/nccl/internal/library"
 )
@@ -128,18 +129,11 @@ func (c *communicator) poll(ctx context.Context, call func(library.Comm) error) 
 		if waited := time.Since(start); waited < eagerPolling {
 			runtime.Gosched()
 		} else {
-			sleep(ctx, min(waited/8, longestPause))
+			timing.Pause(ctx, min(waited/8, longestPause))
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/internal/seal"
 	"github.com/muster/muster/transport/nccl/internal/library"
@@ -81,7 +82,7 @@ func (g *group) watch() {
 		case <-g.life.Done():
 		}
 	}
-	for ; g.life.Err() == nil; sleep(g.life, glance) {
+	for ; g.life.Err() == nil; timing.Pause(g.life, glance) {
 		if err := g.comm.fault(); err != nil {
 			_ = g.blame(err)
 		}
@@ -133,7 +134,7 @@ func (g *group) blame(cause error) error {
 	switch {
 	case failure == nil:
 	case failure.Remote && g.host != nil:
-		sleep(g.life, inquest)
+		timing.Pause(g.life, inquest)
 	case failure.Remote && g.size == 2:
 		return g.adopt(&transport.RankError{Rank: 1 - g.rank, Err: fmt.Errorf("%w: %w", transport.ErrPeerLost, cause)})
 	case failure.Remote:

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/observe/logging"
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )
 
@@ -105,7 +105,7 @@ func complain(command *cobra.Command, text string) {
 			return
 		}
 	}
-	fmt.Fprintf(printable.Writer(command.ErrOrStderr()), "%s: %s\n", command.Root().Name(), text) // An error may quote a worker, or a file.
+	fmt.Fprintf(wording.PrintableWriter(command.ErrOrStderr()), "%s: %s\n", command.Root().Name(), text) // An error may quote a worker, or a file.
 }
 
 // prepare has each command note that its flags and arguments were accepted, and fill in its other flags, and

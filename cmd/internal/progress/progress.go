@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 )
 
 const (
@@ -110,7 +110,7 @@ func (t *Task) Done() {
 	}
 }
 
-func oneLine(text string) string { return printable.Text(strings.Join(strings.Fields(text), " ")) }
+func oneLine(text string) string { return wording.Printable(strings.Join(strings.Fields(text), " ")) }
 
 func (d *Display) tick() {
 	d.screen.Lock()

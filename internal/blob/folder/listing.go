@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/wording"
 )
 
 // blockSize is the unit of a tar archive, which ends with two empty blocks.
@@ -165,17 +167,9 @@ func (l *listing) tooLarge() error {
 	})
 	var largest []string
 	for _, name := range names[:min(len(names), 5)] {
-		largest = append(largest, fmt.Sprintf("%q (%s)", name, readable(l.topLevel[name])))
+		largest = append(largest, fmt.Sprintf("%q (%s)", name, wording.Size(l.topLevel[name])))
 	}
 	return fmt.Errorf("%w: it packs to %s, and the limit is 2 GiB; its largest entries are %s; "+
 		"list what the job does not need in excludes or .gitignore",
-		ErrTooLarge, readable(l.size), strings.Join(largest, ", "))
-}
-
-func readable(bytes int64) string {
-	size, units := float64(bytes)/1024, "KMGTPE"
-	for size >= 1024 {
-		size, units = size/1024, units[1:]
-	}
-	return fmt.Sprintf("%.1f %ciB", size, units[0])
+		ErrTooLarge, wording.Size(l.size), strings.Join(largest, ", "))
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/attach"
-	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // logBudget is about how many bytes of a log's past are read, from all of its nodes together.
@@ -38,7 +38,7 @@ func (d *Dashboard) gather(ctx context.Context, show func(picture)) {
 	defer running.Wait()
 	events := &timeline{limit: clusterEvents}
 	running.Go(func() {
-		for again := true; again; again = pause(ctx, quickest) { // What goes wrong here also does below, where it is told.
+		for again := true; again; again = timing.Pause(ctx, quickest) { // What goes wrong here also does below, where it is told.
 			_ = d.connect(ctx, nil, func(c *client.Client) error { return events.follow(ctx, c, client.EventFilter{}) })
 		}
 	})
@@ -46,7 +46,7 @@ func (d *Dashboard) gather(ctx context.Context, show func(picture)) {
 	defer leader.close()
 	now, tables := condition{Head: d.config.Head}, picture{}
 	var wait, took time.Duration
-	for pause(ctx, wait) {
+	for timing.Pause(ctx, wait) {
 		start := time.Now()
 		got := leader.ask(ctx, d.config)
 		if now.Leader, now.Trouble, wait = got.leader, got.trouble, quickest; got.trouble == "" {
@@ -89,7 +89,7 @@ func tablesOf(overview *pb.Overview, telemetry *pb.Telemetry, events []event) pi
 // connect calls use with a client of the head's own cluster, whatever the environment says.
 func (d *Dashboard) connect(ctx context.Context, notice func(string), use func(*client.Client) error) error {
 	ctx = attach.With(ctx, attach.Setting{
-		Heads: d.config.Head, Token: d.config.Token, Network: d.config.Dialer.Network, LinkTimeout: link.DefaultTimeout, LogBudget: logBudget,
+		Heads: d.config.Head, Token: d.config.Token, Network: d.config.Dialer.Network, LinkTimeout: timing.DefaultLink, LogBudget: logBudget,
 	})
 	c, err := client.Dial(ctx, client.WithNotices(notice), client.WithNamespace(client.DefaultNamespace))
 	if err != nil {
@@ -97,13 +97,4 @@ func (d *Dashboard) connect(ctx context.Context, notice func(string), use func(*
 	}
 	defer c.Close()
 	return use(c)
-}
-
-// pause waits for a while, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 const (
@@ -66,7 +67,7 @@ func (d *Dashboard) serveSelection(to stream, r *http.Request) {
 		failed <- d.connect(ctx, notice, func(c *client.Client) error { return s.follow(ctx, c) })
 	})
 	var spoke time.Time
-	for serial := 0; pause(ctx, flush); {
+	for serial := 0; timing.Pause(ctx, flush); {
 		var message news
 		s.note(func(n *news) { message, *n = *n, news{} })
 		if events := s.events.all(); len(events) > 0 && events[len(events)-1].Serial != serial {
@@ -157,7 +158,7 @@ func (s *selection) followJob(ctx context.Context, job *client.Job) error {
 			return err
 		}
 		s.describe(&pb.Overview_Owner{Id: info.ID, Name: info.Name, Namespace: info.Namespace, Job: true, State: string(info.State), Reason: info.Reason}, info.Workers)
-		pause(ctx, quickest)
+		timing.Pause(ctx, quickest)
 	}
 	return nil
 }
@@ -181,7 +182,7 @@ func (s *selection) followGroup(ctx context.Context, c *client.Client, group *cl
 			workers[i] = actor.WorkerInfo
 		}
 		s.describe(&pb.Overview_Owner{Id: info.ID, Name: cmp.Or(info.Name, info.ID), Namespace: info.Namespace, State: string(info.State), Reason: info.Reason}, workers)
-		pause(ctx, interval(time.Since(start)))
+		timing.Pause(ctx, interval(time.Since(start)))
 	}
 	return nil
 }

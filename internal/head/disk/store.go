@@ -23,6 +23,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/muster/muster/internal/datadir/durable"
 )
 
 const (
@@ -110,11 +112,7 @@ func create(dir string, fill func(*raftboltdb.BoltStore) error) error {
 	if err != nil {
 		return writeError(dir, 0, err)
 	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return durable.Sync(dir)
 }
 
 // discard removes what inspect found to be both damaged and not needed.

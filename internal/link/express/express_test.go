@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,7 +57,7 @@ type rig struct {
 
 func inRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		near, far := link.NewSystem(zap.NewNop(), link.DefaultTimeout), link.NewSystem(zap.NewNop(), link.DefaultTimeout)
+		near, far := link.NewSystem(zap.NewNop(), timing.DefaultLink), link.NewSystem(zap.NewNop(), timing.DefaultLink)
 		r := &rig{head: head{release: make(chan struct{})}}
 		stop := Serve(far, &pb.Head_ServiceDesc, r.head, func(ctx context.Context, in any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 			if info.FullMethod == pb.Head_RemoveGroup_FullMethodName {

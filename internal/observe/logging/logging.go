@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap/zapgrpc"
 	"google.golang.org/grpc/grpclog"
 
-	"github.com/muster/muster/internal/observe/printable"
+	"github.com/muster/muster/internal/wording"
 )
 
 // New returns a logger that writes to standard error, as "text" or "json", and
@@ -49,7 +49,7 @@ func Alone(level, format string) (*zap.Logger, error) {
 	default:
 		return nil, fmt.Errorf("--log-format is %q: use text or json", format)
 	}
-	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(printable.Writer(os.Stderr))), threshold)
+	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(wording.PrintableWriter(os.Stderr))), threshold)
 	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 100, 100)), nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/timing"
 )
 
 // ErrBroken marks a broken invariant. Any other error of [Judge.Check] says only that the cluster did not answer in time.
@@ -86,9 +87,7 @@ func (j *Judge) Check(ctx context.Context, c *client.Client) (View, error) {
 		if err != nil || len(j.doubts) == 0 {
 			return v, err
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, 20*time.Millisecond) {
 			return v, context.Cause(ctx)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/machine/exam"
+	"github.com/muster/muster/internal/timing"
 )
 
 const (
@@ -101,10 +102,8 @@ func awaitListener(ctx context.Context, tcpPort int) error {
 		if err != nil || strings.Contains(string(table), entry) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !timing.Pause(ctx, 10*time.Millisecond) {
 			return fmt.Errorf("wait for its server to listen on %s: %w", loopback, context.Cause(ctx))
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }

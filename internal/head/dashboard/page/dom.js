@@ -1,7 +1,7 @@
 // Building and updating the page. All text goes through printable, and none is ever parsed as markup.
 
 /**
- * Writes out the characters that could hide or reorder text, as package printable does for terminals.
+ * Writes out the characters that could hide or reorder text, as wording.Printable does for terminals.
  * @param {string} text
  */
 export function printable(text) {

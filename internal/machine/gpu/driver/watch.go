@@ -10,6 +10,8 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/timing"
 )
 
 const (
@@ -52,10 +54,7 @@ func watch(ctx context.Context, lib nvml.Interface, healthy []opened, fail func(
 			}
 			w.poll() // The error does not say which GPU is lost, and may come at once from now on.
 		}
-		select {
-		case <-time.After(waitAtMost):
-		case <-ctx.Done():
-		}
+		timing.Pause(ctx, waitAtMost)
 	}
 }
 

@@ -1,6 +1,4 @@
-// Package printable makes text from elsewhere safe to show. A terminal acts on control
-// characters: they can hide or forge lines, retitle a window, or fill the clipboard.
-package printable
+package wording
 
 import (
 	"fmt"
@@ -10,9 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// Text writes out each character that a terminal would act on, as in \u001b. Newlines and tabs stay, and a
+// Printable makes text from elsewhere safe to show. A terminal acts on control characters: they can hide or forge
+// lines, retitle a window, or fill the clipboard. So each is written out, as in \u001b. Newlines and tabs stay, and a
 // byte that is not UTF-8 becomes U+FFFD. The escapes are JSON's, so encoded JSON keeps its meaning.
-func Text(text string) string {
+func Printable(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, acts) {
 		return text
 	}
@@ -31,13 +30,13 @@ func acts(r rune) bool {
 	return r != '\n' && r != '\t' && (unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
 }
 
-// Writer passes each write through [Text], so a write must not end within a character.
-func Writer(w io.Writer) io.Writer { return writer{w} }
+// PrintableWriter passes each write through [Printable], so a write must not end within a character.
+func PrintableWriter(w io.Writer) io.Writer { return writer{w} }
 
 type writer struct{ to io.Writer }
 
 func (w writer) Write(data []byte) (int, error) {
-	if _, err := io.WriteString(w.to, Text(string(data))); err != nil {
+	if _, err := io.WriteString(w.to, Printable(string(data))); err != nil {
 		return 0, err
 	}
 	return len(data), nil

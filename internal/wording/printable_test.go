@@ -1,4 +1,4 @@
-package printable
+package wording
 
 import (
 	"encoding/json"
@@ -16,26 +16,26 @@ var shown = map[string]string{
 	"a\u202eb\u2028":         `a\u202eb\u2028`,
 }
 
-func TestText(t *testing.T) {
+func TestPrintable(t *testing.T) {
 	for text, want := range shown {
-		if got := Text(text); got != want {
+		if got := Printable(text); got != want {
 			t.Errorf("%q is shown as %q, want %q", text, got, want)
 		}
 	}
 }
 
-func FuzzText(f *testing.F) {
+func FuzzPrintable(f *testing.F) {
 	for text := range shown {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got := Text(text)
+		got := Printable(text)
 		if !utf8.ValidString(got) || strings.ContainsFunc(got, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
 			t.Fatalf("shown as %q", got)
 		}
 		encoded, _ := json.Marshal(text)
 		var decoded string
-		if err := json.Unmarshal([]byte(Text(string(encoded))), &decoded); err != nil || decoded != string([]rune(text)) {
+		if err := json.Unmarshal([]byte(Printable(string(encoded))), &decoded); err != nil || decoded != string([]rune(text)) {
 			t.Fatalf("as JSON it comes back as %q, %v", decoded, err)
 		}
 	})
