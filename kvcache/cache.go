@@ -7,7 +7,6 @@ import (
 
 	"github.com/muster/muster/kvcache/internal/holds"
 	"github.com/muster/muster/kvcache/internal/plan"
-	"github.com/muster/muster/kvcache/internal/spans"
 	"github.com/muster/muster/transport"
 )
 
@@ -160,7 +159,7 @@ func (c *Cache) Tensors() (tensors []transport.Memory) {
 		return nil
 	}
 	for _, tensor := range c.memory.tensors {
-		tensors = append(tensors, spans.Slice(tensor, 0, tensor.Size()))
+		tensors = append(tensors, tensor.Slice(0, tensor.Size()))
 	}
 	return tensors
 }
@@ -183,7 +182,7 @@ func (c *Cache) Block(layer, block int) (k, v []byte) {
 	var parts [2][]byte
 	for kv := range grid.KV {
 		tensor, offset := grid.Locate(layer, kv)
-		parts[kv] = spans.Slice(c.memory.tensors[tensor], offset+int64(block)*grid.Strides.Block, size).Host
+		parts[kv] = c.memory.tensors[tensor].Slice(offset+int64(block)*grid.Strides.Block, size).Host
 	}
 	return parts[0], parts[1]
 }

@@ -10,7 +10,8 @@ import (
 
 func (e end) tokenCount() int64 { return cmp.Or(e.tokens, e.capacity(e.layout)) }
 
-func (e end) String() string {
+// describe is not String, which Arrival and Departure would then export.
+func (e end) describe() string {
 	blocks := fmt.Sprintf("%d blocks", len(e.blocks))
 	if e.whole {
 		blocks = fmt.Sprintf("all %d blocks", e.layout.Blocks)
@@ -26,7 +27,7 @@ func (a *Arrival) match(in *inbound, begin *datapb.CacheBegin) ([]*plan.Walk, er
 		return nil, fmt.Errorf("%w: %s cannot use the description from %s: %w", ErrMismatch, self, source, err)
 	}
 	if why := a.refuses(from, in.rank, begin.GetDestination()); why != "" {
-		return nil, fmt.Errorf("%w: %s: %s sends %s; %s expects %s", ErrMismatch, why, source, from, self, a.end)
+		return nil, fmt.Errorf("%w: %s: %s sends %s; %s expects %s", ErrMismatch, why, source, from.describe(), self, a.describe())
 	}
 	a.tokens = from.tokenCount() // So every other source must agree.
 	return walks(a.end, from), nil

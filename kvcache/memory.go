@@ -46,7 +46,7 @@ func callersMemory(l layout, tensors []transport.Memory) (*memory, error) {
 			return nil, fmt.Errorf("tensor %d has no valid address", i)
 		}
 		placed[i] = plan.Placed{Grid: grids[i], Address: spans.Address(tensor)}
-		m.tensors = append(m.tensors, spans.Slice(tensor, 0, tensor.Size()))
+		m.tensors = append(m.tensors, tensor.Slice(0, tensor.Size()))
 	}
 	if a, b, found := plan.Overlap(placed); found {
 		return nil, fmt.Errorf("elements of tensors %d and %d overlap", a, b)
@@ -76,7 +76,7 @@ func (e *Engine) allocate(l layout, onDevice bool) (m *memory, err error) {
 		m.spans = []transport.Memory{{Host: m.buffer.Bytes()}}
 	}
 	for i, grid := range grids {
-		m.tensors = append(m.tensors, spans.Slice(m.spans[0], m.parts[i].Offset, grid.Size()))
+		m.tensors = append(m.tensors, m.spans[0].Slice(m.parts[i].Offset, grid.Size()))
 	}
 	return m, nil
 }

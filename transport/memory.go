@@ -1,5 +1,7 @@
 package transport
 
+import "fmt"
+
 // Memory is a range of host memory or of device memory. Set one field.
 type Memory struct {
 	Host   []byte
@@ -12,6 +14,17 @@ func (m Memory) Size() int64 {
 		return m.Device.Size
 	}
 	return int64(len(m.Host))
+}
+
+// Slice returns size bytes of the range, from an offset. It panics if they reach outside it.
+func (m Memory) Slice(offset, size int64) Memory {
+	if offset < 0 || size < 0 || offset > m.Size()-size {
+		panic(fmt.Sprintf("transport: %d bytes at offset %d are outside memory of %d bytes", size, offset, m.Size()))
+	}
+	if m.Device == nil {
+		return Memory{Host: m.Host[offset:][:size:size]}
+	}
+	return Memory{Device: &DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
 }
 
 // DeviceMemory is a range of a GPU's memory. Simulated GPUs use host memory instead.

@@ -59,10 +59,3 @@ func (b *bank) address(offset int64) uintptr {
 	}
 	return cuda.Address(b.Host) + uintptr(offset)
 }
-
-func slice(m transport.Memory, offset, size int64) transport.Memory {
-	if m.Device == nil {
-		return transport.Memory{Host: m.Host[offset:][:size:size]}
-	}
-	return transport.Memory{Device: &transport.DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
-}

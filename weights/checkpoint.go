@@ -99,7 +99,7 @@ func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 			if err := ctx.Err(); err != nil {
 				return fmt.Errorf("load %s: %w", file.Path, err)
 			}
-			to := slice(into.tensors[i].Memory(), at, min(diskRead, e.Size-at))
+			to := into.tensors[i].Memory().Slice(at, min(diskRead, e.Size-at))
 			buffer := to.Host
 			if gpu != nil {
 				buffer = bounce[:to.Size()]

@@ -26,7 +26,7 @@ var (
 	ErrNoVersion = errors.New("no version is held")
 )
 
-// travelling are the errors that still match in another process.
+// travelling are the errors that still match in another process. Their texts name them on the wire, so those must not change.
 var travelling = []error{ErrCheckpoint, ErrRetired, ErrChecksum, ErrMismatch, ErrNoVersion, transport.ErrPeerLost}
 
 func failureOf(err error) *datapb.WeightsFailure {

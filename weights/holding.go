@@ -61,7 +61,7 @@ func makeRoom(endpoint transport.Endpoint, gpu *cuda.Device, tensors []Tensor) (
 	}
 	*h.banks[0] = *b
 	for i := range tensors {
-		memory := slice(b.Memory, offsets[i], sizes[i])
+		memory := b.Memory.Slice(offsets[i], sizes[i])
 		tensors[i].Host, tensors[i].Device = memory.Host, memory.Device
 	}
 	return h.open()

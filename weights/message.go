@@ -14,9 +14,7 @@ import (
 
 const lengthSize = 8
 
-func onHost(bytes []byte) transport.Tensor {
-	return transport.HostTensor(transport.U8, bytes)
-}
+func onHost(bytes []byte) transport.Tensor { return transport.HostTensor(transport.U8, bytes) }
 
 // encode ends the group for a message that cannot be sent, since the others would wait for it.
 func encode(group transport.Group, message proto.Message) (length, body []byte) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/cuda"
+	"github.com/muster/muster/internal/machine"
 	"github.com/muster/muster/transport"
 )
 
@@ -92,11 +93,10 @@ func (o options) bucketFor(h *holding) int64 {
 
 // thisMachine is equal in processes between which bytes cross no network. As for shm, a network namespace is a machine.
 var thisMachine = sync.OnceValue(func() string {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
+	id, _ := machine.Identify()
+	if id.Boot == "" {
 		name, _ := os.Hostname() // Without one, the chains are only longer than they need be.
 		return fmt.Sprintf("%q", name)
 	}
-	namespace, _ := os.Readlink("/proc/self/ns/net")
-	return string(boot) + namespace
+	return id.Boot + id.NetworkNamespace
 })

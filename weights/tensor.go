@@ -69,7 +69,7 @@ func (t Tensor) writeTo(ctx context.Context, w io.Writer) error {
 	buffer := make([]byte, min(t.Device.Size, scratchSize))
 	for at := int64(0); at < t.Device.Size && err == nil; at += scratchSize {
 		buffer = buffer[:min(scratchSize, t.Device.Size-at)]
-		if err = gpu.Download(buffer, *slice(t.Memory(), at, int64(len(buffer))).Device); err == nil {
+		if err = gpu.Download(buffer, *t.Memory().Slice(at, int64(len(buffer))).Device); err == nil {
 			err = write(buffer)
 		}
 	}
@@ -109,6 +109,9 @@ func checkTensors(tensors []Tensor, needMemory bool) ([]Tensor, error) {
 
 var errNoTensors = errors.New("there are no tensors")
 
+// Validate says why the tensor does not describe its memory, if it does not. The calls that take tensors check that too.
+func (t Tensor) Validate() error { return t.check(true) }
+
 func (t Tensor) check(needMemory bool) error {
 	for _, s := range t.Shards {
 		if s.flaw != nil {
@@ -122,7 +125,7 @@ func (t Tensor) check(needMemory bool) error {
 	case !utf8.ValidString(t.Name):
 		return errors.New("its name is not valid UTF-8")
 	case t.Host != nil && t.Device != nil:
-		return errors.New("set either Host or Device")
+		return errors.New("it has both Host and Device; set one")
 	case t.Device != nil && size != t.Device.Size:
 		return fmt.Errorf("shape %v of %s takes %d bytes, but Device has %d", t.Shape, t.DType, size, t.Device.Size)
 	case t.Device == nil && needMemory && size != int64(len(t.Host)):

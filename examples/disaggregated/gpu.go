@@ -76,7 +76,7 @@ func write(tensor transport.Memory, offset int, data []byte) error {
 		copy(tensor.Host[offset:], data)
 		return nil
 	}
-	return cuda.Upload(transport.DeviceMemory{GPU: tensor.Device.GPU, Pointer: tensor.Device.Pointer + uintptr(offset), Size: int64(len(data))}, data)
+	return cuda.Upload(*tensor.Slice(int64(offset), int64(len(data))).Device, data)
 }
 
 // read returns a tensor's bytes, wherever it is.

@@ -252,7 +252,7 @@ class MethodOfAll(_Bound):
         return results
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ActorInfo:
     """Where an actor is."""
 

@@ -27,7 +27,7 @@ class _Listed(NamedTuple):
     region: int
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Ticket:
     """Lets any number of peers read a share, until that is closed. It is small plain data, to be passed in messages."""
 
@@ -56,7 +56,7 @@ class Share(Resource):
             _Listed(view.name, view.dtype, view.shape, view.size, "torch" if _tensor.is_torch(view.source) else "numpy", region)
             for view, region in zip(views, shared["regions"], strict=True)
         )
-        self.ticket: Ticket = Ticket(source, shared["service"], tuple(listed))
+        self.ticket: Ticket = Ticket(source=source, _service=shared["service"], _tensors=tuple(listed))
 
 
 def plan_read(ticket: Ticket, into: Mapping[str, Tensor] | None, device: object) -> tuple[dict[str, Any], list[View]]:

@@ -57,7 +57,7 @@ class View:
     """As Go spells it."""
     shape: tuple[int, ...]
     device: int | None
-    """The CUDA ordinal, or None on the host."""
+    """The CUDA index, or None on the host."""
     unproven: bool = False
     """It is to be written, and only the system can tell whether it may be."""
 

@@ -28,7 +28,7 @@ class Peer:
         return vars(self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GPU:
     """A device of a worker's bundle."""
 

@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Offer:
     """Tells receivers where to get a version. It is small plain data, and serves any number of them until it is retired."""
 
@@ -51,7 +51,7 @@ class Offer:
         return vars(self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """Describes how a version was staged."""
 
@@ -72,8 +72,15 @@ class Result:
 
 
 def _result(staged: dict[str, Any]) -> Result:
-    sources, notes = staged["sources"] or {}, tuple(staged["notes"] or ())
-    return Result(staged["backend"], staged["bytes"], staged["seconds"], staged["unchanged"], sources, notes, staged["text"])
+    return Result(
+        backend=staged["backend"],
+        bytes=staged["bytes"],
+        seconds=staged["seconds"],
+        unchanged=staged["unchanged"],
+        sources=staged["sources"] or {},
+        notes=tuple(staged["notes"] or ()),
+        _text=staged["text"],
+    )
 
 
 class Publication(Resource):
@@ -274,7 +281,7 @@ def digest(weights: Weights, *, timeout: float | None = None) -> str:
     return str(_native.call("weights.digest", tensors=model, streams=_tensor.streams(model.views), keep=model, timeout=timeout))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     """Describes a safetensors checkpoint on disk."""
 
@@ -289,7 +296,7 @@ def inspect(path: str | os.PathLike[str], *, timeout: float | None = None) -> Ch
     """Checks a checkpoint by its headers and file sizes, without loading it."""
     found = _native.call("weights.inspect", path=path, timeout=timeout)
     tensors = {each["Name"]: (each["DType"], tuple(each["Shape"] or ())) for each in found["Tensors"]}
-    return Checkpoint(tuple(found["Files"]), tensors, found["Bytes"], found["Metadata"])
+    return Checkpoint(files=tuple(found["Files"]), tensors=tensors, bytes=found["Bytes"], metadata=found["Metadata"])
 
 
 def write_checkpoint(

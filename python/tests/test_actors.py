@@ -95,7 +95,7 @@ def test_each_rank_is_a_process_with_its_state_and_its_gpu(group):
     assert [actors[1].count(), actors.count(), actors[::-1].count()] == [15, [15, 20], [25, 20]]
     seen = actors.run(lambda: (rank(), os.environ["MUSTER_NODE"], os.environ["CUDA_VISIBLE_DEVICES"], os.environ["MODE"]))
     assert seen == [(b.index, b.node, str(b.gpus[0]), "eval") for b in group.bundles]
-    assert muster.locate(actors[1]) == muster.ActorInfo("Probe", 1, 1, group.bundles[1].node)
+    assert muster.locate(actors[1]) == muster.ActorInfo(role="Probe", rank=1, bundle=1, node=group.bundles[1].node)
     assert actors.on_first_thread() == [True, True]
 
     pids = actors.run(os.getpid)

@@ -446,4 +446,4 @@ def test_use_after_close_raises(prefill, decode, source):
 def test_a_rank_table_gives_addresses():
     table = '{"server_list": [{"server_id": "a", "device": [{"device_id": "3", "device_ip": "::1"}]}]}'
     (device,) = kvcache.parse_rank_table(table)
-    assert (device, device.host_port(26000)) == (kvcache.RankDevice("a", 3, "::1"), "[::1]:26000")
+    assert (device, device.host_port(26000)) == (kvcache.RankDevice(server="a", device=3, ip="::1"), "[::1]:26000")

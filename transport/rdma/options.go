@@ -10,7 +10,7 @@ type Options struct {
 	// Nearest are the devices to prefer, such as a worker's Worker.NICs. Others
 	// serve if none of them is usable.
 	Nearest []string
-	// GPU is the CUDA ordinal of the GPU whose nearest devices are preferred
+	// GPU is the CUDA index of the GPU whose nearest devices are preferred
 	// where Nearest is empty. With neither, all devices are used.
 	GPU *int
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/muster/muster/internal/cuda"
 	"github.com/muster/muster/transport"
@@ -49,7 +48,7 @@ func openGPU(options nccl.Options) (*cuda.Device, error) {
 	return gpu, err
 }
 
-func sizeOf(t weights.Tensor) int64 { return transport.Memory{Host: t.Host, Device: t.Device}.Size() }
+func sizeOf(t weights.Tensor) int64 { return t.Memory().Size() }
 
 func sizeOfAll(tensors []weights.Tensor) (bytes int64) {
 	for _, t := range tensors {
@@ -65,19 +64,15 @@ func checkTensors(tensors []weights.Tensor, gpu int, rule func(weights.Tensor) e
 	}
 	seen := make(map[string]bool, len(tensors))
 	for _, t := range tensors {
-		size, err := t.DType.Size(t.Shape...)
+		err := t.Validate()
 		switch {
 		case err != nil:
-		case t.Name == "" || !utf8.ValidString(t.Name):
-			err = errors.New("its name is empty or not UTF-8")
+		case t.Name == "":
+			err = errors.New("its name is empty")
 		case seen[t.Name]:
 			err = errors.New("duplicate name")
 		case torchNames[t.DType] == "":
 			err = fmt.Errorf("torch broadcasts no %s over NCCL: %w", t.DType, errors.ErrUnsupported)
-		case t.Device != nil && t.Host != nil:
-			err = errors.New("it has both Host and Device")
-		case size != sizeOf(t):
-			err = fmt.Errorf("shape %v of %s takes %d bytes, but its memory has %d", t.Shape, t.DType, size, sizeOf(t))
 		case t.Device != nil && t.Device.GPU != gpu:
 			err = fmt.Errorf("it is on GPU %d, but the group is on GPU %d", t.Device.GPU, gpu)
 		default:

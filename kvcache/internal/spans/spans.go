@@ -36,14 +36,6 @@ func Overlap(a, b transport.Memory) bool {
 	return SameSpace(a, b) && max(Address(a), Address(b)) < min(Address(a)+a.Size(), Address(b)+b.Size())
 }
 
-// Slice returns a part of a range.
-func Slice(m transport.Memory, offset, size int64) transport.Memory {
-	if m.Device == nil {
-		return transport.Memory{Host: m.Host[offset : offset+size : offset+size]}
-	}
-	return transport.Memory{Device: &transport.DeviceMemory{GPU: m.Device.GPU, Pointer: m.Device.Pointer + uintptr(offset), Size: size}}
-}
-
 // Merge joins tensors of one space that are known to be of one allocation: those
 // that overlap, and host slices that follow on within a capacity. Mere neighbours
 // stay apart, since an IPC handle or a dma-buf cannot cover two allocations.
@@ -74,7 +66,7 @@ func extend(span *transport.Memory, tensor transport.Memory) bool {
 	case offset >= span.Size():
 		return false
 	case span.Device != nil:
-		*span = Slice(*span, 0, size)
+		span.Device = &transport.DeviceMemory{GPU: span.Device.GPU, Pointer: span.Device.Pointer, Size: size}
 	default:
 		span.Host = unsafe.Slice(unsafe.SliceData(span.Host), size)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/transport"
 )
 
-// streams is the result of streams() in muster/_tensor.py: pairs of a CUDA ordinal and a CUstream.
+// streams is the result of streams() in muster/_tensor.py: pairs of a CUDA index and a CUstream.
 type streams [][2]uintptr
 
 // work is what was queued on some streams at one moment. It is empty for host memory.

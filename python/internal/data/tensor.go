@@ -16,7 +16,7 @@ type tensor struct {
 	Size    int64           `json:"size"`
 	DType   transport.DType `json:"dtype"`
 	Shape   []int64         `json:"shape"`
-	// Device is a CUDA ordinal, or nil for the host.
+	// Device is a CUDA index, or nil for the host.
 	Device *int `json:"device"`
 	// Unproven marks host memory that is to be written, and that Python cannot tell from read-only memory.
 	Unproven bool `json:"unproven"`

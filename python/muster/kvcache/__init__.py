@@ -1,7 +1,7 @@
 """Moves the KV cache of requests from prefill workers to decode workers. docs/python/kv-cache.md is the manual."""
 
 from ._cache import Cache
-from ._engine import Engine, Link, Role
+from ._engine import Engine, LinkStatus, Role
 from ._layout import Geometry, Layout, Scales, Strides
 from ._rank_table import RankDevice, parse_rank_table
 from ._request import Peer
@@ -14,7 +14,7 @@ __all__ = [
     "Engine",
     "Geometry",
     "Layout",
-    "Link",
+    "LinkStatus",
     "Peer",
     "RankDevice",
     "Result",

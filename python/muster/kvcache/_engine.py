@@ -19,8 +19,8 @@ from ._request import AnyPeer, Peer, Peers
 Role: TypeAlias = Literal["prefill", "decode", "mixed"]
 
 
-@dataclass(frozen=True)
-class Link:
+@dataclass(frozen=True, kw_only=True)
+class LinkStatus:
     """A link with a peer's engine."""
 
     id: str
@@ -30,8 +30,8 @@ class Link:
     """Why a better back end was passed over, and what is staged through host memory."""
 
 
-def _links(reply: list[dict[str, Any]]) -> list[Link]:
-    return [Link(each["id"], Address(**each["address"]), each["backend"], tuple(each["notes"] or ())) for each in reply]
+def _links(reply: list[dict[str, Any]]) -> list[LinkStatus]:
+    return [LinkStatus(**each | {"address": Address(**each["address"]), "notes": tuple(each["notes"] or ())}) for each in reply]
 
 
 class Engine(Resource):
@@ -102,7 +102,7 @@ class Engine(Resource):
         """Returns the layout of the cache that has a key on a peer."""
         return layout_from(_native.call("kvcache.find_on", engine=self, peer=self._name(peer), key=key, timeout=timeout))
 
-    def link(self, *peers: AnyPeer, timeout: float | None = None) -> list[Link]:
+    def link(self, *peers: AnyPeer, timeout: float | None = None) -> list[LinkStatus]:
         """Links to the peers at once, ahead of the first transfer. The error names each that failed, and the others stay linked."""
         return _links(_native.call("kvcache.link", engine=self, peers=[self._name(peer) for peer in peers], timeout=timeout))
 
@@ -114,7 +114,7 @@ class Engine(Resource):
         """Reports whether there is a link with a peer, whichever end dialled."""
         return self._name(peer).id in {link.id for link in self.links()}
 
-    def links(self) -> list[Link]:
+    def links(self) -> list[LinkStatus]:
         return _links(_native.call("kvcache.links", engine=self))
 
     def _named(self, peers: Peers) -> list[Peer | None]:

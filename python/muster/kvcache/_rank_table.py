@@ -8,7 +8,7 @@ from .. import _native
 from .._errors import InvalidError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RankDevice:
     """One device of a rank table."""
 
@@ -26,4 +26,4 @@ def parse_rank_table(text: str | bytes) -> list[RankDevice]:
     if not isinstance(text, (str, bytes)):
         raise InvalidError(f"text must be the table's JSON, as a str or bytes, not a {type(text).__name__}")
     devices = _native.call("kvcache.rank_table", text.encode(errors="replace") if isinstance(text, str) else text)
-    return [RankDevice(each["Server"], each["Device"], each["IP"]) for each in devices]
+    return [RankDevice(server=each["Server"], device=each["Device"], ip=each["IP"]) for each in devices]

@@ -16,7 +16,7 @@ from ._request import span
 _Self = TypeVar("_Self", bound="_Transfer")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """Describes a finished transfer."""
 
@@ -31,7 +31,7 @@ class Result:
 
 
 def result_from(reply: dict[str, Any]) -> Result:
-    return Result(reply["backend"], reply["bytes"], reply["seconds"], reply["text"])
+    return Result(backend=reply["backend"], bytes=reply["bytes"], seconds=reply["seconds"], _text=reply["text"])
 
 
 class _Transfer(Future[Result]):

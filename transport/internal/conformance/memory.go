@@ -76,11 +76,7 @@ func (a area) bytes() []byte {
 }
 
 func (a area) slice(offset, size int64) area {
-	if a.gpu == nil {
-		a.Host = a.Host[offset : offset+size]
-	} else {
-		a.Device = &transport.DeviceMemory{GPU: a.Device.GPU, Pointer: a.Device.Pointer + uintptr(offset), Size: size}
-	}
+	a.Memory = a.Slice(offset, size)
 	return a
 }
 

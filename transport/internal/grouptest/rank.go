@@ -214,10 +214,6 @@ func (r *rank) read(t transport.Tensor) []byte {
 
 // slice returns a view of some of a tensor's bytes.
 func slice(t transport.Tensor, offset, size int64) transport.Tensor {
-	if t.Device == nil {
-		t.Host = t.Host[offset:][:size]
-	} else {
-		t.Device = &transport.DeviceMemory{GPU: t.Device.GPU, Pointer: t.Device.Pointer + uintptr(offset), Size: size}
-	}
+	t.Memory = t.Slice(offset, size)
 	return t
 }

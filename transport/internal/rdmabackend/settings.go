@@ -124,7 +124,7 @@ func resolve(options Options, getenv func(string) string) (settings, error) {
 		r.refuse("MTU", s.MTU, "256, 512, 1024, 2048 or 4096")
 	}
 	if s.GPU != nil && *s.GPU < 0 {
-		r.refuse("GPU", *s.GPU, "a CUDA ordinal")
+		r.refuse("GPU", *s.GPU, "a CUDA index")
 	}
 	if s.ComputeCapability != "" {
 		if _, err := fmt.Sscanf(s.ComputeCapability, "%d.%d", &s.major, new(int)); err != nil || s.major < 0 {

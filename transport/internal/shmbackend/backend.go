@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/machine"
 	"github.com/muster/muster/internal/pb/datapb"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/internal/core"
@@ -35,27 +36,15 @@ func New(options Options) (core.Backend, error) {
 		return nil, fmt.Errorf("%w: shm needs Linux, and a container that allows memfd_create: %w", errors.ErrUnsupported, err)
 	}
 	copy(probe.Bytes(), nonce)
-	self := &datapb.ShmProcess{
-		AcrossNamespaces: options.AcrossNamespaces, Pid: int32(os.Getpid()), Probe: describeHost(probe.Bytes()), Nonce: nonce,
-	}
-	if err := locate(self); err != nil {
+	id, err := machine.Identify()
+	if err != nil {
 		probe.Free()
 		return nil, fmt.Errorf("%w: shm needs /proc to tell which machine this is: %w", errors.ErrUnsupported, err)
 	}
-	return &backend{self, probe}, nil
-}
-
-func locate(self *datapb.ShmProcess) error {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return err
-	}
-	self.BootId = string(boot)
-	if self.NetworkNamespace, err = os.Readlink("/proc/self/ns/net"); err != nil {
-		return err
-	}
-	self.PidNamespace, err = os.Readlink("/proc/self/ns/pid")
-	return err
+	return &backend{&datapb.ShmProcess{
+		BootId: id.Boot, NetworkNamespace: id.NetworkNamespace, PidNamespace: id.PIDNamespace,
+		AcrossNamespaces: options.AcrossNamespaces, Pid: int32(os.Getpid()), Probe: describeHost(probe.Bytes()), Nonce: nonce,
+	}, probe}, nil
 }
 
 func (*backend) Name() string { return "shm" }
