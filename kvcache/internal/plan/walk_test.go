@@ -129,7 +129,8 @@ func TestWalksFillBoundedChunksAndAllocateNothing(t *testing.T) {
 		if _, largest := walkAll(walk, chunk); largest > ChunkBytes || largest < ChunkPieces*256 {
 			t.Errorf("the largest chunk has %d bytes", largest)
 		}
-		if allocations := testing.AllocsPerRun(1, func() { walkAll(walk, chunk) }); allocations > 0 {
+		// The count is the whole process's, and the mean is rounded down, so several runs leave out the runtime's own.
+		if allocations := testing.AllocsPerRun(4, func() { walkAll(walk, chunk) }); allocations > 0 {
 			t.Errorf("%v allocations", allocations)
 		}
 	}
