@@ -19,7 +19,7 @@ LINT_DEBS := shellcheck:shellcheck
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist demo test lint lint-shell generate bench-placement generators linter downloads debian-packages
+.PHONY: build install dist demo test lint lint-shell generate bench-placement buf generators linter downloads debian-packages
 
 build:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster
@@ -43,7 +43,9 @@ test:
 	GORACE="atexit_sleep_ms=0 $$GORACE" $(GO_TEST) $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -race ./...
 
 lint: linter generators lint-shell
-	"$(TOOLS)/golangci-lint" run --build-tags grpcnotrace,gpu,verbs,softroce,torch,nccl,double,libnccl,faults,prometheus,install,deploy ./...
+	"$(TOOLS)/golangci-lint" run --build-tags grpcnotrace,gpu,verbs,softroce,torch,nccl,double,libnccl,faults,prometheus,install,deploy,listflags ./...
+	cd test/api && "$(TOOLS)/golangci-lint" run
+	$(MAKE) lint-api
 	go mod tidy -diff
 	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
@@ -69,14 +71,16 @@ bench-placement:
 linter:
 	test/get/tool "$(TOOLS)" $(GOLANGCI_LINT)
 
-generators:
+buf:
 	test/get/tool "$(TOOLS)" $(BUF_PACKAGE)
+
+generators: buf
 	for tool in $(GENERATORS); do GOBIN="$(TOOLS)" go install $$tool || exit; done
 
 include test/*.mk
 
 # What lint and the suites would each install for themselves. It changes nothing that `make test`, `demo` or `test-install` builds, so it can run beside them.
-downloads: debian-packages linter generators $(TOOLS)/torch-2.10/installed $(TOOLS)/torch-newest/installed $(KUBERNETES_VALIDATE)/installed \
+downloads: debian-packages linter generators api-tools $(TOOLS)/torch-2.10/installed $(TOOLS)/torch-newest/installed $(KUBERNETES_VALIDATE)/installed \
 	$(WEB_TOOLS)/installed $(TOOLS)/prometheus/promtool $(CUDA_HEADER) $(REAL_NCCL)/nccl.h $(TEST_PYTHON)/installed $(OLDEST_PYTHON)/installed \
 	$(RAY_PYTHON)/installed $(DEMO_PYTHON)/installed $(LINT_PYTHON)/installed dockerfile-check rdma-packages
 

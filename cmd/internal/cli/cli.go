@@ -69,6 +69,9 @@ func Equip(root *cobra.Command) {
 	root.Flags().Bool(versionFlag, false, "print the version")
 }
 
+// instead is nil, but in a build with the tag listflags.
+var instead func(root *cobra.Command)
+
 // Run runs a command, reports its error, and returns its exit code.
 func Run(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -77,6 +80,10 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		root.InitDefaultCompletionCmd()
 	} else {
 		root.CompletionOptions.DisableDefaultCmd = true // Its script would take over the name of coreutils' head, or of Node.js.
+	}
+	if instead != nil {
+		instead(root)
+		return 0
 	}
 	parsed := false
 	prepare(root, &parsed)
