@@ -102,7 +102,7 @@ func fromStatus(err error) error {
 		return err
 	}
 	if err = errors.New(s.Message()); s.Code() == codes.Unimplemented {
-		return marked{fmt.Errorf("the leader's release is too old for this call (%w); upgrade the heads", err), errors.ErrUnsupported}
+		return marked{fmt.Errorf("the cluster's release is too old for this call (%w); upgrade the heads and nodes", err), errors.ErrUnsupported}
 	}
 	if kind := kindsByCode[s.Code()]; kind != nil {
 		return marked{err, kind}

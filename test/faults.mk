@@ -11,7 +11,7 @@ SEED ?= 0
 .PHONY: test-faults soak-faults bench-faults fault-packages network-packages
 
 test-faults: fault-packages
-	$(FAULT_TEST) $(FAULT_FLAGS) $(FAULT_PACKAGES)
+	$(FAULT_TEST) $(FAULT_FLAGS) $(FAULT_PACKAGES) $(FAULT_ARGS)
 
 soak-faults: fault-packages
 	$(FAULT_TEST) -v -timeout 0 -run RandomFaults ./test/faults/network -soak $(SOAK) -seed $(SEED)

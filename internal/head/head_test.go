@@ -1,7 +1,9 @@
 package head
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/head/disk"
@@ -92,6 +95,16 @@ func TestEntryOfANewerReleaseStopsTheHead(t *testing.T) {
 	}
 	if h.commit(nameCluster()) == nil || h.raft.Snapshot().Error() == nil {
 		t.Error("the ledger goes on past an entry that it could not read")
+	}
+}
+
+func TestSnapshotOfANewerLeaderStopsTheHead(t *testing.T) {
+	var failure error
+	m := &machine{ledger: ledger.New(), fail: func(err error) { failure = err }}
+	data, err := proto.Marshal(&pb.Snapshot{Format: ledger.Format + 1})
+	check(t, err)
+	if m.Restore(io.NopCloser(bytes.NewReader(data))) == nil || !errors.Is(failure, ledger.ErrNewer) {
+		t.Errorf("the head failed with %v", failure)
 	}
 }
 

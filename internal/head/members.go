@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/mux"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/release"
 	"github.com/muster/muster/internal/timing"
 )
 
@@ -65,6 +66,8 @@ func (s service) AddHead(ctx context.Context, ref *pb.Ref) (*pb.Ref, error) {
 		switch added.Key = newcomer.GetId(); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case errors.Is(newcomer.err, release.ErrIncompatible):
+			return refusef("cannot add %s: %v", ref.Key, newcomer.err)
 		case newcomer.err != nil:
 			return refusef("cannot add %s: %v; start it first, with `muster-head --standby`", ref.Key, newcomer.err)
 		case slices.ContainsFunc(members, withID(newcomer.Id)):

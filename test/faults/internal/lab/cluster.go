@@ -9,8 +9,11 @@ import (
 )
 
 // StartNode waits until a node of 8 simulated GPUs has joined.
-func (r Rig) StartNode(name, join string) *Process {
-	return r.Start("node --name %s --data-dir %[1]s --simulate-gpus 8 --cpus 1000 --join %s", name, join).Prints("joined the cluster")
+func (r Rig) StartNode(name, join string) *Process { return r.StartNodeOf("", name, join) }
+
+// StartNodeOf is StartNode for the program in a folder of [Link], which ends in a slash.
+func (r Rig) StartNodeOf(folder, name, join string) *Process {
+	return r.Start("%snode --name %s --data-dir %[2]s --simulate-gpus 8 --cpus 1000 --join %s", folder, name, join).Prints("joined the cluster")
 }
 
 // Dial waits for a leader. The client is closed when the test ends.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,7 +32,7 @@ func (r Rig) Start(format string, args ...any) *Process {
 	r.Check(err)
 	defer log.Close()
 	p := &Process{Rig: r, line: line, Log: log.Name(), ended: make(chan struct{})}
-	words = slices.Concat(r.wrapper, []string{filepath.Join(bin, words[0])}, words[1:])
+	words = slices.Concat(r.wrapper, []string{Program(words[0])}, words[1:])
 	p.Cmd = exec.Command(words[0], words[1:]...)
 	p.Cmd.Dir, p.Cmd.Stdout, p.Cmd.Stderr = r.Dir, log, log
 	p.Cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "MUSTER_TOKEN=" + Token}

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/release"
 )
 
 // Token is that of every cluster in the lab.
@@ -30,13 +32,35 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(bin)
-	const cmd = "github.com/muster/muster/cmd/"
-	build := exec.Command("go", "build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", bin, cmd+"head", cmd+"node", cmd+"muster")
-	if out, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
+	if err := build(".", release.Own, "cmd/head", "cmd/node", "cmd/muster"); err != nil {
+		panic(err)
 	}
 	m.Run()
 }
+
+// Link builds more of this module's programs, as the release with a stamp. Start knows them as FOLDER/NAME.
+func Link(t testing.TB, folder string, stamp release.Stamp, packages ...string) {
+	if err := build(folder, stamp, packages...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func build(folder string, stamp release.Stamp, packages ...string) error {
+	const module = "github.com/muster/muster/"
+	oldest, newest := stamp.Protocols()
+	flags := fmt.Sprintf("-ldflags=-s -w -X %s.Version=%s -X %[1]s.protocols=%[3]d-%d", module+"internal/release", stamp.Version(), oldest, newest)
+	command := exec.Command("go", "build", "-tags=grpcnotrace,faults", flags, "-o", Program(folder)+"/")
+	for _, path := range packages {
+		command.Args = append(command.Args, module+path)
+	}
+	if out, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+}
+
+// Program returns the path of one that has been built.
+func Program(name string) string { return filepath.Join(bin, name) }
 
 // A Rig is a folder, and the processes that a test runs in it. Its copies share both.
 type Rig struct {
