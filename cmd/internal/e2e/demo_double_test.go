@@ -15,7 +15,7 @@ func TestDemoOnGPUs(t *testing.T) {
 	const (
 		labelled = `The GPUs are TEST DOUBLES`
 		prefill  = `weights to prefill.* over shm in`
-		overNCCL = `weights to decode rank 0.* over nccl in.*\n.*weights to decode rank 1.* over nccl in`
+		overNCCL = `weights to decode rank 0.* over nccl in(.*\n)+.*weights to decode rank 1.* over nccl in` // Other nodes' lines may come between.
 	)
 	for name, c := range map[string]struct {
 		env, flags string

@@ -20,7 +20,7 @@ func (m *machine) model() string {
 		{Name: "b", DType: transport.U8, Shape: []int64{6}, Host: []byte("second")},
 		{Name: "empty", DType: transport.BF16, Shape: []int64{0, 4}},
 		{Name: "a", DType: transport.F32, Host: []byte("1st ")},
-	}, nil)
+	})
 	if err != nil {
 		m.t.Fatal(err)
 	}
