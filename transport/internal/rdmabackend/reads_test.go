@@ -200,7 +200,7 @@ func awake() (stacks []string, asleep int) {
 	dump := make([]byte, 1<<20)
 	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
 		switch state, _, _ := strings.Cut(stack, "\n"); {
-		case !strings.Contains(stack, "rdma/internal/"):
+		case !strings.Contains(stack, "rdmabackend/internal/"):
 		case strings.Contains(state, "[select") || strings.Contains(state, "[IO wait"):
 			asleep++
 		default:
