@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/testkit/exampletest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/worker"
 )
@@ -19,7 +19,7 @@ func Example() {
 		return nil
 	})
 
-	t := exampletest.Begin() // A test has its own.
+	t := testkit.BeginExample() // A test has its own.
 	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Nodes: clustertest.Nodes(1, 1)})
 	ctx := cluster.Context()

@@ -5,12 +5,12 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/testkit/exampletest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // Gossip as a program sees it: a node that hangs keeps its port open, and is found out all the same.
 func Example() {
-	t := exampletest.Begin() // A test has its own.
+	t := testkit.BeginExample() // A test has its own.
 	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Nodes: clustertest.Nodes(3, 0)})
 	cluster.Pause("node-1")

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestJoinThroughAnyMember(t *testing.T) {
@@ -36,7 +37,7 @@ func TestLeaveIsKnownWithoutProbing(t *testing.T) {
 	t.Parallel()
 	a, b := meet(t)
 	b.Leave(patience) // It goes on answering probes, so only its word can tell.
-	eventually(t, "a to hear that b left", func() bool { return a.Gone(b.Name, b.Generation) })
+	testkit.Eventually(t, "a to hear that b left", func() bool { return a.Gone(b.Name, b.Generation) })
 	agree(t, a)
 }
 
@@ -59,7 +60,7 @@ func TestDeathIsNoticed(t *testing.T) {
 		t.Error("a live or unknown member is gone")
 	}
 	b.kill()
-	eventually(t, "a to find b dead", func() bool { return a.Gone(b.Name, b.Generation) && !a.Knows(b.Name, b.Generation) })
+	testkit.Eventually(t, "a to find b dead", func() bool { return a.Gone(b.Name, b.Generation) && !a.Knows(b.Name, b.Generation) })
 	agree(t, a)
 }
 
@@ -86,7 +87,7 @@ func TestMemberJudgedDeadCanReturn(t *testing.T) {
 	a, b := meet(t)
 	a.wire.cut.Store(true)
 	b.wire.cut.Store(true)
-	eventually(t, "each to find the other dead", func() bool { return a.Gone(b.Name, b.Generation) && b.Gone(a.Name, a.Generation) })
+	testkit.Eventually(t, "each to find the other dead", func() bool { return a.Gone(b.Name, b.Generation) && b.Gone(a.Name, a.Generation) })
 	a.wire.cut.Store(false)
 	b.wire.cut.Store(false)
 	b.join(t, a)
@@ -143,7 +144,7 @@ func TestPacketsAreNotPlainText(t *testing.T) {
 	keys := newKeys()
 	a, b := start(t, keys, "telltale-a", anyPort), start(t, keys, "telltale-b", anyPort)
 	b.join(t, a)
-	eventually(t, "some packets", func() bool { return len(a.wire.packets()) >= 10 })
+	testkit.Eventually(t, "some packets", func() bool { return len(a.wire.packets()) >= 10 })
 	for _, packet := range a.wire.packets() {
 		if bytes.Contains(packet, []byte("telltale")) {
 			t.Fatalf("a packet shows a name: %q", packet)

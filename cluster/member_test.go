@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 	"github.com/muster/muster/internal/contract"
 	"github.com/muster/muster/internal/mux"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -92,18 +93,7 @@ func agree(t *testing.T, members ...running) {
 		want = append(want, r.Member)
 	}
 	for _, r := range members {
-		eventually(t, r.Name+" at "+r.Address+" to list the members", func() bool { return slices.Equal(r.Members(), want) })
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for poll, deadline := time.Tick(5*time.Millisecond), time.After(patience); !done(); {
-		select {
-		case <-poll:
-		case <-deadline:
-			t.Fatalf("waited in vain for %s", what)
-		}
+		testkit.Eventually(t, r.Name+" at "+r.Address+" to list the members", func() bool { return slices.Equal(r.Members(), want) })
 	}
 }
 

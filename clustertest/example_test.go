@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
-	"github.com/muster/muster/internal/testkit/exampletest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/worker"
 )
@@ -19,7 +19,7 @@ func Example() {
 		worker.Handle(w, func(context.Context, struct{}) (string, error) { return w.Node(), nil })
 		return nil
 	})
-	t := exampletest.Begin() // A test has its own.
+	t := testkit.BeginExample() // A test has its own.
 	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Nodes: clustertest.Nodes(2, 8)})
 	ctx := cluster.Context()
@@ -47,7 +47,7 @@ func Example() {
 
 // Groups come and go while heads and nodes are killed, paused and parted.
 func ExampleCluster_Shake() {
-	t := exampletest.Begin() // A test has its own.
+	t := testkit.BeginExample() // A test has its own.
 	defer t.End()
 	cluster := clustertest.Start(t, clustertest.Config{Heads: 3, Nodes: clustertest.Nodes(4, 8)})
 	c, placed := cluster.Client(), 0

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
 )
@@ -46,7 +47,7 @@ func TestLinkAndUnlinkGiveAStatusForEachPeerAndCanBeRepeated(t *testing.T) {
 	}
 	wantError(t, errorOf(arrival.Wait(t.Context())), kvcache.ErrNotLinked, "r has unlinked a")
 	wantError(t, errorOf(r.cache.Expect(t.Context(), request("r", byID(a), 1))), kvcache.ErrNotLinked)
-	eventually(t, "the peer has noticed", func() bool { return !a.engine.Linked("r") })
+	testkit.Eventually(t, "the peer has noticed", func() bool { return !a.engine.Linked("r") })
 	a.send(r, "r", []int{1}, []int{2})
 }
 
@@ -59,7 +60,7 @@ func TestAPeerFromLinkIsDialledByItsIDAfterARestart(t *testing.T) {
 		prefill := newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"}, transport.Config{Listener: port})
 		must(decode.engine.Link(t.Context(), peers(prefill)...))
 		prefill.Close()
-		eventually(t, "decode has noticed", func() bool { return !decode.engine.Linked("prefill-0") })
+		testkit.Eventually(t, "decode has noticed", func() bool { return !decode.engine.Linked("prefill-0") })
 		prefill = newRankWith(t, kvcache.Config{Role: kvcache.Prefill, ID: "prefill-0"}, transport.Config{Listener: must(net.FileListener(kept))})
 		kept.Close()
 		must(decode.cache.Expect(t.Context(), request("r", byID(prefill), 1)))
@@ -96,7 +97,7 @@ func TestATimeOutRuinsNothing(t *testing.T) {
 	linking := inBackground(func() ([]kvcache.LinkStatus, error) {
 		return prefill.engine.Link(ctx, decode.engine.Self(), kvcache.Peer{ID: "slow", Addresses: []transport.Address{blackHole(t)}})
 	})
-	eventually(t, "decode is linked", func() bool { return prefill.engine.Linked("decode-0") })
+	testkit.Eventually(t, "decode is linked", func() bool { return prefill.engine.Linked("decode-0") })
 	cancel()
 	statuses, err := linking()
 	wantError(t, err, nil, "slow")
@@ -122,7 +123,7 @@ func TestALinkThatTimesOutDoesNotFailThePeersRequests(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	linking := inBackground(func() ([]kvcache.LinkStatus, error) { return prefill.engine.Link(ctx, decode.engine.Self()) })
-	eventually(t, "decode has the link", func() bool { return decode.engine.Linked("prefill-0") })
+	testkit.Eventually(t, "decode has the link", func() bool { return decode.engine.Linked("prefill-0") })
 	arrival := must(decode.tryExpect("r", prefill, 1))
 	cancel()
 	wantError(t, errorOf(linking()), context.Canceled, "decode-0")

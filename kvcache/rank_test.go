@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/auto"
@@ -116,15 +117,6 @@ func ended() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until", what)
-		}
-	}
 }
 
 // inBackground starts a call, and returns a function that waits for its outcome.
@@ -252,7 +244,7 @@ func (r *rank) forbidReads() {
 // pushEarly returns once a push of block 0 waits for its Expect at a linked rank.
 func (r *rank) pushEarly(id string, to *rank) func() (*kvcache.Departure, error) {
 	outcome := inBackground(func() (*kvcache.Departure, error) { return r.tryPush(id, to, 0) })
-	eventually(r.t, "the push has begun", func() bool { return r.cache.Held() > 0 })
+	testkit.Eventually(r.t, "the push has begun", func() bool { return r.cache.Held() > 0 })
 	r.settle(to)
 	return outcome
 }

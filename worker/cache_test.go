@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
@@ -165,9 +166,7 @@ func TestEnginesOfTwoGroupsAreNotTakenForEachOther(t *testing.T) {
 	}
 
 	twin.Close()
-	for to.engine.Linked(stranger.ID) {
-		time.Sleep(time.Millisecond)
-	}
+	testkit.Eventually(t, "the end of the link", func() bool { return !to.engine.Linked(stranger.ID) })
 	if statuses, err := to.engine.Link(t.Context(), stranger); err == nil || strings.Contains(err.Error(), "resolve") {
 		t.Errorf("got %+v", statuses)
 	}

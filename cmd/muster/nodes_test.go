@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/placement"
 )
 
@@ -36,10 +37,11 @@ func TestPlanOnTheListingEqualsTheLivePlan(t *testing.T) {
 	s.muster(0, "node drain c --deadline 1h --detach")
 	s.muster(0, "group create -f", s.file("bundles: [{GPU: 1}, {GPU: 0.25}]\nbundle_label_selector: [{muster/node: b}, {muster/node: b}]"))
 	cluster.FailGPU("a", 1, "Xid 79")
-	nodes := s.muster(0, "nodes --json")
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(nodes.stdout, "Xid 79") && time.Now().Before(deadline); nodes = s.muster(0, "nodes --json") {
-		time.Sleep(10 * time.Millisecond)
-	}
+	var nodes output
+	testkit.Eventually(t, "the fault to be listed", func() bool {
+		nodes = s.muster(0, "nodes --json")
+		return strings.Contains(nodes.stdout, "Xid 79")
+	})
 	nodes.prints(`"deadline": "`).holds("0.gpus.1.fault=Xid 79", "0.gpus.1.available=0", "0.available.GPU=7", "0.resources.GPU=8", "2.state=DRAINING")
 
 	offline, listing := shell{t, t.Context()}, s.file(nodes.stdout)

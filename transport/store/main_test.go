@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,14 +58,11 @@ func (r *rig) parks(keys ...string) *conn {
 
 func (r *rig) until(what string, holds func(*table) bool) {
 	r.t.Helper()
-	for ; r.ctx.Err() == nil; time.Sleep(time.Millisecond) {
+	testkit.Within(r.ctx, r.t, what, func() bool {
 		r.server.table.Lock()
-		ok := holds(r.server.table)
-		if r.server.table.Unlock(); ok {
-			return
-		}
-	}
-	r.t.Fatalf("waited in vain until %s", what)
+		defer r.server.table.Unlock()
+		return holds(r.server.table)
+	})
 }
 
 func (r *rig) untilAwaited(key string, waiters int) {

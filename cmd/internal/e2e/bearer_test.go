@@ -22,7 +22,7 @@ var httpRoutes = sync.OnceValue(func() (paths []string) {
 })
 
 func (s *site) isHTTP(l listener) bool {
-	return slices.ContainsFunc(s.daemons, func(p *process) bool { return strings.Contains(p.output(), `"url": "http://`+l.address+`"`) })
+	return slices.ContainsFunc(s.daemons, func(p *process) bool { return strings.Contains(p.Output(), `"url": "http://`+l.address+`"`) })
 }
 
 // needsABearer takes a route for one of the cluster token's alone, unless it is named here.

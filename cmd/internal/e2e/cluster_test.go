@@ -29,7 +29,7 @@ func (m *machine) headAddress(host string) string {
 func (m *machine) shows(line, text string) {
 	m.t.Helper()
 	m.eventually(line+" to show "+text, func() bool {
-		return strings.Contains(strings.Join(strings.Fields(m.start(line).exits(0).output()), " "), text)
+		return strings.Contains(strings.Join(strings.Fields(m.start(line).exits(0).Output()), " "), text)
 	})
 }
 
@@ -41,14 +41,14 @@ func TestClusterThroughKillsAndRestarts(t *testing.T) {
 	m := newMachine(t)
 	address := m.headAddress("localhost")
 	a := m.start("node --name a --data-dir a --simulate-gpus 2 --join", address)
-	a.prints("waiting for the cluster token")
+	a.Prints("waiting for the cluster token")
 	head := m.start("head --data-dir head --listen", address)
-	a.prints("joined the cluster")
+	a.Prints("joined the cluster")
 	if info, err := os.Stat(filepath.Join(m.dir, ".config/muster/token")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the token file is %v (%v)", info, err)
 	}
 	b := m.start("node --name b --data-dir b --simulate-gpus 2 --join", a.address())
-	b.prints("joined the cluster")
+	b.Prints("joined the cluster")
 
 	m.start("muster run --workers 4 --gpus 1 -- sh -c", "echo $MUSTER_NODE $LOCAL_RANK $CUDA_VISIBLE_DEVICES").exits(0, `\[0\] a 0 0,1`, `\[3\] b 1 0,1`)
 	m.start("muster run --detach --name keep --gpus 2 -- sh -c", `setsid sleep 700$MUSTER_GENERATION & wait`).exits(0)
@@ -56,7 +56,7 @@ func TestClusterThroughKillsAndRestarts(t *testing.T) {
 
 	head.signal(syscall.SIGKILL).exits(-1)
 	head = m.start("head --data-dir head --listen", address)
-	head.prints("leading the cluster")
+	head.Prints("leading the cluster")
 	m.shows("muster job status keep", "READY a 0,1")
 	m.start("muster run --workers 2 --strategy STRICT_SPREAD true").exits(0)
 	if !m.runs("sleep 7001") {
@@ -66,14 +66,14 @@ func TestClusterThroughKillsAndRestarts(t *testing.T) {
 	a.signal(syscall.SIGKILL).exits(-1)
 	m.eventually("the worker to move, and leave no orphan", func() bool { return m.runs("sleep 7002") && !m.runs("sleep 7001") })
 	a = m.start("node --name a --data-dir a --simulate-gpus 2 --join", address)
-	a.prints("joined the cluster")
+	a.Prints("joined the cluster")
 
 	attached := m.start("muster run --name attached -- sleep 8000")
 	m.eventually("the attached job", func() bool { return m.runs("sleep 8000") })
 	attached.signal(syscall.SIGKILL)
 	m.start("muster job wait attached").exits(1, "client that created it is gone")
 	attached = m.start("muster run -- sh -c", `trap 'echo saved; exit' TERM; echo up; sleep 8000 & wait`)
-	attached.prints("up")
+	attached.Prints("up")
 	attached.signal(syscall.SIGINT).exits(130, "saved")
 
 	a.signal(syscall.SIGTERM).exits(0)
@@ -101,7 +101,7 @@ func TestIPv6(t *testing.T) {
 	m := newMachine(t)
 	m.env = append(m.env, "MUSTER_TOKEN="+strings.Repeat("6", 64))
 	m.env = append(m.env, "MUSTER_ADDRESS="+m.start("head --data-dir head --listen [::1]:0").address())
-	m.start("node --name a --data-dir a").prints("joined the cluster")
+	m.start("node --name a --data-dir a").Prints("joined the cluster")
 	m.start("muster run -- sh -c", "echo $MUSTER_HOST").exits(0, `\[0\] ::1`)
 }
 
@@ -109,8 +109,8 @@ func TestEachRefusalSaysWhatToDo(t *testing.T) {
 	m := newMachine(t)
 	address := m.headAddress("127.0.0.1")
 	m.with("MUSTER_TOKEN="+strings.Repeat("1", 64)).start("muster nodes").exits(1, "cannot reach", address, "start a head")
-	m.start("head --data-dir head --listen", address).prints("leading the cluster")
-	m.start("node --name a --data-dir a").prints("joined the cluster")
+	m.start("head --data-dir head --listen", address).Prints("leading the cluster")
+	m.start("node --name a --data-dir a").Prints("joined the cluster")
 
 	m.start("head --data-dir other --listen", address).exits(1, "already in use", "another port")
 	m.start("head --data-dir head --listen 127.0.0.1:0").exits(1, "in use by a head", "another --data-dir")

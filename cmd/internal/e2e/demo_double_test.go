@@ -31,7 +31,7 @@ func TestDemoOnGPUs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t).with("LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")).with(strings.Fields(c.env)...)
-			out := m.start("demo "+c.flags+" -bin", bin, "-model", m.model()).exits(0, append(c.want, `request-1 arrived, and all \d+ bytes`)...).output()
+			out := m.start("demo "+c.flags+" -bin", bin, "-model", m.model()).exits(0, append(c.want, `request-1 arrived, and all \d+ bytes`)...).Output()
 			if n := strings.Count(out, fmt.Sprintf("weights sha256=%x\n", sha256.Sum256([]byte("1st second")))); n != 3 {
 				t.Errorf("%d receivers printed the right digest", n)
 			}

@@ -37,7 +37,7 @@ func (m *machine) isTidy() {
 func TestDemo(t *testing.T) {
 	m := newMachine(t).with("CUDA_VISIBLE_DEVICES=")
 	out := m.start("demo -bin", bin, "-model", filepath.Base(m.model())).
-		exits(0, `bundle 2: node c, GPU 0 \(simulated\)`, `weights to decode.* over shm.*GB/s`, `KV cache to decode.* over shm.*GB/s`, "released the group").output()
+		exits(0, `bundle 2: node c, GPU 0 \(simulated\)`, `weights to decode.* over shm.*GB/s`, `KV cache to decode.* over shm.*GB/s`, "released the group").Output()
 	if n := strings.Count(out, fmt.Sprintf("weights sha256=%x\n", sha256.Sum256([]byte("1st second")))); n != 3 {
 		t.Errorf("%d receivers printed the right digest", n)
 	}
@@ -64,7 +64,7 @@ func TestDemoLeavesNothingBehindWhenItIsCutShort(t *testing.T) {
 	m.isTidy()
 
 	demo := m.demoOf("echo running; wait")
-	demo.prints("running")
+	demo.Prints("running")
 	demo.signal(syscall.SIGINT).exits(1, "interrupt")
 	m.isTidy()
 
@@ -76,7 +76,7 @@ func TestDemoLeavesNothingBehindWhenItIsCutShort(t *testing.T) {
 	m.isTidy()
 
 	demo = m.demoOf("echo running; wait")
-	demo.prints("running")
+	demo.Prints("running")
 	demo.signal(syscall.SIGKILL)
 	m.eventually("the end of a killed demo's processes", func() bool { return len(m.survivors()) == 0 })
 }

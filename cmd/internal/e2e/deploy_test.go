@@ -30,13 +30,13 @@ func TestDeploySystemd(t *testing.T) {
 		m.write("etc/muster/"+kind+".yaml", here.Replace(source(t, "deploy/systemd/"+kind+".yaml")))
 		m.write("muster-"+kind+".service", unit)
 		// It only warns of an unknown key or a bad value.
-		if warnings := m.sh(`chmod 644 *.service; systemd-analyze verify ./muster-` + kind + `.service`).output(); strings.Contains(warnings, "muster-") {
+		if warnings := m.sh(`chmod 644 *.service; systemd-analyze verify ./muster-` + kind + `.service`).Output(); strings.Contains(warnings, "muster-") {
 			t.Error(warnings)
 		}
 		command := strings.Fields(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(unit)[1])
 		last = m.spawn(command[0], command[1:]...)
 	}
-	last.prints("joined the cluster")
+	last.Prints("joined the cluster")
 	m.sh(`muster run --address 127.0.1.1 --token-file etc/muster/token echo served`, `\[0\] served`)
 }
 
@@ -49,7 +49,7 @@ func TestDeployDockerfile(t *testing.T) {
 	}
 	m.sh(`mkdir image; cp ` + line(`COPY --from=build (\S+) /usr/local/bin/$`) + ` image`)
 	m = m.with(strings.Fields(line(`ENV (.*)`))...)
-	m.spawn(m.dir+"/image/muster-head", "--listen", "127.0.2.1:7400", "--http", "off").prints("leading the cluster")
+	m.spawn(m.dir+"/image/muster-head", "--listen", "127.0.2.1:7400", "--http", "off").Prints("leading the cluster")
 	m.sh(`image/muster nodes --address 127.0.2.1; image/muster-node --version`)
 }
 

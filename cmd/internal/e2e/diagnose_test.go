@@ -42,8 +42,8 @@ func TestDoctorAndProbeOnRealNodes(t *testing.T) {
 	m = m.with("MUSTER_ADDRESS=" + m.start("head --listen 127.0.0.1:0 --data-dir head").address())
 	a := m.start("node --name a --data-dir a --simulate-gpus 1")
 	b := m.with(m.hangingLibrary(), "MUSTER_BACKENDS=tcp").start("node --name b --data-dir b")
-	a.prints("joined the cluster")
-	b.prints("joined the cluster")
+	a.Prints("joined the cluster")
+	b.Prints("joined the cluster")
 
 	m.start("muster doctor a").exits(0, `OK +ports +a .*from the cluster: TCP, UDP, worker`, `OK +ports +head `, `NOTE +gpus +a +1 simulated GPU`)
 	m.start("muster probe --size 100Ki --json").exits(0, `"from": "a",\s+"to": "b",\s+"backend": "tcp"`, `"from": "b",\s+"to": "a",\s+"backend": "tcp"`)

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/auth"
 )
 
-func (p *process) url() string { return p.prints(`serving HTTP.*"url": ?"([^"]+)"`) }
+func (p *process) url() string { return p.Prints(`serving HTTP.*"url": ?"([^"]+)"`) }
 
 // get returns the status and the body, or 0 and why there are none.
 func (m *machine) get(url, token string) (int, string) {
@@ -44,7 +44,7 @@ func (m *machine) answers(url, token string, want int) string {
 
 func (p *process) comesToAnswer(path string, want int) {
 	p.t.Helper()
-	p.eventually(fmt.Sprint(p.cmd.Args, " to answer ", path, " with ", want), func() bool {
+	p.eventually(fmt.Sprint(p.Cmd.Args, " to answer ", path, " with ", want), func() bool {
 		code, _ := p.get(p.url()+path, "")
 		return code == want
 	})
@@ -65,12 +65,12 @@ func TestReadinessFollowsTheQuorumAndEveryLineIsJSON(t *testing.T) {
 	for _, p := range []*process{a, b, node} {
 		p.comesToAnswer("/readyz", http.StatusOK)
 	}
-	listing := m.start("muster head list --json").exits(0).prints(`(?ms)^\[.*^\]`) // A notice comes before it.
+	listing := m.start("muster head list --json").exits(0).Prints(`(?ms)^\[.*^\]`) // A notice comes before it.
 	var heads []client.HeadInfo
 	if err := json.Unmarshal([]byte(listing), &heads); err != nil || heads[0].URL+heads[1].URL != a.url()+b.url() && heads[0].URL+heads[1].URL != b.url()+a.url() {
 		t.Errorf("got %+v, %v", heads, err)
 	}
-	reader := strings.TrimSpace(m.start("muster metrics token").exits(0).output())
+	reader := strings.TrimSpace(m.start("muster metrics token").exits(0).Output())
 	m.answers(node.url()+"/metrics", reader, http.StatusOK)
 	m.answers(b.url()+"/debug/pprof/heap", reader, http.StatusUnauthorized)
 	m.start("muster run -- sh -c", `printf 'no \033 JSON\n' >&2; exit 3`).exits(3)
@@ -82,14 +82,14 @@ func TestReadinessFollowsTheQuorumAndEveryLineIsJSON(t *testing.T) {
 	clash := m.start("head"+logging+"--data-dir h3 --listen 127.0.0.1:0 --http", strings.TrimPrefix(a.url(), "http://")).exits(1, "--http.*already in use")
 	wrong := m.start("node"+logging+"--data-dir x --http 7401").exits(2, "write IP:PORT")
 	for _, p := range []*process{node.signal(syscall.SIGTERM).exits(0), a.signal(syscall.SIGTERM).exits(0), b, clash, wrong} {
-		for line := range strings.Lines(p.output()) {
+		for line := range strings.Lines(p.Output()) {
 			var entry struct{ Level, TS, Msg string }
 			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level == "" || entry.TS == "" || strings.Contains(line, token) {
-				t.Errorf("%v logged %q (%v)", p.cmd.Args, line, err)
+				t.Errorf("%v logged %q (%v)", p.Cmd.Args, line, err)
 			}
 		}
 	}
-	a.prints(`"logger":"raft"`)
-	a.prints(`"logger":"gossip"`)
-	a.prints(`"logger":"grpc"`)
+	a.Prints(`"logger":"raft"`)
+	a.Prints(`"logger":"gossip"`)
+	a.Prints(`"logger":"grpc"`)
 }

@@ -72,7 +72,7 @@ func TestInstall(t *testing.T) {
 	runsAJob := func(m *machine) {
 		t.Helper()
 		m.sh(`muster --version; muster-head --version; muster-node --version`, `(?s)muster version .*commit \w{12}\).*head version .*node version `)
-		example := m.sh(`muster up --nodes 2 --simulate-gpus 1 | cat`).prints(`muster run .*`)
+		example := m.sh(`muster up --nodes 2 --simulate-gpus 1 | cat`).Prints(`muster run .*`)
 		m.sh(example, `rank 0 has GPU 0 of node-0`, `rank 1 has GPU 0 of node-1`)
 	}
 
@@ -85,14 +85,14 @@ func TestInstall(t *testing.T) {
 		m.write("complete", script)
 		for typed, want := range map[string]string{"muster snaps": "snapshot", "muster job stop sl": "sleeper", "muster run --max-r": "--max-restarts"} {
 			// On a busy machine, completion may give up on the cluster.
-			m.eventually(shell+" to complete "+typed, func() bool { return strings.Contains(installed.sh(shell+` complete '`+typed+`'`).output(), want) })
+			m.eventually(shell+" to complete "+typed, func() bool { return strings.Contains(installed.sh(shell+` complete '`+typed+`'`).Output(), want) })
 		}
 	}
 	installed.sh(`muster down`)
 	installed.sh(`muster __complete job stop ''`, `^:4\n`)
 
 	at("nowhere").sh(`cd dist; sha256sum -c SHA256SUMS; tar -xzf muster-*.tar.gz -C ..; cd ..; muster-*/deploy/install '~/opt'; muster-*/deploy/install opt`, `\.tar\.gz: OK`)
-	unpacked := strings.TrimSpace(m.sh(`echo muster-*`).output())
+	unpacked := strings.TrimSpace(m.sh(`echo muster-*`).Output())
 	for _, prefix := range []string{unpacked, "opt"} {
 		runsAJob(at(prefix))
 		at(prefix).sh(`muster down`)
@@ -104,7 +104,7 @@ func TestInstall(t *testing.T) {
 
 	// A build on another distribution may need less than the manual says, but never more.
 	promised := regexp.MustCompile(`glibc (\d+\.\d+)`).FindStringSubmatch(source(t, "docs/install.md"))[1]
-	needed := m.sh(`cat ` + unpacked + `/PLATFORM`).prints(`glibc (\S+) or later`)
+	needed := m.sh(`cat ` + unpacked + `/PLATFORM`).Prints(`glibc (\S+) or later`)
 	m.sh(`printf '%s\n' ` + needed + ` ` + promised + ` | sort -VC`)
 	m.sh(`objdump -p ` + unpacked + `/bin/muster* | awk '/NEEDED/ && $2 !~ /^(lib(c|dl|pthread|resolv)\.so|ld-linux)/ { print; exit 1 }'`)
 }

@@ -96,8 +96,8 @@ func TestNoiseAndOversizedFramesHarmNothing(t *testing.T) {
 		}
 	})
 	for _, daemon := range s.daemons {
-		if n := len(regexp.MustCompile(`(?m)^\S+\t(WARN|ERROR)\tgossip.*packet`).FindAllString(daemon.output(), -1)); n > 0 {
-			t.Errorf("%v has logged %d lines about strangers' packets", daemon.cmd.Args, n)
+		if n := len(regexp.MustCompile(`(?m)^\S+\t(WARN|ERROR)\tgossip.*packet`).FindAllString(daemon.Output(), -1)); n > 0 {
+			t.Errorf("%v has logged %d lines about strangers' packets", daemon.Cmd.Args, n)
 		}
 	}
 }

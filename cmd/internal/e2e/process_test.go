@@ -7,16 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const patience = 2 * time.Minute
@@ -28,18 +27,9 @@ func TestMain(m *testing.M) {
 	if bin, err = os.MkdirTemp("", "muster-bin"); err != nil {
 		panic(err)
 	}
-	args := []string{"build", "-ldflags=-s -w", "-o", bin}
-	info, _ := debug.ReadBuildInfo()
-	for _, setting := range info.Settings {
-		if setting.Key == "-race" || setting.Key == "-tags" {
-			args = append(args, setting.Key+"="+setting.Value)
-		}
-	}
-	build := exec.Command("go", append(args, "./cmd/head", "./cmd/node", "./cmd/muster", "./examples/demo", "./examples/disaggregated", "./examples/router")...)
-	build.Dir = "../../.."
-	if out, err := build.CombinedOutput(); err != nil {
+	if err := testkit.Build(bin, "", "cmd/head", "cmd/node", "cmd/muster", "examples/demo", "examples/disaggregated", "examples/router"); err != nil {
 		os.RemoveAll(bin)
-		panic(fmt.Sprintf("%v\n%s", err, out))
+		panic(err)
 	}
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
 		os.RemoveAll(bin)
@@ -80,19 +70,12 @@ func (m *machine) survivors() (commands []string) {
 
 func (m *machine) eventually(what string, holds func() bool) {
 	m.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			m.t.Fatalf("waited in vain for %s", what)
-		}
-	}
+	testkit.Eventually(m.t, what, holds)
 }
 
 type process struct {
 	*machine
-	cmd   *exec.Cmd
-	ended chan struct{}
-	mu    sync.Mutex
-	text  bytes.Buffer
+	*testkit.Process
 }
 
 // start runs a binary with the words of line, and then those of rest.
@@ -106,79 +89,21 @@ func (m *machine) start(line string, rest ...string) *process {
 func (m *machine) spawn(path string, args ...string) *process {
 	m.t.Helper()
 	line := fmt.Sprintf("%.200s", filepath.Base(path)+" "+strings.Join(args, " "))
-	p := &process{machine: m, cmd: exec.Command(path, args...), ended: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = m.dir, m.env, p, p
-	if err := p.cmd.Start(); err != nil {
-		m.t.Fatal(err)
-	}
-	go func() {
-		defer close(p.ended)
-		_ = p.cmd.Wait()
-	}()
-	m.t.Cleanup(func() {
-		p.signal(syscall.SIGKILL)
-		<-p.ended
-		if out := p.output(); strings.Contains(out, "goroutine ") {
-			m.t.Errorf("%s gave a stack trace:\n%s", line, out)
-		} else if m.t.Failed() {
-			m.t.Logf("%s:\n%s", line, out)
-		}
-	})
-	return p
-}
-
-func (p *process) Write(data []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.text.Write(data)
-}
-
-func (p *process) output() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.text.String()
+	cmd, output := exec.Command(path, args...), &testkit.Buffer{}
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = m.dir, m.env, output, output
+	return &process{m, testkit.Start(m.t, line, cmd, output.String, m.eventually)}
 }
 
 func (p *process) signal(signal syscall.Signal) *process {
-	_ = p.cmd.Process.Signal(signal) // It may have ended.
+	_ = p.Cmd.Process.Signal(signal) // It may have ended.
 	return p
 }
 
-// prints waits for a pattern in the output, and returns its last group.
-func (p *process) prints(pattern string) string {
-	p.t.Helper()
-	var match []string
-	p.eventually(pattern, func() bool {
-		ended := p.hasEnded()
-		match = regexp.MustCompile(pattern).FindStringSubmatch(p.output())
-		return match != nil || ended
-	})
-	if match == nil {
-		p.t.Fatalf("%v ended, and never printed %s", p.cmd.Args, pattern)
-	}
-	return match[len(match)-1]
-}
+func (p *process) address() string { return p.Prints(`is listening.*"address": "([^"]+)"`) }
 
-func (p *process) address() string { return p.prints(`is listening.*"address": "([^"]+)"`) }
-
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-// exits waits for the process's end, and checks its exit code (-1 for a signal) and its output.
+// exits is Exits, for a chain of calls.
 func (p *process) exits(code int, patterns ...string) *process {
 	p.t.Helper()
-	p.eventually(fmt.Sprint("the end of ", p.cmd.Args), p.hasEnded)
-	if got := p.cmd.ProcessState.ExitCode(); got != code {
-		p.t.Fatalf("%v exited with %d, want %d", p.cmd.Args, got, code)
-	}
-	for _, pattern := range patterns {
-		p.prints(pattern)
-	}
+	p.Exits(code, patterns...)
 	return p
 }

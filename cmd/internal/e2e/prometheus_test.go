@@ -81,8 +81,8 @@ func (m *machine) startPrometheus(token string, head *process, nodes []*process)
 		m.t.Fatalf("%v: run make test-metrics", err)
 	}
 	server := m.start("prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:0")
-	address := server.prints(`"Listening on".*address=(\S+)`)
-	server.prints("Server is ready")
+	address := server.Prints(`"Listening on".*address=(\S+)`)
+	server.Prints("Server is ready")
 	return prometheus{m, address}
 }
 
@@ -132,7 +132,7 @@ func TestPrometheusScrapesALiveCluster(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		nodes = append(nodes, m.start("node --http 127.0.0.1:0 --simulate-gpus 2 --cpus 4 --memory 1GiB --resource disk=3 --name", name, "--data-dir", name))
 	}
-	token := strings.TrimSpace(m.start("muster metrics token").exits(0).output())
+	token := strings.TrimSpace(m.start("muster metrics token").exits(0).Output())
 	p := m.startPrometheus(token, head, nodes)
 
 	m.start("muster run --cpus 0.5 --", filepath.Join(bin, "disaggregated"), m.model()).exits(0, "KV cache to decode")

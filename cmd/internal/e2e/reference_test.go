@@ -44,7 +44,7 @@ func TestTheReferenceOfCommandsIsCurrent(t *testing.T) {
 // reference returns the sections for a command and all below it.
 func (m *machine) reference(command string) string {
 	words := strings.Fields(command)
-	help := m.spawn(filepath.Join(bin, words[0]), append(words[1:], "--help")...).exits(0).output()
+	help := m.spawn(filepath.Join(bin, words[0]), append(words[1:], "--help")...).exits(0).Output()
 	own := inherited.ReplaceAllString(strings.TrimSpace(help), "")
 	section := fmt.Sprintf("\n%s %s\n\n```\n%s\n```\n", strings.Repeat("#", min(len(words)+1, 3)), command, own)
 

@@ -19,19 +19,19 @@ func TestTokenShowsNowhere(t *testing.T) {
 	places := map[string]string{}
 	for _, line := range []string{"nodes", "demand", "group list", "group show home", "job list", "job status idle", "job endpoints idle"} {
 		for _, form := range []string{"", " --json"} {
-			places["muster "+line+form] = s.start("muster " + line + form).exits(0).output()
+			places["muster "+line+form] = s.start("muster " + line + form).exits(0).Output()
 		}
 	}
-	places["a job's log"] = s.start("muster job logs idle").exits(0, "MUSTER_WORKER_TICKET").output()
+	places["a job's log"] = s.start("muster job logs idle").exits(0, "MUSTER_WORKER_TICKET").Output()
 	for _, program := range []string{"head", "node", "muster"} {
-		places[program+"'s help"] = s.start(program, "--help").exits(0).output()
+		places[program+"'s help"] = s.start(program, "--help").exits(0).Output()
 	}
-	places["the refusal of a mistyped token"] = s.with("MUSTER_TOKEN="+s.token+"0").start("muster nodes").exits(1, "wrong token").output()
+	places["the refusal of a mistyped token"] = s.with("MUSTER_TOKEN="+s.token+"0").start("muster nodes").exits(1, "wrong token").Output()
 
 	var given []string // The processes to which the test itself gave the token.
 	for _, daemon := range s.daemons {
-		places[fmt.Sprint("the log of ", daemon.cmd.Args)] = daemon.output()
-		given = append(given, fmt.Sprint("/proc/", daemon.cmd.Process.Pid))
+		places[fmt.Sprint("the log of ", daemon.Cmd.Args)] = daemon.Output()
+		given = append(given, fmt.Sprint("/proc/", daemon.Cmd.Process.Pid))
 	}
 	procs := s.procs()
 	if len(procs) < len(given)+2*3 {

@@ -53,7 +53,7 @@ func (s *site) needsASession(l listener) []string {
 			continue
 		}
 		ask(route, s.token, s.token, false)
-		key := ask("POST /api/login", s.start("muster dashboard").exits(0).prints(`#login=(\w+)`), "", true)
+		key := ask("POST /api/login", s.start("muster dashboard").exits(0).Prints(`#login=(\w+)`), "", true)
 		if route != "POST /api/login" {
 			ask(route, "", "", false)
 			ask(route, "", key, true)

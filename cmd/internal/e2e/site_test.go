@@ -92,7 +92,7 @@ func newSite(t *testing.T, flags ...string) *site {
 		s.start("node --log-level debug --cpus 4 --name b --data-dir b"),
 	}
 	for _, node := range s.daemons[1:] {
-		node.prints("joined the cluster")
+		node.Prints("joined the cluster")
 	}
 	s.start("muster run --detach --name idle -- sh -c", "env; exec sleep 9000").exits(0)
 	s.as(func(ctx context.Context, c *client.Client) {
@@ -127,8 +127,8 @@ func (s *site) serves() {
 		}
 	})
 	for _, daemon := range s.daemons {
-		if daemon.hasEnded() {
-			s.t.Fatalf("%v has ended", daemon.cmd.Args)
+		if daemon.HasEnded() {
+			s.t.Fatalf("%v has ended", daemon.Cmd.Args)
 		}
 	}
 }

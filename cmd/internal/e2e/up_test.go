@@ -40,7 +40,7 @@ func TestUpAndDown(t *testing.T) {
 	piped.Env = m.env
 	other := m.start(up)
 	out, err := piped.Output()
-	both := string(out) + other.exits(0, `2 nodes and 4 simulated GPUs`, `Dashboard +http://127.0.0.1:\d+`).output()
+	both := string(out) + other.exits(0, `2 nodes and 4 simulated GPUs`, `Dashboard +http://127.0.0.1:\d+`).Output()
 	if err != nil || strings.Count(both, "is ready") != 1 || strings.Count(both, "already runs") != 1 || strings.Contains(both, "export") {
 		t.Fatalf("two at once: %v\n%s", err, both)
 	}
@@ -69,7 +69,7 @@ func TestUpAndDown(t *testing.T) {
 		t.Errorf("a start that failed left behind: %q", left)
 	}
 
-	elsewhere := m.start("muster up --listen 127.0.0.1:0 --simulate-gpus 1").exits(0, "1 node and 1 simulated GPU").prints(`export (MUSTER_ADDRESS=\S+)`)
+	elsewhere := m.start("muster up --listen 127.0.0.1:0 --simulate-gpus 1").exits(0, "1 node and 1 simulated GPU").Prints(`export (MUSTER_ADDRESS=\S+)`)
 	m.with(elsewhere).start("muster job status keep").exits(1)
 	m.kill("/head")
 	m.start("muster up").exits(0, "is ready", elsewhere)
@@ -83,10 +83,10 @@ func TestDownLeavesOtherHeadsAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	head := m.start("head")
-	head.prints("leading the cluster")
-	head.prints(`only this machine can join.* --join 127.0.0.1:\d+`)
-	head.prints(`--listen IP:\d+(?s:.*)copy ` + m.dir + `/.config/muster/token`)
-	if token, err := os.ReadFile(m.dir + "/.config/muster/token"); err != nil || strings.Contains(head.output(), strings.TrimSpace(string(token))) {
+	head.Prints("leading the cluster")
+	head.Prints(`only this machine can join.* --join 127.0.0.1:\d+`)
+	head.Prints(`--listen IP:\d+(?s:.*)copy ` + m.dir + `/.config/muster/token`)
+	if token, err := os.ReadFile(m.dir + "/.config/muster/token"); err != nil || strings.Contains(head.Output(), strings.TrimSpace(string(token))) {
 		t.Errorf("the head printed its token (%v)", err)
 	}
 	m.with("MUSTER_CONFIG=").start("muster down").exits(0, "Nothing")

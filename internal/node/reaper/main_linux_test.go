@@ -2,20 +2,19 @@ package reaper
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // callerVariable makes the test binary a caller that a test can kill. It holds the
@@ -79,32 +78,17 @@ func start(t *testing.T, c Command) *Process {
 }
 
 // output is a stream that a test reads as it is written.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
+type output struct{ testkit.Buffer }
 
 func (o *output) await(t *testing.T, text string) {
 	t.Helper()
-	eventually(t, "the output "+text, func() bool { return strings.Contains(o.String(), text) })
+	testkit.Eventually(t, "the output "+text, func() bool { return strings.Contains(o.String(), text) })
 }
 
 // procs waits for n lines, and returns the live processes that they name.
 func (o *output) procs(t *testing.T, n int) []proc {
 	t.Helper()
-	eventually(t, fmt.Sprint(n, " process ids"), func() bool { return strings.Count(o.String(), "\n") >= n })
+	testkit.Eventually(t, fmt.Sprint(n, " process ids"), func() bool { return strings.Count(o.String(), "\n") >= n })
 	var procs []proc
 	for lines := bufio.NewScanner(strings.NewReader(o.String())); len(procs) < n && lines.Scan(); {
 		pid, _ := strconv.Atoi(lines.Text())
@@ -135,15 +119,6 @@ func wantGone(t *testing.T, procs []proc) {
 	for _, p := range procs {
 		if p.running() {
 			t.Errorf("process %d (%s) is still running", p.pid, p.name)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }

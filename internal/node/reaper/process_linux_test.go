@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestExit(t *testing.T) {
@@ -70,7 +72,7 @@ func TestWaitDeliversOutputThatIsStillInThePipe(t *testing.T) {
 		return len(p), nil
 	})
 	p := start(t, c)
-	eventually(t, "the reaper to be collected", func() bool { return p.reaper.Process.Signal(syscall.Signal(0)) != nil })
+	testkit.Eventually(t, "the reaper to be collected", func() bool { return p.reaper.Process.Signal(syscall.Signal(0)) != nil })
 	close(release)
 	if p.Wait(); total != 50001 {
 		t.Errorf("got %d bytes of 50001", total)
@@ -132,7 +134,7 @@ func TestStartWaitsForAProgramThatIsBeingWritten(t *testing.T) {
 		started <- err
 	}()
 	// Exec opens the file before it finds it busy, and closes it after.
-	eventually(t, "a first attempt", func() bool {
+	testkit.Eventually(t, "a first attempt", func() bool {
 		n, _ := unix.Read(watch, make([]byte, 4096))
 		return n > 0 || len(started) > 0
 	})

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func startScript(t *testing.T, script string) (*Process, *output) {
@@ -69,7 +71,7 @@ func TestTreeEndsWithTheCallerAndHoldsTheLockUntilThen(t *testing.T) {
 	reaper := live(t, tree[0].parent)
 
 	reaper.signal(syscall.SIGSTOP) // Keeps the tree alive past the caller's death.
-	eventually(t, "the reaper to pause", func() bool { return paused(reaper) })
+	testkit.Eventually(t, "the reaper to pause", func() bool { return paused(reaper) })
 	if err := caller.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +80,7 @@ func TestTreeEndsWithTheCallerAndHoldsTheLockUntilThen(t *testing.T) {
 		t.Error("the lock is free while the tree runs")
 	}
 	reaper.signal(syscall.SIGCONT)
-	eventually(t, "the lock", func() bool { return !locked() })
+	testkit.Eventually(t, "the lock", func() bool { return !locked() })
 	wantGone(t, tree)
 }
 
@@ -120,9 +122,9 @@ func TestWorkerDiesWhenCallerAndReaperAreBothKilled(t *testing.T) {
 	worker := out.procs(t, 1)[0]
 	frozen := live(t, caller.Process.Pid)
 	frozen.signal(syscall.SIGSTOP) // So that it cannot sweep.
-	eventually(t, "the caller to pause", func() bool { return paused(frozen) })
+	testkit.Eventually(t, "the caller to pause", func() bool { return paused(frozen) })
 	live(t, worker.parent).signal(syscall.SIGKILL)
-	eventually(t, "the worker to die", func() bool { return !worker.running() })
+	testkit.Eventually(t, "the worker to die", func() bool { return !worker.running() })
 }
 
 func TestSweepEndsWhatAKilledCallerAndReaperLeftAndNothingElse(t *testing.T) {
@@ -133,10 +135,10 @@ func TestSweepEndsWhatAKilledCallerAndReaperLeftAndNothingElse(t *testing.T) {
 	tree := out.procs(t, 8)
 	frozen := live(t, caller.Process.Pid)
 	frozen.signal(syscall.SIGSTOP)
-	eventually(t, "the caller to pause", func() bool { return paused(frozen) })
+	testkit.Eventually(t, "the caller to pause", func() bool { return paused(frozen) })
 	live(t, tree[0].parent).signal(syscall.SIGKILL)
 	frozen.signal(syscall.SIGKILL)
-	eventually(t, "the lock", func() bool { return !locked() })
+	testkit.Eventually(t, "the lock", func() bool { return !locked() })
 
 	hold, err := os.Open(caller.ExtraFiles[0].Name())
 	if err != nil {
@@ -160,9 +162,9 @@ func TestStopWakesAPausedReaper(t *testing.T) {
 	worker := live(t, p.Pid())
 	reaper := live(t, worker.parent)
 	reaper.signal(syscall.SIGSTOP)
-	eventually(t, "the reaper to pause", func() bool { return paused(reaper) })
+	testkit.Eventually(t, "the reaper to pause", func() bool { return paused(reaper) })
 	p.Stop(time.Hour)
-	eventually(t, "the worker to end", func() bool { return !worker.running() })
+	testkit.Eventually(t, "the worker to end", func() bool { return !worker.running() })
 }
 
 func TestReaperOutlastsSignalsThatCanBeCaught(t *testing.T) {
@@ -180,7 +182,7 @@ func TestTreeThatKeepsForkingIsEmptied(t *testing.T) {
 	members := func() []proc {
 		return family(listProcs(), func(p proc) bool { return p.session == session })
 	}
-	eventually(t, "some forks", func() bool { return len(members()) > 20 })
+	testkit.Eventually(t, "some forks", func() bool { return len(members()) > 20 })
 	p.Stop(0)
 	p.Wait()
 	wantGone(t, members())
@@ -207,7 +209,7 @@ func TestStopLetsEveryProcessFinishAfterTheWorkerHasEnded(t *testing.T) {
 func TestStopWakesAPausedWorker(t *testing.T) {
 	p, _ := startScript(t, `trap "exit 9" TERM; kill -s STOP $$; exit 1`)
 	worker := live(t, p.Pid())
-	eventually(t, "the worker to pause", func() bool { return paused(worker) })
+	testkit.Eventually(t, "the worker to pause", func() bool { return paused(worker) })
 	p.Stop(time.Hour)
 	if exit := p.Wait(); exit.Code != 9 {
 		t.Errorf("exit = %v, want that of its handler", exit)

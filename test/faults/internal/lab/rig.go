@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/muster/muster/internal/release"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // Token is that of every cluster in the lab.
@@ -46,17 +46,9 @@ func Link(t testing.TB, folder string, stamp release.Stamp, packages ...string) 
 }
 
 func build(folder string, stamp release.Stamp, packages ...string) error {
-	const module = "github.com/muster/muster/"
 	oldest, newest := stamp.Protocols()
-	flags := fmt.Sprintf("-ldflags=-s -w -X %s.Version=%s -X %[1]s.protocols=%[3]d-%d", module+"internal/release", stamp.Version(), oldest, newest)
-	command := exec.Command("go", "build", "-tags=grpcnotrace,faults", flags, "-o", Program(folder)+"/")
-	for _, path := range packages {
-		command.Args = append(command.Args, module+path)
-	}
-	if out, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return nil
+	flags := fmt.Sprintf("-X %s.Version=%s -X %[1]s.protocols=%[3]d-%d", testkit.Module+"internal/release", stamp.Version(), oldest, newest)
+	return testkit.Build(Program(folder), flags, packages...)
 }
 
 // Program returns the path of one that has been built.
@@ -120,9 +112,5 @@ func (r Rig) Check(errs ...error) {
 // Eventually waits for a condition.
 func (r Rig) Eventually(what string, holds func() bool) {
 	r.Helper()
-	for ; !holds(); time.Sleep(10 * time.Millisecond) {
-		if r.Ctx.Err() != nil {
-			r.Fatalf("waited in vain for %s", what)
-		}
-	}
+	testkit.Within(r.Ctx, r.TB, what, holds)
 }
