@@ -106,11 +106,12 @@ func (e *endpoint) dial(ctx context.Context, peer transport.Address, service str
 
 	secure := tls.Client(conn, e.keys.ClientTLS(protocol))
 	version, err := e.keys.Handshake(context.WithoutCancel(ctx), secure)
-	if auth.IsWrongSecret(err) {
+	switch {
+	case auth.IsWrongSecret(err):
 		return nil, fmt.Errorf("%w: give both endpoints the same key, or both clusters the same token", transport.ErrWrongKey)
-	} else if errors.Is(err, release.ErrIncompatible) {
+	case errors.Is(err, release.ErrIncompatible):
 		return nil, err
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%w: it does not answer as an endpoint: %w", transport.ErrPeerLost, err)
 	}
 	mine := e.hello(service)
