@@ -69,7 +69,7 @@ func (l load) bytes() (bytes int64) {
 }
 
 func (l load) in(bucket place) transport.Tensor {
-	return transport.Tensor{Memory: bucket.Memory.Slice(bucket.view.Origin, l.bytes()), DType: transport.U8}
+	return transport.Tensor{Memory: bucket.Slice(bucket.view.Origin, l.bytes()), DType: transport.U8}
 }
 
 // shift calls move for each block, with its place in a bucket.

@@ -61,7 +61,7 @@ func makeRoom(endpoint transport.Endpoint, gpu *cuda.Device, tensors []Tensor) (
 	}
 	*h.banks[0] = *b
 	for i := range tensors {
-		memory := b.Memory.Slice(offsets[i], sizes[i])
+		memory := b.Slice(offsets[i], sizes[i])
 		tensors[i].Host, tensors[i].Device = memory.Host, memory.Device
 	}
 	return h.open()

@@ -12,7 +12,7 @@ type (
 	Group interface{ sealGroup() }
 )
 
-// A Mark, embedded, lets a type implement them.
+// A Mark is embedded by the types that implement them.
 type Mark struct{}
 
 func (Mark) sealEndpoint() {}
