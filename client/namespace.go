@@ -5,8 +5,8 @@ import (
 	"os"
 
 	"github.com/muster/muster/internal/ledger"
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/placement"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link/calls"
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/job"
 )
 

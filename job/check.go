@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/accelerator"
-	"github.com/muster/muster/internal/naming"
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/accelerator"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/placement"
 )
 

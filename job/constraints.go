@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster/muster/internal/naming"
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/placement"
 )
 

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/placement"
 )
 

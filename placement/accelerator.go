@@ -1,6 +1,6 @@
 package placement
 
-import "github.com/muster/muster/internal/accelerator"
+import "github.com/muster/muster/internal/spec/accelerator"
 
 // Accelerator returns the resource with numbered devices that a bundle asks for,
 // or "". It is one of GPU, NPU, HPU, TPU, XPU, MLU and neuron_cores.

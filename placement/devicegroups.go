@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // defaultCPUsPerRank fits 8 GPU ranks and 8 CPU processes on a node of 4 CPUs.

@@ -3,8 +3,8 @@ package placement
 import (
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // ParseDeviceGroups reads and validates ms-swift's device_groups block. The data is a YAML or JSON

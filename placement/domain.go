@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 // NodeLevel is the lowest level: each node is a domain of its own.

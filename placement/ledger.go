@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 // ErrConflict matches the error of a change that the ledger's present state

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 var memoryUnits = map[string]float64{

@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster/muster/internal/accelerator"
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/accelerator"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 const maxDevices = 4096

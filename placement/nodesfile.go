@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 const alive, draining, dead = "ALIVE", "DRAINING", "DEAD"

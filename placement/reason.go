@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 // An explainer says why a packing has no solution.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 // MaxBundles is the most bundles that one group may have.

@@ -3,8 +3,8 @@ package placement
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // ParseRequest reads and validates a request file, in YAML or JSON, with the

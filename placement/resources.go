@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/accelerator"
-	"github.com/muster/muster/internal/naming"
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/accelerator"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // The resources that Muster measures itself. Any other name is a custom resource.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/naming"
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // A Selector limits a bundle to the nodes whose labels match all of its

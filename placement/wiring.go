@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 // Wiring says how a node's GPUs reach each other and its RDMA NICs.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/internal/wording"
-	"github.com/muster/muster/internal/yamlfile"
 )
 
 var (

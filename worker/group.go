@@ -10,7 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"

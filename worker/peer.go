@@ -8,8 +8,8 @@ import (
 	"math"
 
 	"github.com/muster/muster/internal/link/calls"
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/transport"
 )
 

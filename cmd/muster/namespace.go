@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
 )
 
 // checkNamespace checks --namespace, and that it agrees with the namespace of a file, if that has one.

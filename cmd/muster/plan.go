@@ -11,9 +11,9 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/yamlfile"
-	"github.com/muster/muster/internal/yamlfile/placefile"
-	"github.com/muster/muster/internal/yamlfile/planfile"
+	"github.com/muster/muster/internal/spec/placefile"
+	"github.com/muster/muster/internal/spec/planfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/placement"
 )
 

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/accelerator"
+	"github.com/muster/muster/internal/spec/accelerator"
 	"github.com/muster/muster/placement"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/muster/muster/internal/machine/exam"
 	"github.com/muster/muster/internal/machine/ports"
 	"github.com/muster/muster/internal/mux"
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/internal/timing"
 )
 

@@ -7,9 +7,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/observe/metrics"
-	"github.com/muster/muster/internal/pb"
 )
 
 func (h *head) measure(emit metrics.Emit) {
@@ -38,37 +36,4 @@ func (h *head) countCall(method string, start time.Time, err error) {
 	if h.metrics.RPCs.WithLabelValues(method, code.String()).Inc(); !start.IsZero() {
 		h.metrics.RPCTime.WithLabelValues(method).Observe(time.Since(start).Seconds())
 	}
-}
-
-// commitCounting is commitAll for the leader's actors. It counts the restarts and deaths that they decide on.
-func (h *head) commitCounting(r *replica, entries []*pb.Entry) []error {
-	restarts := make([]int, len(entries))
-	for i, entry := range entries {
-		if order := entry.GetSetInstances(); order != nil {
-			h.ledger.View(func(s *ledger.State) { restarts[i] = restartsIn(s.Groups[order.Group], order) })
-		}
-	}
-	errs := r.commitAll(entries...)
-	for i, entry := range entries {
-		if errs[i] != nil {
-			continue
-		}
-		h.metrics.Restarts.Add(float64(restarts[i]))
-		if burial := entry.GetBuryNode(); burial != nil && burial.Cause != ledger.Left {
-			h.metrics.Deaths.Inc()
-		}
-	}
-	return errs
-}
-
-func restartsIn(group *pb.Group, order *pb.Entry_SetInstances) (restarts int) {
-	for _, update := range order.Updates {
-		if group == nil || update.Instance.GetRestarts() == 0 {
-			continue
-		}
-		if before := ledger.RoleOf(group, update.Role).GetInstances(); int(update.Index) < len(before) && update.Instance.Restarts > before[update.Index].Restarts {
-			restarts++
-		}
-	}
-	return restarts
 }

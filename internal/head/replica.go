@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/zap"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/observe/metrics"
-	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/timing"
 )
 
@@ -185,49 +181,12 @@ func (r *replica) await(call func() raft.Future) error {
 	return nil
 }
 
-// commit stores an entry on a majority of heads, and returns what applying it gave.
-func (r *replica) commit(entry *pb.Entry) error { return r.commitAll(entry)[0] }
-
-// commitAll is commit for each of some entries, in order. They share their writes to the disk.
-func (r *replica) commitAll(entries ...*pb.Entry) []error {
-	r.calls.RLock()
-	defer r.calls.RUnlock()
-	if r.closed {
-		return slices.Repeat([]error{errNotLeader}, len(entries))
-	}
-	start := time.Now()
-	errs, futures := make([]error, len(entries)), make([]raft.ApplyFuture, len(entries))
-	for i, entry := range entries {
-		entry.UnixNano = time.Now().UnixNano()
-		var data []byte
-		if data, errs[i] = proto.Marshal(entry); errs[i] == nil {
-			futures[i] = r.raft.Apply(data, 0)
-		}
-	}
-	for i, future := range futures {
-		if future == nil {
-			continue
-		}
-		if err := future.Error(); err != nil {
-			errs[i] = fmt.Errorf("%w: %w", errNotLeader, err)
-		} else {
-			errs[i], _ = future.Response().(error)
-			r.metrics.CommitTime.Observe(time.Since(start).Seconds())
-		}
-	}
-	return errs
-}
-
 // withReplica calls use, unless the ledger is not open.
 func (h *head) withReplica(use func(*replica) error) error {
 	if r := h.replica.Load(); r != nil {
 		return use(r)
 	}
 	return errNotLeader
-}
-
-func (h *head) commit(entry *pb.Entry) error {
-	return h.withReplica(func(r *replica) error { return r.commit(entry) })
 }
 
 // index returns that of the last entry applied.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/internal/wording"
 	"github.com/muster/muster/placement"
 )

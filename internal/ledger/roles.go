@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/placement"
 )
 

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 const (

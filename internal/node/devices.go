@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/accelerator"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/accelerator"
 	"github.com/muster/muster/placement"
 )
 

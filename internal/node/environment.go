@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/attach"
-	"github.com/muster/muster/internal/naming"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/job"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/accelerator"
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/accelerator"
+	"github.com/muster/muster/internal/spec/placefile"
 	"github.com/muster/muster/placement"
 )
 

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/placement"
 )
 

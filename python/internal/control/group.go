@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/yamlfile/planfile"
+	"github.com/muster/muster/internal/spec/planfile"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/python/internal/bridge"
 )

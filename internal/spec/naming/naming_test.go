@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/naming"
+	"github.com/muster/muster/internal/spec/naming"
 	"github.com/muster/muster/placement"
 )
 

@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 const maxNameBytes = 253

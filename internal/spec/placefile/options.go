@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // DeviceGroups is the key of ms-swift's block.

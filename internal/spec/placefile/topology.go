@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // domain has the fields of a placement.Domain.

@@ -4,7 +4,7 @@ package planfile
 import (
 	"errors"
 
-	"github.com/muster/muster/internal/yamlfile/placefile"
+	"github.com/muster/muster/internal/spec/placefile"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/placement"
 )

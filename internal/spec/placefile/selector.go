@@ -3,7 +3,7 @@ package placefile
 import (
 	"strings"
 
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 // Selector reads a placement.Selector.

@@ -5,8 +5,8 @@ package placefile
 import (
 	"strings"
 
-	"github.com/muster/muster/internal/accelerator"
-	"github.com/muster/muster/internal/yamlfile"
+	"github.com/muster/muster/internal/spec/accelerator"
+	"github.com/muster/muster/internal/spec/yamlfile"
 )
 
 const memory = "memory"

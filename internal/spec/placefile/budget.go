@@ -1,6 +1,6 @@
 package placefile
 
-import "github.com/muster/muster/internal/yamlfile"
+import "github.com/muster/muster/internal/spec/yamlfile"
 
 // A Budget bounds what a short file can make of itself by giving one large description to many bundles.
 type Budget struct{ spent int }
