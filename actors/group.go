@@ -134,7 +134,7 @@ func (a *groupActor) next(ctx actor.Context, group *pb.Group, settled uint64) *p
 
 // lateRepair returns what to do once a group's repair has taken too long, or nil if it may wait for ever.
 func lateRepair(group *pb.Group) *pb.Entry {
-	order := &pb.Entry_RequeueGroup{Id: group.Id}
+	order := &pb.Entry_GroupRef{Id: group.Id}
 	switch {
 	case !ledger.Repairing(group) || !slices.ContainsFunc(group.Bundles, ledger.Held):
 	case group.Job != group.Id || !ledger.Viable(group):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/zap"
@@ -14,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/timing"
 )
 
-// lonePrefix starts the id of a head that has founded a cluster alone. It was all of it in the first releases.
+// lonePrefix starts the id of a head that has founded a cluster alone.
 const lonePrefix = "lone"
 
 // founding ends an empty replica, so that the next one starts a cluster of these members.
@@ -26,20 +25,15 @@ func (*founding) Error() string { return "founding the cluster" }
 func (h *head) identify(store *disk.Store, founders []raft.Server) (string, error) {
 	empty, foundsAlone := len(store.Members) == 0, len(h.Peers) <= 1 && !h.Standby
 	id := ledger.NewID()
-	switch { // A folder lacks an id if it is new, or from the first releases.
+	switch { // A folder lacks an id if it is new, or was restored from a snapshot file.
 	case len(store.Members) == 1:
 		id = string(store.Members[0].ID)
-	case !empty:
-		id = h.address
-	case foundsAlone:
+	case empty && foundsAlone:
 		// If it has waited under another id, a cluster may list that one.
 		id = lonePrefix + "-" + id
 		if err := store.SetID(id); err != nil {
 			return "", err
 		}
-	}
-	if !empty && !store.HasID() && !slices.ContainsFunc(store.Members, func(m raft.Server) bool { return string(m.ID) == id }) {
-		return "", fmt.Errorf("%s is the folder of one of the heads %s: start it on its earlier address", h.dir.Path(), strings.Join(addresses(store.Members), ","))
 	}
 	id, err := store.ID(id)
 	if err != nil {

@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
@@ -105,28 +102,6 @@ func TestSnapshotOfANewerLeaderStopsTheHead(t *testing.T) {
 	check(t, err)
 	if m.Restore(io.NopCloser(bytes.NewReader(data))) == nil || !errors.Is(failure, ledger.ErrNewer) {
 		t.Errorf("the head failed with %v", failure)
-	}
-}
-
-func TestFolderOfTheFirstReleasesIsOpened(t *testing.T) {
-	path := t.TempDir()
-	old, err := raftboltdb.NewBoltStore(filepath.Join(path, "raft.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	config := raft.DefaultConfig()
-	config.LocalID = "lone"
-	members := raft.Configuration{Servers: []raft.Server{{ID: "lone", Address: "earlier:1"}}}
-	if err := errors.Join(raft.BootstrapCluster(config, old, old, raft.NewInmemSnapshotStore(), nil, members), old.Close()); err != nil {
-		t.Fatal(err)
-	}
-	h, closeLog, err := openLog(t, path, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer closeLog()
-	if err := h.commit(nameCluster()); err != nil || h.id != "lone" {
-		t.Errorf("head %s: %v", h.id, err)
 	}
 }
 

@@ -13,11 +13,11 @@ func preempt(id string, victims ...string) *pb.Entry {
 }
 
 func releaseStranded(id string) *pb.Entry {
-	return &pb.Entry{Decision: &pb.Entry_ReleaseStranded{ReleaseStranded: &pb.Entry_RequeueGroup{Id: id}}}
+	return &pb.Entry{Decision: &pb.Entry_ReleaseStranded{ReleaseStranded: &pb.Entry_GroupRef{Id: id}}}
 }
 
 func evictGroup(id string) *pb.Entry {
-	return &pb.Entry{Decision: &pb.Entry_EvictGroup{EvictGroup: &pb.Entry_RequeueGroup{Id: id}}}
+	return &pb.Entry{Decision: &pb.Entry_EvictGroup{EvictGroup: &pb.Entry_GroupRef{Id: id}}}
 }
 
 func ranked(name string, bundles int, priority int32) *pb.Request {

@@ -164,7 +164,7 @@ func goldenHistory() []*pb.Entry {
 		set("job", &pb.Instance{State: pb.Instance_FAILED, Generation: 1, Workers: []*pb.Worker{{State: pb.Worker_EXITED, Exit: exit}}}, "driver"),
 		create("picky", picky, &pb.Owner{Session: "s2", Worker: &pb.WorkerId{Group: "job", Role: "server", Index: 1, Generation: 2}}),
 		addRole("hurt", spec("actors", "cache")), stopRole("hurt", "actors"),
-		bury("b", 7), requeue("requeued"),
+		bury("b", 7), evictGroup("requeued"),
 		create("released", request("", 1), nil), remove("released"),
 		create("orphan", request("", 1), &pb.Owner{Session: "s3"}), endSession("s3"),
 		submit("ended", "batch", nil, spec("r", "")), failed, endJob("ended"),

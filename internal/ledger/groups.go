@@ -216,16 +216,6 @@ func (s *State) confirmGroup(order *pb.Entry_ConfirmGroup) error {
 	return nil
 }
 
-func (s *State) requeueGroup(id string) error {
-	group := s.Groups[id]
-	if !s.IsWaiting(id) || group.State != pb.Group_RESCHEDULING {
-		return fmt.Errorf("the deadline of group %q is %w", id, ErrStale)
-	}
-	group.State = pb.Group_PENDING
-	s.vacate(group)
-	return nil
-}
-
 func (s *State) removeGroup(order *pb.Entry_RemoveGroup) error {
 	group, err := s.FindGroup(order.Id)
 	if err != nil || group.State == pb.Group_REMOVED {

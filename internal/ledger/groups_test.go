@@ -83,7 +83,7 @@ func TestStalePlansChangeNothing(t *testing.T) {
 		place("g", "a:1", "b:1"),
 		place("gone", "a:1"),
 		place("unknown", "a:1"),
-		requeue("g"), requeue("h"), requeue("unknown"),
+		evictGroup("g"), evictGroup("h"), evictGroup("unknown"),
 	} {
 		l.ignore(ErrStale, plan)
 	}
@@ -130,7 +130,7 @@ func TestQueueOrder(t *testing.T) {
 	if got := queueOf(l.State); !slices.Equal(got, []string{"hurt", "old", "new"}) {
 		t.Errorf("under repair: %q", got)
 	}
-	l.take(requeue("hurt"))
+	l.take(evictGroup("hurt"))
 	if got := queueOf(l.State); !slices.Equal(got, []string{"old", "hurt", "new"}) {
 		t.Errorf("queued again with its age: %q", got)
 	}

@@ -248,7 +248,7 @@ func propose(r *rand.Rand, s *State) *pb.Entry {
 	case 10, 11, 12, 13:
 		return confirm(id, Generation(cmp.Or(s.Groups[id], &pb.Group{})))
 	case 14:
-		return pick(r, requeue(waiting), evictGroup(waiting), releaseStranded(waiting), remove(id), remove(name))
+		return pick(r, evictGroup(waiting), releaseStranded(waiting), remove(id), remove(name))
 	case 15:
 		return submit(fresh, pick(r, "x", "y"), owner, pick(r, []*pb.RoleSpec{gangs(role, 1, 0)}, []*pb.RoleSpec{spec("r", ""), spec("s", "")})...)
 	case 16:

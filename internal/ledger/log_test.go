@@ -177,10 +177,6 @@ func confirm(id string, generation uint64) *pb.Entry {
 	return &pb.Entry{Decision: &pb.Entry_ConfirmGroup_{ConfirmGroup: &pb.Entry_ConfirmGroup{Id: id, Generation: generation}}}
 }
 
-func requeue(id string) *pb.Entry {
-	return &pb.Entry{Decision: &pb.Entry_RequeueGroup_{RequeueGroup: &pb.Entry_RequeueGroup{Id: id}}}
-}
-
 func remove(key string) *pb.Entry {
 	return &pb.Entry{Decision: &pb.Entry_RemoveGroup_{RemoveGroup: &pb.Entry_RemoveGroup{Id: key, Cause: "released"}}}
 }

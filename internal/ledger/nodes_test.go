@@ -66,7 +66,7 @@ func TestHalfAGroupIsGivenUp(t *testing.T) {
 	l.take(create("unconfirmed", request("", 2), nil), place("unconfirmed", "a:1", "b:1"))
 	wantFreed(t, l.take(bury("b", 1)), "unconfirmed/0 on a", "unconfirmed/1 on b")
 	l.wantGroup("unconfirmed", "PENDING - -")
-	wantFreed(t, l.take(requeue("g")), "g/0 on a", "g/1 on b")
+	wantFreed(t, l.take(evictGroup("g")), "g/0 on a", "g/1 on b")
 	l.wantGroup("g", "PENDING - -")
 	l.settle("unconfirmed", "a:0", "a:1")
 }

@@ -133,8 +133,6 @@ func (s *State) apply(entry *pb.Entry) error {
 		return s.reserveGroup(d.ReserveGroup, entry.UnixNano)
 	case *pb.Entry_ConfirmGroup_:
 		return s.confirmGroup(d.ConfirmGroup)
-	case *pb.Entry_RequeueGroup_:
-		return s.requeueGroup(d.RequeueGroup.Id)
 	case *pb.Entry_RemoveGroup_:
 		return s.removeGroup(d.RemoveGroup)
 	case *pb.Entry_AddRole_:

@@ -9,11 +9,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -37,7 +38,6 @@ type Entry struct {
 	//	*Entry_CreateGroup_
 	//	*Entry_PlaceGroup_
 	//	*Entry_ConfirmGroup_
-	//	*Entry_RequeueGroup_
 	//	*Entry_RemoveGroup_
 	//	*Entry_AddRole_
 	//	*Entry_OpenRole
@@ -169,15 +169,6 @@ func (x *Entry) GetConfirmGroup() *Entry_ConfirmGroup {
 	return nil
 }
 
-func (x *Entry) GetRequeueGroup() *Entry_RequeueGroup {
-	if x != nil {
-		if x, ok := x.Decision.(*Entry_RequeueGroup_); ok {
-			return x.RequeueGroup
-		}
-	}
-	return nil
-}
-
 func (x *Entry) GetRemoveGroup() *Entry_RemoveGroup {
 	if x != nil {
 		if x, ok := x.Decision.(*Entry_RemoveGroup_); ok {
@@ -268,7 +259,7 @@ func (x *Entry) GetPreemptGroups() *Entry_PreemptGroups {
 	return nil
 }
 
-func (x *Entry) GetEvictGroup() *Entry_RequeueGroup {
+func (x *Entry) GetEvictGroup() *Entry_GroupRef {
 	if x != nil {
 		if x, ok := x.Decision.(*Entry_EvictGroup); ok {
 			return x.EvictGroup
@@ -340,7 +331,7 @@ func (x *Entry) GetScaleJob() *Entry_ScaleJob {
 	return nil
 }
 
-func (x *Entry) GetReleaseStranded() *Entry_RequeueGroup {
+func (x *Entry) GetReleaseStranded() *Entry_GroupRef {
 	if x != nil {
 		if x, ok := x.Decision.(*Entry_ReleaseStranded); ok {
 			return x.ReleaseStranded
@@ -395,11 +386,6 @@ type Entry_ConfirmGroup_ struct {
 	ConfirmGroup *Entry_ConfirmGroup `protobuf:"bytes,7,opt,name=confirm_group,json=confirmGroup,proto3,oneof"`
 }
 
-type Entry_RequeueGroup_ struct {
-	// Only earlier releases write it. It does not wait for workers, as evict_group does.
-	RequeueGroup *Entry_RequeueGroup `protobuf:"bytes,8,opt,name=requeue_group,json=requeueGroup,proto3,oneof"`
-}
-
 type Entry_RemoveGroup_ struct {
 	RemoveGroup *Entry_RemoveGroup `protobuf:"bytes,9,opt,name=remove_group,json=removeGroup,proto3,oneof"`
 }
@@ -441,7 +427,7 @@ type Entry_PreemptGroups_ struct {
 }
 
 type Entry_EvictGroup struct {
-	EvictGroup *Entry_RequeueGroup `protobuf:"bytes,19,opt,name=evict_group,json=evictGroup,proto3,oneof"`
+	EvictGroup *Entry_GroupRef `protobuf:"bytes,19,opt,name=evict_group,json=evictGroup,proto3,oneof"`
 }
 
 type Entry_DrainNode struct {
@@ -475,7 +461,7 @@ type Entry_ScaleJob_ struct {
 
 type Entry_ReleaseStranded struct {
 	// The repair of a job that runs on has taken too long.
-	ReleaseStranded *Entry_RequeueGroup `protobuf:"bytes,27,opt,name=release_stranded,json=releaseStranded,proto3,oneof"`
+	ReleaseStranded *Entry_GroupRef `protobuf:"bytes,27,opt,name=release_stranded,json=releaseStranded,proto3,oneof"`
 }
 
 type Entry_TellWaits_ struct {
@@ -497,8 +483,6 @@ func (*Entry_CreateGroup_) isEntry_Decision() {}
 func (*Entry_PlaceGroup_) isEntry_Decision() {}
 
 func (*Entry_ConfirmGroup_) isEntry_Decision() {}
-
-func (*Entry_RequeueGroup_) isEntry_Decision() {}
 
 func (*Entry_RemoveGroup_) isEntry_Decision() {}
 
@@ -1051,27 +1035,27 @@ func (x *Entry_ConfirmGroup) GetGeneration() uint64 {
 	return 0
 }
 
-type Entry_RequeueGroup struct {
+type Entry_GroupRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Entry_RequeueGroup) Reset() {
-	*x = Entry_RequeueGroup{}
+func (x *Entry_GroupRef) Reset() {
+	*x = Entry_GroupRef{}
 	mi := &file_muster_v1_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Entry_RequeueGroup) String() string {
+func (x *Entry_GroupRef) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Entry_RequeueGroup) ProtoMessage() {}
+func (*Entry_GroupRef) ProtoMessage() {}
 
-func (x *Entry_RequeueGroup) ProtoReflect() protoreflect.Message {
+func (x *Entry_GroupRef) ProtoReflect() protoreflect.Message {
 	mi := &file_muster_v1_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1083,12 +1067,12 @@ func (x *Entry_RequeueGroup) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Entry_RequeueGroup.ProtoReflect.Descriptor instead.
-func (*Entry_RequeueGroup) Descriptor() ([]byte, []int) {
+// Deprecated: Use Entry_GroupRef.ProtoReflect.Descriptor instead.
+func (*Entry_GroupRef) Descriptor() ([]byte, []int) {
 	return file_muster_v1_ledger_proto_rawDescGZIP(), []int{0, 7}
 }
 
-func (x *Entry_RequeueGroup) GetId() string {
+func (x *Entry_GroupRef) GetId() string {
 	if x != nil {
 		return x.Id
 	}
@@ -2064,7 +2048,7 @@ var File_muster_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\xcc\x1f\n" +
+	"\x16muster/v1/ledger.proto\x12\tmuster.v1\x1a\x16muster/v1/events.proto\x1a\x17muster/v1/records.proto\"\x80\x1f\n" +
 	"\x05Entry\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x16\n" +
 	"\x06format\x18\x1e \x01(\rR\x06format\x12A\n" +
@@ -2074,8 +2058,7 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\fcreate_group\x18\x05 \x01(\v2\x1c.muster.v1.Entry.CreateGroupH\x00R\vcreateGroup\x12>\n" +
 	"\vplace_group\x18\x06 \x01(\v2\x1b.muster.v1.Entry.PlaceGroupH\x00R\n" +
 	"placeGroup\x12D\n" +
-	"\rconfirm_group\x18\a \x01(\v2\x1d.muster.v1.Entry.ConfirmGroupH\x00R\fconfirmGroup\x12D\n" +
-	"\rrequeue_group\x18\b \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\frequeueGroup\x12A\n" +
+	"\rconfirm_group\x18\a \x01(\v2\x1d.muster.v1.Entry.ConfirmGroupH\x00R\fconfirmGroup\x12A\n" +
 	"\fremove_group\x18\t \x01(\v2\x1c.muster.v1.Entry.RemoveGroupH\x00R\vremoveGroup\x125\n" +
 	"\badd_role\x18\n" +
 	" \x01(\v2\x18.muster.v1.Entry.AddRoleH\x00R\aaddRole\x127\n" +
@@ -2088,8 +2071,8 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\aend_job\x18\x10 \x01(\v2\x17.muster.v1.Entry.EndJobH\x00R\x06endJob\x12>\n" +
 	"\vend_session\x18\x11 \x01(\v2\x1b.muster.v1.Entry.EndSessionH\x00R\n" +
 	"endSession\x12G\n" +
-	"\x0epreempt_groups\x18\x12 \x01(\v2\x1e.muster.v1.Entry.PreemptGroupsH\x00R\rpreemptGroups\x12@\n" +
-	"\vevict_group\x18\x13 \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\n" +
+	"\x0epreempt_groups\x18\x12 \x01(\v2\x1e.muster.v1.Entry.PreemptGroupsH\x00R\rpreemptGroups\x12<\n" +
+	"\vevict_group\x18\x13 \x01(\v2\x19.muster.v1.Entry.GroupRefH\x00R\n" +
 	"evictGroup\x121\n" +
 	"\n" +
 	"drain_node\x18\x14 \x01(\v2\x10.muster.v1.DrainH\x00R\tdrainNode\x12;\n" +
@@ -2102,8 +2085,8 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"grow_group\x18\x18 \x01(\v2\x1a.muster.v1.Entry.GrowGroupH\x00R\tgrowGroup\x12A\n" +
 	"\fshrink_group\x18\x19 \x01(\v2\x1c.muster.v1.Entry.ShrinkGroupH\x00R\vshrinkGroup\x128\n" +
-	"\tscale_job\x18\x1a \x01(\v2\x19.muster.v1.Entry.ScaleJobH\x00R\bscaleJob\x12J\n" +
-	"\x10release_stranded\x18\x1b \x01(\v2\x1d.muster.v1.Entry.RequeueGroupH\x00R\x0freleaseStranded\x12;\n" +
+	"\tscale_job\x18\x1a \x01(\v2\x19.muster.v1.Entry.ScaleJobH\x00R\bscaleJob\x12F\n" +
+	"\x10release_stranded\x18\x1b \x01(\v2\x19.muster.v1.Entry.GroupRefH\x00R\x0freleaseStranded\x12;\n" +
 	"\n" +
 	"tell_waits\x18\x1c \x01(\v2\x1a.muster.v1.Entry.TellWaitsH\x00R\ttellWaits\x12D\n" +
 	"\rreserve_group\x18\x1d \x01(\v2\x1d.muster.v1.Entry.ReserveGroupH\x00R\freserveGroup\x1aI\n" +
@@ -2134,8 +2117,8 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
-	"generation\x1a\x1e\n" +
-	"\fRequeueGroup\x12\x0e\n" +
+	"generation\x1a\x1a\n" +
+	"\bGroupRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x1a3\n" +
 	"\vRemoveGroup\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -2210,7 +2193,7 @@ const file_muster_v1_ledger_proto_rawDesc = "" +
 	"infeasible\x18\x03 \x01(\bR\n" +
 	"infeasibleB\n" +
 	"\n" +
-	"\bdecision\"\x84\x03\n" +
+	"\bdecisionJ\x04\b\b\x10\t\"\x84\x03\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x14\n" +
@@ -2250,7 +2233,7 @@ var file_muster_v1_ledger_proto_goTypes = []any{
 	(*Entry_PlaceGroup)(nil),          // 6: muster.v1.Entry.PlaceGroup
 	(*Entry_ReserveGroup)(nil),        // 7: muster.v1.Entry.ReserveGroup
 	(*Entry_ConfirmGroup)(nil),        // 8: muster.v1.Entry.ConfirmGroup
-	(*Entry_RequeueGroup)(nil),        // 9: muster.v1.Entry.RequeueGroup
+	(*Entry_GroupRef)(nil),            // 9: muster.v1.Entry.GroupRef
 	(*Entry_RemoveGroup)(nil),         // 10: muster.v1.Entry.RemoveGroup
 	(*Entry_AddRole)(nil),             // 11: muster.v1.Entry.AddRole
 	(*Entry_RoleRef)(nil),             // 12: muster.v1.Entry.RoleRef
@@ -2290,56 +2273,55 @@ var file_muster_v1_ledger_proto_depIdxs = []int32{
 	5,  // 3: muster.v1.Entry.create_group:type_name -> muster.v1.Entry.CreateGroup
 	6,  // 4: muster.v1.Entry.place_group:type_name -> muster.v1.Entry.PlaceGroup
 	8,  // 5: muster.v1.Entry.confirm_group:type_name -> muster.v1.Entry.ConfirmGroup
-	9,  // 6: muster.v1.Entry.requeue_group:type_name -> muster.v1.Entry.RequeueGroup
-	10, // 7: muster.v1.Entry.remove_group:type_name -> muster.v1.Entry.RemoveGroup
-	11, // 8: muster.v1.Entry.add_role:type_name -> muster.v1.Entry.AddRole
-	12, // 9: muster.v1.Entry.open_role:type_name -> muster.v1.Entry.RoleRef
-	12, // 10: muster.v1.Entry.stop_role:type_name -> muster.v1.Entry.RoleRef
-	13, // 11: muster.v1.Entry.set_instances:type_name -> muster.v1.Entry.SetInstances
-	14, // 12: muster.v1.Entry.submit_job:type_name -> muster.v1.Entry.SubmitJob
-	15, // 13: muster.v1.Entry.stop_job:type_name -> muster.v1.Entry.StopJob
-	16, // 14: muster.v1.Entry.end_job:type_name -> muster.v1.Entry.EndJob
-	17, // 15: muster.v1.Entry.end_session:type_name -> muster.v1.Entry.EndSession
-	18, // 16: muster.v1.Entry.preempt_groups:type_name -> muster.v1.Entry.PreemptGroups
-	9,  // 17: muster.v1.Entry.evict_group:type_name -> muster.v1.Entry.RequeueGroup
-	29, // 18: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
-	19, // 19: muster.v1.Entry.resume_node:type_name -> muster.v1.Entry.NodeRef
-	19, // 20: muster.v1.Entry.clear_node:type_name -> muster.v1.Entry.NodeRef
-	20, // 21: muster.v1.Entry.retire_gpus:type_name -> muster.v1.Entry.RetireGpus
-	21, // 22: muster.v1.Entry.grow_group:type_name -> muster.v1.Entry.GrowGroup
-	22, // 23: muster.v1.Entry.shrink_group:type_name -> muster.v1.Entry.ShrinkGroup
-	23, // 24: muster.v1.Entry.scale_job:type_name -> muster.v1.Entry.ScaleJob
-	9,  // 25: muster.v1.Entry.release_stranded:type_name -> muster.v1.Entry.RequeueGroup
-	24, // 26: muster.v1.Entry.tell_waits:type_name -> muster.v1.Entry.TellWaits
-	7,  // 27: muster.v1.Entry.reserve_group:type_name -> muster.v1.Entry.ReserveGroup
-	30, // 28: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
-	31, // 29: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
-	32, // 30: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
-	29, // 31: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
-	33, // 32: muster.v1.Snapshot.history:type_name -> muster.v1.History
-	30, // 33: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
-	34, // 34: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
-	35, // 35: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
-	36, // 36: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
-	5,  // 37: muster.v1.Entry.ReserveGroup.group:type_name -> muster.v1.Entry.CreateGroup
-	36, // 38: muster.v1.Entry.ReserveGroup.bundles:type_name -> muster.v1.Bundle
-	37, // 39: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
-	25, // 40: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
-	34, // 41: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
-	37, // 42: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
-	35, // 43: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
-	38, // 44: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
-	39, // 45: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
-	26, // 46: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
-	34, // 47: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
-	27, // 48: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
-	28, // 49: muster.v1.Entry.TellWaits.waits:type_name -> muster.v1.Entry.TellWaits.Wait
-	40, // 50: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	10, // 6: muster.v1.Entry.remove_group:type_name -> muster.v1.Entry.RemoveGroup
+	11, // 7: muster.v1.Entry.add_role:type_name -> muster.v1.Entry.AddRole
+	12, // 8: muster.v1.Entry.open_role:type_name -> muster.v1.Entry.RoleRef
+	12, // 9: muster.v1.Entry.stop_role:type_name -> muster.v1.Entry.RoleRef
+	13, // 10: muster.v1.Entry.set_instances:type_name -> muster.v1.Entry.SetInstances
+	14, // 11: muster.v1.Entry.submit_job:type_name -> muster.v1.Entry.SubmitJob
+	15, // 12: muster.v1.Entry.stop_job:type_name -> muster.v1.Entry.StopJob
+	16, // 13: muster.v1.Entry.end_job:type_name -> muster.v1.Entry.EndJob
+	17, // 14: muster.v1.Entry.end_session:type_name -> muster.v1.Entry.EndSession
+	18, // 15: muster.v1.Entry.preempt_groups:type_name -> muster.v1.Entry.PreemptGroups
+	9,  // 16: muster.v1.Entry.evict_group:type_name -> muster.v1.Entry.GroupRef
+	29, // 17: muster.v1.Entry.drain_node:type_name -> muster.v1.Drain
+	19, // 18: muster.v1.Entry.resume_node:type_name -> muster.v1.Entry.NodeRef
+	19, // 19: muster.v1.Entry.clear_node:type_name -> muster.v1.Entry.NodeRef
+	20, // 20: muster.v1.Entry.retire_gpus:type_name -> muster.v1.Entry.RetireGpus
+	21, // 21: muster.v1.Entry.grow_group:type_name -> muster.v1.Entry.GrowGroup
+	22, // 22: muster.v1.Entry.shrink_group:type_name -> muster.v1.Entry.ShrinkGroup
+	23, // 23: muster.v1.Entry.scale_job:type_name -> muster.v1.Entry.ScaleJob
+	9,  // 24: muster.v1.Entry.release_stranded:type_name -> muster.v1.Entry.GroupRef
+	24, // 25: muster.v1.Entry.tell_waits:type_name -> muster.v1.Entry.TellWaits
+	7,  // 26: muster.v1.Entry.reserve_group:type_name -> muster.v1.Entry.ReserveGroup
+	30, // 27: muster.v1.Snapshot.nodes:type_name -> muster.v1.Node
+	31, // 28: muster.v1.Snapshot.groups:type_name -> muster.v1.Group
+	32, // 29: muster.v1.Snapshot.jobs:type_name -> muster.v1.Job
+	29, // 30: muster.v1.Snapshot.drains:type_name -> muster.v1.Drain
+	33, // 31: muster.v1.Snapshot.history:type_name -> muster.v1.History
+	30, // 32: muster.v1.Entry.JoinNode.node:type_name -> muster.v1.Node
+	34, // 33: muster.v1.Entry.CreateGroup.request:type_name -> muster.v1.Request
+	35, // 34: muster.v1.Entry.CreateGroup.owner:type_name -> muster.v1.Owner
+	36, // 35: muster.v1.Entry.PlaceGroup.bundles:type_name -> muster.v1.Bundle
+	5,  // 36: muster.v1.Entry.ReserveGroup.group:type_name -> muster.v1.Entry.CreateGroup
+	36, // 37: muster.v1.Entry.ReserveGroup.bundles:type_name -> muster.v1.Bundle
+	37, // 38: muster.v1.Entry.AddRole.spec:type_name -> muster.v1.RoleSpec
+	25, // 39: muster.v1.Entry.SetInstances.updates:type_name -> muster.v1.Entry.SetInstances.Update
+	34, // 40: muster.v1.Entry.SubmitJob.request:type_name -> muster.v1.Request
+	37, // 41: muster.v1.Entry.SubmitJob.roles:type_name -> muster.v1.RoleSpec
+	35, // 42: muster.v1.Entry.SubmitJob.owner:type_name -> muster.v1.Owner
+	38, // 43: muster.v1.Entry.StopJob.outcome:type_name -> muster.v1.Job.Outcome
+	39, // 44: muster.v1.Entry.StopJob.failure:type_name -> muster.v1.Failure
+	26, // 45: muster.v1.Entry.RetireGpus.gpus:type_name -> muster.v1.Entry.RetireGpus.GpusEntry
+	34, // 46: muster.v1.Entry.GrowGroup.more:type_name -> muster.v1.Request
+	27, // 47: muster.v1.Entry.ScaleJob.instances:type_name -> muster.v1.Entry.ScaleJob.InstancesEntry
+	28, // 48: muster.v1.Entry.TellWaits.waits:type_name -> muster.v1.Entry.TellWaits.Wait
+	40, // 49: muster.v1.Entry.SetInstances.Update.instance:type_name -> muster.v1.Instance
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_ledger_proto_init() }
@@ -2356,7 +2338,6 @@ func file_muster_v1_ledger_proto_init() {
 		(*Entry_CreateGroup_)(nil),
 		(*Entry_PlaceGroup_)(nil),
 		(*Entry_ConfirmGroup_)(nil),
-		(*Entry_RequeueGroup_)(nil),
 		(*Entry_RemoveGroup_)(nil),
 		(*Entry_AddRole_)(nil),
 		(*Entry_OpenRole)(nil),

@@ -98,7 +98,7 @@ func seal(meta *raft.SnapshotMeta) string {
 	return fmt.Sprintf("%08x\n", crc32.Checksum(text, castagnoli))
 }
 
-// checkSnapshot reads all of a snapshot, and returns its description and its first bytes. Those of the first releases have no seal.
+// checkSnapshot reads all of a snapshot, and returns its description and its first bytes.
 func checkSnapshot(files *raft.FileSnapshotStore, dir, name string) (*raft.SnapshotMeta, []byte, error) {
 	if strings.HasSuffix(name, draftSuffix) {
 		return nil, nil, errors.New("it was never finished")
@@ -108,7 +108,9 @@ func checkSnapshot(files *raft.FileSnapshotStore, dir, name string) (*raft.Snaps
 		return nil, nil, err
 	}
 	defer content.Close()
-	if stored, err := os.ReadFile(filepath.Join(dir, snapshotDir, name, sealFile)); err == nil && string(stored) != seal(meta) {
+	if stored, err := os.ReadFile(filepath.Join(dir, snapshotDir, name, sealFile)); err != nil {
+		return nil, nil, err
+	} else if string(stored) != seal(meta) {
 		return nil, nil, errors.New("its description fails its checksum")
 	}
 	start, err := io.ReadAll(io.LimitReader(content, 64))

@@ -139,12 +139,6 @@ func (s *Store) Close() error {
 // Snapshots returns the store's raft.SnapshotStore.
 func (s *Store) Snapshots() raft.SnapshotStore { return s.snapshots }
 
-// HasID reports whether ID has ever been called on this folder.
-func (s *Store) HasID() bool {
-	_, err := s.Get([]byte(idKey))
-	return err == nil
-}
-
 // ID returns the head's id. A folder that has none gets fresh.
 func (s *Store) ID(fresh string) (string, error) {
 	id, err := s.Get([]byte(idKey))
@@ -226,8 +220,7 @@ func readEntry(db *raftboltdb.BoltStore, index uint64, log *raft.Log) error {
 	if err := db.GetLog(index, log); err != nil {
 		return err
 	}
-	// Entries of the first releases have no checksum.
-	if log.Index != index || len(log.Extensions) > 0 && !bytes.Equal(log.Extensions, entrySum(log)) {
+	if log.Index != index || !bytes.Equal(log.Extensions, entrySum(log)) {
 		return errors.New("it fails its checksum")
 	}
 	log.Extensions = nil

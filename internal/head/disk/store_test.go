@@ -15,7 +15,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
 var (
@@ -228,15 +227,6 @@ func TestLossOfASeededSnapshotShows(t *testing.T) {
 	if _, err := Open(dir, hclog.NewNullLogger(), Vet{}); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestEntriesWithoutChecksumsAreRead(t *testing.T) {
-	dir := t.TempDir()
-	db, err := raftboltdb.NewBoltStore(filepath.Join(dir, logFile))
-	must(t, err)
-	must(t, db.SetUint64([]byte(termKey), 1), db.StoreLogs([]*raft.Log{{Index: 1, Type: raft.LogNoop}, entry(2)}), db.Close())
-	s := open(t, dir)
-	must(t, s.StoreLog(entry(3)), s.Close(), whole(dir, 3))
 }
 
 func TestNothingIsStoredAfterAFailedWrite(t *testing.T) {

@@ -1,6 +1,6 @@
 //go:build faults
 
-// Member is a user's program, which the test of an upgrade links as each release.
+// Command member is a user's program, which the test of an upgrade links as each release.
 //
 //	member train FILE   is a rank of a gang that all-reduces for ever, and adds a line to FILE for each step
 //	member drive OTHER  spawns an actor of its own binary and one of OTHER, and has each load weights from the other
