@@ -101,6 +101,8 @@ type EventFilter struct {
 	After uint64
 	// Last, if positive, leaves out all but so many of the events that have already happened.
 	Last int
+
+	_ [0]func() // Not comparable, so that it can gain any field.
 }
 
 // Events yields what has happened so far, oldest first. The heads keep a bounded history; see [EventGap].

@@ -89,6 +89,8 @@ type GroupFilter struct {
 	Removed bool
 	// AllNamespaces goes beyond the client's namespace.
 	AllNamespaces bool
+
+	_ [0]func() // Not comparable, so that it can gain any field.
 }
 
 // Groups lists groups, those of jobs included, oldest first.

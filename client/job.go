@@ -124,6 +124,8 @@ func (c *Client) Job(ctx context.Context, name string) (*Job, error) {
 type JobFilter struct {
 	// AllNamespaces goes beyond the client's namespace.
 	AllNamespaces bool
+
+	_ [0]func() // Not comparable, so that it can gain any field.
 }
 
 // Jobs lists jobs, oldest first.

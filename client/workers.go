@@ -15,6 +15,8 @@ type WorkerFilter struct {
 	Job, Group, Node string
 	// AllNamespaces goes beyond the client's namespace.
 	AllNamespaces bool
+
+	_ [0]func() // Not comparable, so that it can gain any field.
 }
 
 // A ListedWorker is a job's worker or an actor, with what it belongs to. Its JSON form is an item of `muster workers --json`.

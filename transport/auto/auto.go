@@ -59,7 +59,7 @@ func (o Options) choose(config transport.Config) (core.Choice, error) {
 			choice.TCP = true
 			continue
 		case name == "shm":
-			backend, err = shmbackend.New(shmbackend.Options(o.SHM))
+			backend, err = shmbackend.New(shmbackend.Options{AcrossNamespaces: o.SHM.AcrossNamespaces})
 		default:
 			backend, err = rdmabackend.New(rdmabackend.Options(o.RDMA), automatic, config.Logger)
 		}

@@ -38,6 +38,8 @@ type PushConfig struct {
 	Version string
 	// After is the device work that still writes the tensors.
 	After transport.After
+
+	_ [0]func() // Not comparable, so that it can gain any field.
 }
 
 // Push gives every instance a version of the weights. It pauses the
