@@ -202,8 +202,8 @@ func (g *Group) waitFrom(ctx context.Context, first *pb.GroupStatus) error {
 	return err
 }
 
-// Release removes the group, and stops its workers. Its devices go to others
-// only once those are gone. Releasing a removed group does nothing.
+// Release removes the group, and has its workers stopped, without waiting for that.
+// Its devices go to others only once those are gone. Releasing a removed group does nothing.
 func (g *Group) Release(ctx context.Context) error {
 	if err := g.remove(ctx); !errors.Is(err, ErrNotFound) {
 		return err

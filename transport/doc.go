@@ -1,7 +1,7 @@
 // Package transport defines how bytes move between workers. Most programs only
 // hand an [Endpoint] to the engines in weights and kvcache; this package is for
-// those that move something else. Package transport/auto
-// opens an endpoint with the best of them.
+// those that move something else. Package transport/auto opens an endpoint with
+// every back end that the machine has.
 //
 // An endpoint registers [Memory], and gets a [Region] for it. Two endpoints are
 // joined by a [Link]: one serves a name, and the other dials its [Address]. A

@@ -69,7 +69,8 @@ func Attach(ctx context.Context) (*Worker, error) {
 	})
 }
 
-// Role returns the worker's role in its job, or the kind of its actor.
+// Role returns the worker's role in its job, or the kind of its actor. Peers know
+// the actors of a named spawn by that name instead; see [Worker.Self].
 func (w *Worker) Role() string { return w.identity.Order.Role }
 
 // Instance returns which of its role's instances the worker is in. It is 0 for an actor.

@@ -136,7 +136,7 @@ class PlacementGroup(Spawning):
         return _logs.lines(self, follow, timeout)
 
     def release(self, *, timeout: float | None = None) -> None:
-        """Removes the group, and stops its workers. It may be called again."""
+        """Removes the group, and has its workers stopped, without waiting for that. It may be called again."""
         with _native.cleaning_up():
             self._call("group.release", timeout)
 
