@@ -33,7 +33,7 @@ It exits with 1 if a finding is FAIL.`
 
 func (a *app) doctorCommand() *cobra.Command {
 	var all bool
-	doctor := diagnose.Doctor{}
+	doctor := diagnose.Doctor{Timeout: 30 * time.Second}
 	command := a.withJSON(&cobra.Command{
 		Use: "doctor [NODE]...", Short: "Check this machine, or the nodes, and say what to mend", Long: doctorHelp,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -48,7 +48,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		},
 	})
 	command.Flags().BoolVar(&all, "all", false, "check every head and node")
-	command.Flags().DurationVar(&doctor.Timeout, "timeout", 30*time.Second, "`DURATION` after which one check, such as starting CUDA, counts as hung")
+	command.Flags().Var((*cli.Duration)(&doctor.Timeout), "timeout", "`DURATION` after which one check, such as starting CUDA, counts as hung")
 	return command
 }
 

@@ -18,7 +18,7 @@ SIGTERM, and spend no restart. The head does that, even if this command has been
 The node drains until 'muster node resume', whatever restarts meanwhile.`
 
 func (a *app) nodeCommand() *cobra.Command {
-	var deadline waitFlag
+	var deadline cli.Duration
 	var detach bool
 	drain := &cobra.Command{Use: "drain NAME", Short: "Empty a node, and keep new work off it", Long: drainHelp, Args: cli.Args("NAME")}
 	drain.RunE = a.action(func(ctx context.Context, c *client.Client, args []string) error {

@@ -71,7 +71,7 @@ func (s *sinceFlag) Type() string { return "WHEN" }
 func (s *sinceFlag) String() string { return when(!s.IsZero(), s.Format(time.RFC3339)) }
 
 func (s *sinceFlag) Set(text string) error {
-	if ago := new(waitFlag); ago.Set(text) == nil {
+	if ago := new(cli.Duration); ago.Set(text) == nil {
 		s.Time = time.Now().Add(-time.Duration(*ago))
 		return nil
 	}

@@ -64,7 +64,7 @@ func (a *app) showGroup(ctx context.Context, g *client.Group) error {
 
 func (a *app) createCommand() *cobra.Command {
 	var file string
-	var wait waitFlag
+	var wait cli.Duration
 	command := a.withJSON(&cobra.Command{
 		Use: "create -f FILE", Short: "Reserve a group, which outlives the command", Args: cli.Args(),
 		Long: "Reserve a group, which lasts until it is removed. One that is not placed stays queued, and the exit code is 3.\n" + requestHelp,

@@ -22,7 +22,7 @@ func (a *app) jobCommand() *cobra.Command {
 		RunE: a.onJob(func(ctx context.Context, job *client.Job) error { return a.printLogs(ctx, job, follow) }),
 	}
 	logs.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job has ended")
-	var timeout waitFlag
+	var timeout cli.Duration
 	wait := a.withJSON(&cobra.Command{
 		Use: "wait NAME", Short: "Wait until a job has ended; exit with 0 only if it succeeded", Args: cli.Args("NAME"),
 		RunE: a.onJob(func(ctx context.Context, job *client.Job) error { return a.waitJob(ctx, job, time.Duration(timeout)) }),

@@ -30,7 +30,7 @@ const (
 )
 
 func (a *app) probeCommand() *cobra.Command {
-	var probe diagnose.Probe
+	probe := diagnose.Probe{Timeout: 30 * time.Second}
 	var size string
 	var gpu int
 	command := a.withJSON(&cobra.Command{
@@ -64,7 +64,7 @@ func (a *app) probeCommand() *cobra.Command {
 	flags.StringVar(&probe.Backend, "backend", "", "`NAME` of the only back end to use: shm, rdma or tcp (default: what workers would get)")
 	flags.IntVar(&gpu, "gpu", 0, "`INDEX` of a GPU on each node whose memory to use, whoever has reserved it (default: host memory)")
 	flags.IntVar(&probe.Pairs, "pairs", 240, "measure at most `N` pairs; of a larger cluster, a sample")
-	flags.DurationVar(&probe.Timeout, "timeout", 30*time.Second, "`DURATION` after which a node that is opening its endpoint, or measuring one pair, counts as hung")
+	flags.Var((*cli.Duration)(&probe.Timeout), "timeout", "`DURATION` after which a node that is opening its endpoint, or measuring one pair, counts as hung")
 	return command
 }
 

@@ -22,7 +22,7 @@ If they are not placed they stay queued, and the exit code is 3; 'muster group s
 
 func (a *app) growCommand() *cobra.Command {
 	var file string
-	var wait waitFlag
+	var wait cli.Duration
 	command := a.withJSON(&cobra.Command{
 		Use: "grow NAME -f FILE", Short: "Add bundles to a group", Long: growHelp, Args: cli.Args("NAME"),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -113,7 +113,7 @@ The last instances are added or removed, and the others run on. Removed ones get
 and the command waits for them. Added ones wait for room while the job runs on.`
 
 func (a *app) scaleCommand() *cobra.Command {
-	var wait waitFlag
+	var wait cli.Duration
 	command := a.withJSON(&cobra.Command{
 		Use: "scale NAME ROLE=N...", Short: "Add or remove whole instances of a job's roles", Long: scaleHelp, Args: nameAndSome("ROLE=N"),
 		Example: "  muster job scale grpo rollout=6",

@@ -33,14 +33,14 @@ type runFlags struct {
 	gpus, cpus               float64
 	memory, strategy         string
 	resources, env, selector []string
-	wait                     waitFlag
+	wait                     cli.Duration
 	detach                   bool
 }
 
 func (a *app) runCommand() *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
-		Use: "run --workers N [flags] -- COMMAND [ARG]...", Short: "Run a command on many workers", Long: runHelp,
+		Use: "run [flags] -- COMMAND [ARG]...", Short: "Run a command on many workers", Long: runHelp,
 		Example: "  muster run --workers 16 --gpus 1 -- python train.py",
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, given := command.Context(), command.Flags().Changed
@@ -66,7 +66,7 @@ func (a *app) runCommand() *cobra.Command {
 	set.Float64Var(&f.cpus, "cpus", 0, "`N` CPUs (default: 1, or 0 with --gpus)")
 	set.StringVar(&f.memory, "memory", "", "`SIZE` of memory, such as 16Gi")
 	set.StringArrayVar(&f.resources, "resource", nil, "custom resource, as `NAME=AMOUNT`; may be repeated")
-	set.StringVar(&f.strategy, "strategy", "PACK", "`S`: PACK, SPREAD, STRICT_PACK or STRICT_SPREAD")
+	set.StringVar(&f.strategy, "strategy", "PACK", "`STRATEGY`: PACK, SPREAD, STRICT_PACK or STRICT_SPREAD")
 	set.StringArrayVar(&f.selector, "selector", nil, "label that the nodes must have, as `KEY=VALUE`; the value may be !v, in(a,b) or !in(a,b); may be repeated")
 	set.IntVar(&f.spec.Priority, "priority", 0, "`N` orders the queue, the highest first")
 	set.BoolVar(&f.spec.Preemptible, "preemptible", false, "let a higher priority take the job's place; it then queues again")
@@ -80,7 +80,8 @@ func (a *app) runCommand() *cobra.Command {
 	set.StringVar((*string)(&f.role.Store), "store", "",
 		"`WHO` hosts the rendezvous store: node (rank 0's), rank0 (for tcp:// side groups on torch 2.10) or none (default: node, or none if --env sets MASTER_ADDR or MASTER_PORT)")
 	set.StringSliceVar(&f.role.StoreAllow, "store-allow", nil, "`IP[/BITS]` that the store accepts beside the job's nodes; may be repeated")
-	return a.withJSON(command)
+	set.BoolVar(&a.json, "json", false, "with --detach, print JSON")
+	return command
 }
 
 func (f *runFlags) job(command []string, given func(flag string) bool) (spec job.Spec, err error) {

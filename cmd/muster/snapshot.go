@@ -51,7 +51,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		}
 		err := a.withSnapshot(args[0], func(file io.ReadSeeker) (backup.Manifest, error) { return head.Restore(dir, file) })
 		if err == nil {
-			a.notice(fmt.Sprintf("stop every old head, and then run `muster-head --data-dir %s`; it will stop the workers of groups made after the snapshot", dir))
+			a.notice(fmt.Sprintf("stop every old head, and then run `muster-head --data-dir %s`, with a --listen address that the nodes reach; it will stop the workers of groups made after the snapshot", dir))
 		}
 		return err
 	}

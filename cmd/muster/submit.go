@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/spec/yamlfile"
 	"github.com/muster/muster/job"
 )
 
@@ -27,14 +29,11 @@ A job file:
 
 func (a *app) submitCommand() *cobra.Command {
 	var file string
-	var wait waitFlag
+	var wait cli.Duration
 	command := a.withJSON(&cobra.Command{
 		Use: "submit -f FILE", Short: "Submit a job file", Long: submitHelp, Args: cli.Args(),
 		RunE: func(command *cobra.Command, _ []string) error {
-			if file == "" {
-				return cli.BadInputf("-f needs the name of a job file")
-			}
-			spec, err := job.ReadFile(file)
+			spec, err := a.readJob(file)
 			if err != nil {
 				return cli.Exit(cli.BadInput, err)
 			} else if err := a.checkNamespace(spec.Namespace); err != nil {
@@ -45,9 +44,25 @@ func (a *app) submitCommand() *cobra.Command {
 			})
 		},
 	})
-	command.Flags().StringVarP(&file, "file", "f", "", "job `FILE`, in YAML or JSON")
+	command.Flags().StringVarP(&file, "file", "f", "", "job `FILE`, in YAML or JSON; - reads standard input")
 	command.Flags().Var(&wait, "wait", "wait so long for a place, and exit with 3 if there is none; the job stays queued")
 	return command
+}
+
+// readJob reads a job file. The paths in one on standard input start at the present folder.
+func (a *app) readJob(file string) (job.Spec, error) {
+	switch file {
+	case "":
+		return job.Spec{}, errors.New("-f needs the name of a job file")
+	case "-":
+		name, data, err := a.read("-f", file, yamlfile.MaxSize)
+		if err != nil {
+			return job.Spec{}, err
+		}
+		return job.Parse(name, data)
+	default:
+		return job.ReadFile(file)
+	}
 }
 
 // submit queues a job that outlives the command. With mustPlace, it is an error that the job has no place after wait.

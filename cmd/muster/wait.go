@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/muster/muster/client"
@@ -12,25 +11,6 @@ import (
 
 // confirmation is how long a group that has found a place is given for its nodes to confirm it, whatever --wait says.
 const confirmation = 30 * time.Second
-
-// waitFlag is a duration that is not negative. A bare number is in seconds.
-type waitFlag time.Duration
-
-func (w *waitFlag) Type() string { return "DURATION" }
-
-func (w *waitFlag) String() string { return when(*w != 0, time.Duration(*w).String()) }
-
-func (w *waitFlag) Set(text string) error {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return errors.New("write a time that is not negative, such as 30s, 10m or 2h")
-	}
-	*w = waitFlag(d)
-	return nil
-}
 
 // awaitPlace gives a group some time to be placed, and returns how it then stands.
 func awaitPlace(ctx context.Context, group *client.Group, wait time.Duration) (info client.GroupInfo, err error) {

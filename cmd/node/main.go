@@ -38,7 +38,7 @@ type flags struct {
 	inventory
 	join                             []string
 	name, dataInterface, workerPorts string
-	stopGrace                        time.Duration
+	stopGrace                        cli.Duration
 }
 
 func main() {
@@ -46,9 +46,9 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // The heap is tiny, and the memory is the workers'.
 	}
-	var f flags
+	f := flags{stopGrace: cli.Duration(timing.Default().Stop)}
 	command := &cobra.Command{
-		Use: "node --join ADDR[,ADDR] --name NAME --data-dir DIR", Long: help, Args: cli.Args(),
+		Use: "node --data-dir DIR [--join ADDR[,ADDR]] [--name NAME]", Long: help, Args: cli.Args(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			f.given = command.Flags().Changed
 			return f.run(command.Context())
@@ -63,7 +63,7 @@ func main() {
 	f.addInventory(command)
 	set.StringVar(&f.dataInterface, "data-interface", "", "network interface `NAME`, or local IP, for weights, KV cache, NCCL and Gloo (default: that of --listen)")
 	set.StringVar(&f.workerPorts, "worker-ports", "", "`FIRST-LAST` port that workers and their stores may listen on (default: any)")
-	set.DurationVar(&f.stopGrace, "stop-grace", timing.Default().Stop, "time between a worker's SIGTERM and its SIGKILL")
+	set.Var(&f.stopGrace, "stop-grace", "time between a worker's SIGTERM and its SIGKILL")
 	daemon.Main(command)
 }
 
@@ -105,9 +105,7 @@ func (f *flags) config(log *zap.Logger) (config node.Config, err error) {
 	if config.WorkerPorts, err = ports.ParseRange(f.workerPorts); err != nil {
 		return config, cli.BadInputf("--worker-ports: %w", err)
 	}
-	if config.Timing.Stop = f.stopGrace; f.stopGrace < 0 {
-		return config, cli.BadInputf("--stop-grace is %v; it cannot be negative", f.stopGrace)
-	}
+	config.Timing.Stop = time.Duration(f.stopGrace)
 	if config.HTTP, err = f.HTTP(""); err != nil {
 		return config, err
 	}
