@@ -178,16 +178,3 @@ func (c *Client) Close() error {
 	c.heads.close()
 	return err
 }
-
-// within returns a context that ends with either of two, and with its cause.
-func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	if life.Err() != nil {
-		cancel(context.Cause(life))
-	}
-	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}

@@ -120,14 +120,14 @@ func (h *heads) crown(address string, channel *mux.Channel, linkTimeout time.Dur
 
 // do repeats call with each leader in turn, until one of them answers.
 func (h *heads) do(ctx context.Context, call func(context.Context, *leader) error) error {
-	ctx, cancel := within(ctx, h.life)
+	ctx, cancel := timing.Within(ctx, h.life)
 	defer cancel()
 	for {
 		to, err := h.await(ctx, true)
 		if err != nil {
 			return err
 		}
-		attempt, cancel := within(ctx, to.reign)
+		attempt, cancel := timing.Within(ctx, to.reign)
 		err = call(attempt, to)
 		cancel()
 		switch code := status.Code(err); {

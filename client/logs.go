@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/timing"
 )
 
 // A Line is one line of a worker's output. Each stream's lines come in order; those of different nodes interleave freely.
@@ -111,7 +112,7 @@ func (t *Tail) Lines(ctx context.Context) iter.Seq2[Line, error] {
 		}
 		defer v.release()
 		pages := make(chan []Line)
-		ctx, cancel := within(ctx, c.life)
+		ctx, cancel := timing.Within(ctx, c.life)
 		defer func() {
 			cancel()
 			for range pages { //nolint:revive // It waits for the readers.
@@ -140,7 +141,7 @@ func (t *Tail) read(ctx context.Context, v *view, pages chan<- []Line) error {
 	started := map[string]bool{}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	watching, cancel := within(ctx, t.following)
+	watching, cancel := timing.Within(ctx, t.following)
 	defer cancel()
 	err := v.await(watching, func(status *pb.GroupStatus) (bool, string, error) {
 		for _, node := range status.LogNodes {

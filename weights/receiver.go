@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 )
 
@@ -201,7 +202,7 @@ func (r *Receiver) bind(ctx context.Context) (context.Context, context.CancelFun
 		cancel(errReceiverClosed)
 		return ctx, func() {}
 	}
-	return within(ctx, r.tenure)
+	return timing.Within(ctx, r.tenure)
 }
 
 // holds needs mu.

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb/datapb"
+	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/transport"
 )
 
@@ -77,7 +78,7 @@ func (s *server) enter(ctx context.Context, name string) (_ context.Context, lea
 		return nil, nil, s.refusal
 	}
 	s.users[&name] = struct{}{}
-	ctx, cancel := within(ctx, s.life)
+	ctx, cancel := timing.Within(ctx, s.life)
 	return ctx, func() {
 		cancel()
 		s.mu.Lock()

@@ -1,4 +1,4 @@
-// Package timing holds the time-outs of a cluster, and the pause between two tries.
+// Package timing says how long things last: a cluster's time-outs, the pause between two tries, and a context that ends with another.
 package timing
 
 import (

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/timing"
 )
 
 // A Client uses a store, which a [Server] or torch may host. Its keys are those of torch's TCPStore.
@@ -42,9 +44,7 @@ func Dial(ctx context.Context, address string) (*Client, error) {
 		} else if last == nil || ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
 			last = err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, pause) {
 			p.close()
 			return nil, fmt.Errorf("dial the store at %s: %w; the last try: %w", address, context.Cause(ctx), last)
 		}

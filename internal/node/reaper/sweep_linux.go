@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/timing"
 )
 
 // Sweep kills what is left of the trees that held this file, and returns when that is gone, or
@@ -45,9 +47,7 @@ func sweep(ctx context.Context, belongs func(proc) bool, found func(pid int, nam
 		}
 	}
 	for pause := time.Millisecond; clean < cleanLooks; pause = min(2*pause, time.Second) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, pause) {
 			return context.Cause(ctx)
 		}
 		clean++
