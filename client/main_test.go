@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/clustertest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/placement"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/worker"
@@ -241,17 +242,6 @@ func equal(t *testing.T, got any, want string) {
 	}
 }
 
-// wantError checks that err matches kind, if that is given, and says all of parts.
-func wantError(t *testing.T, err, kind error, parts ...string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) {
-		t.Fatalf("got the error %v, want %v", err, kind)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("the error does not say %q: %v", part, err)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -215,17 +213,7 @@ func (r *rank) send(to *rank, id string, fromBlocks, toBlocks []int) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func wantError(t *testing.T, err, target error, words ...string) {
-	t.Helper()
-	if err == nil || target != nil && !errors.Is(err, target) {
-		t.Fatalf("got %v; want %v", err, target)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("%q does not say %q", err, word)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 // settle returns once another rank has handled the notices that this one has posted to it so far.
 func (r *rank) settle(other *rank) {

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
 	"github.com/muster/muster/weights"
@@ -197,14 +197,7 @@ func later[T any](call func() T) func() T {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func wantError(t testing.TB, err, target error, words ...string) {
-	t.Helper()
-	for _, word := range append(words, "") {
-		if err == nil || target != nil && !errors.Is(err, target) || !strings.Contains(err.Error(), word) {
-			t.Fatalf("got %v; want %q with %q", err, target, word)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 // watched is an endpoint that counts its registrations and its reads of tensors, and can hold those up.
 type watched struct {

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/internal/testkit/nccltest"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/transport/collective"
@@ -28,18 +28,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// refused wants an error that has the texts, and that matches kind unless that is nil.
-func refused(t *testing.T, err, kind error, texts ...string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) {
-		t.Fatalf("got the error %v; want a match for %v", err, kind)
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("the error %q does not say %q", err, text)
-		}
-	}
-}
+var refused = testkit.WantError
 
 // blamed is refused for an error that names a rank.
 func blamed(t *testing.T, err error, rank int, kind error, texts ...string) {

@@ -2,12 +2,10 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
-	"strings"
 	"testing"
 	"time"
 
@@ -119,9 +117,4 @@ func equal(t *testing.T, got any, want string) {
 	}
 }
 
-func wantError(t *testing.T, err, kind error, part string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), part) {
-		t.Fatalf("got the error %v, want %v with %q", err, kind, part)
-	}
-}
+var wantError = testkit.WantError
