@@ -65,8 +65,8 @@ func newActor(v *view, spec *pb.RoleSpec, rank int) *Actor {
 	return &Actor{view: v, spec: spec, rank: rank, turn: semaphore.NewWeighted(1)}
 }
 
-// Kind returns the kind that the actor was spawned as.
-func (a *Actor) Kind() string { return a.spec.Name }
+// Role returns the kind that the actor was spawned as, which its worker has as its role.
+func (a *Actor) Role() string { return a.spec.Name }
 
 // Rank returns the actor's place among those of its Spawn.
 func (a *Actor) Rank() int { return a.rank }
@@ -78,10 +78,10 @@ func (a *Actor) Bundle() int { return int(a.spec.Bundles[a.rank]) }
 func (a *Actor) Node() string { return a.where.Load().node }
 
 // String returns a text such as "decoder rank 1 on node b".
-func (a *Actor) String() string { return workerTitle(a.Kind(), a.rank, a.Node()) }
+func (a *Actor) String() string { return workerTitle(a.Role(), a.rank, a.Node()) }
 
 func (a *Actor) failure(node string, err error) *ActorError {
-	return &ActorError{Kind: a.Kind(), Rank: a.rank, Node: node, Err: err}
+	return &ActorError{Role: a.Role(), Rank: a.rank, Node: node, Err: err}
 }
 
 // locate reads the actor's state from that of its group. role is nil if the head has forgotten it.
@@ -124,7 +124,7 @@ func (a *Actor) locate(status *pb.GroupStatus, role *pb.Role) *whereabouts {
 	case !onDeadNode && ledger.Ready(instance) && worker.Reach != nil:
 		w.reach = worker.Reach
 	default:
-		w.reason = "waiting for " + workerTitle(a.Kind(), a.rank, bundle.Node) + " to start"
+		w.reason = "waiting for " + workerTitle(a.Role(), a.rank, bundle.Node) + " to start"
 	}
 	return w
 }

@@ -46,7 +46,7 @@ func (c *Client) Resolve(ctx context.Context, refs ...ActorRef) (Actors, error) 
 		}
 		all := spawns[ref.Spawn]
 		if ref.Rank < 0 || ref.Rank >= len(all) {
-			return nil, invalidf("there is no rank %d among %d %q actors", ref.Rank, len(all), all[0].Kind())
+			return nil, invalidf("there is no rank %d among %d %q actors", ref.Rank, len(all), all[0].Role())
 		}
 		actors[i] = all[ref.Rank]
 	}

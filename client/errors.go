@@ -50,7 +50,7 @@ var (
 
 // An ActorError is the failure of one actor, or of a call to it.
 type ActorError struct {
-	Kind string
+	Role string
 	Rank int
 	// Node is empty for an actor that has never had one.
 	Node string
@@ -61,7 +61,7 @@ type ActorError struct {
 }
 
 func (e *ActorError) Error() string {
-	return fmt.Sprintf("%s: %v", workerTitle(e.Kind, e.Rank, e.Node), e.Err)
+	return fmt.Sprintf("%s: %v", workerTitle(e.Role, e.Rank, e.Node), e.Err)
 }
 
 // Unwrap returns the cause.

@@ -23,7 +23,7 @@ func connect(ctx context.Context, group *client.Group, members client.Actors) er
 	}
 	var request Connect
 	for _, member := range members {
-		request.Members = append(request.Members, worker.Peer{Role: member.Kind(), Rank: member.Rank()})
+		request.Members = append(request.Members, worker.Peer{Role: member.Role(), Rank: member.Rank()})
 	}
 	backends, err := client.CallAll[string](ctx, members, request)
 	if err == nil && backends[0] != "nccl" {

@@ -87,7 +87,7 @@ func handOver(ctx context.Context, id string, prefill, decode *client.Actor) (de
 }
 
 // peer is what other workers call an actor. Its kind stays the same when its engine's role changes.
-func peer(a *client.Actor) worker.Peer { return worker.Peer{Role: a.Kind(), Rank: a.Rank()} }
+func peer(a *client.Actor) worker.Peer { return worker.Peer{Role: a.Role(), Rank: a.Rank()} }
 
 func lost(err error) bool { return errors.Is(err, client.ErrActorLost) }
 

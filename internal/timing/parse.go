@@ -74,7 +74,7 @@ func (t Timing) check() error {
 	atLeast("mass-grace", t.MassGrace, "grace", t.Grace, "many silent nodes are given up sooner than one")
 	atLeast("lease", t.Lease, "link", t.Link, "clients lose their groups while they wait for a leader that hangs")
 	atLeast("lease", t.Lease, "redial", t.Redial, "a closed connection makes a lease longer")
-	atLeast("redial", t.Redial, "1s", time.Second, "a client has no time to connect again")
+	atLeast("redial", t.Redial, "a second", time.Second, "a client has no time to connect again")
 	if len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))
 	}

@@ -181,7 +181,7 @@ def aborting(*groups: ProcessGroup | None) -> Iterator[None]:
     try:
         yield
     except InvalidError as error:
-        if error.code in ("", "invalid", "tensor", "moved"):  # Go's own refusals have other codes, and reach every rank.
+        if error.code in ("invalid", "tensor", "moved"):  # Go's own refusals have other codes, and reach every rank.
             for group in filter(None, groups):
                 with contextlib.suppress(MusterError):
                     group.abort(str(error))

@@ -178,8 +178,9 @@ def test_an_actor_spawns_into_a_group_that_it_was_given(cluster):
     ],
 )
 def test_a_bad_request_is_refused(cluster, arguments, message):
-    with pytest.raises(muster.InvalidError, match=message):
+    with pytest.raises(muster.InvalidError, match=message) as refusal:
         muster.placement_group(**arguments)
+    assert refusal.value.code == "invalid"
 
 
 def test_a_bad_file_is_refused_with_its_line(cluster, tmp_path):

@@ -145,9 +145,12 @@ var plainWords = strings.NewReplacer(context.DeadlineExceeded.Error(), "timed ou
 // describe returns the JSON from which Python makes an exception.
 func describe(err error) []byte {
 	kind, code := classify(err)
-	attributes := map[string]any{"code": code}
+	attributes := map[string]any{}
+	if code != "" { // Otherwise the class's own stands.
+		attributes["code"] = code
+	}
 	if actor, ok := errors.AsType[*client.ActorError](err); ok {
-		maps.Copy(attributes, map[string]any{"role": actor.Kind, "rank": actor.Rank, "node": actor.Node})
+		maps.Copy(attributes, map[string]any{"role": actor.Role, "rank": actor.Rank, "node": actor.Node})
 	} else if worker, ok := errors.AsType[*client.Failure](err); ok {
 		maps.Copy(attributes, map[string]any{
 			"role": worker.Role, "instance": worker.Instance, "rank": worker.Rank, "node": worker.Node, "exit_code": worker.ExitCode, "tail": worker.Tail,

@@ -155,5 +155,5 @@ func (t *turn) call(ctx context.Context, request codec.Foreign) ([]byte, error) 
 }
 
 func (t *turn) failure(err error) error {
-	return &client.ActorError{Kind: t.actor.Kind(), Rank: t.actor.Rank(), Node: t.actor.Node(), Err: err}
+	return &client.ActorError{Role: t.actor.Role(), Rank: t.actor.Rank(), Node: t.actor.Node(), Err: err}
 }

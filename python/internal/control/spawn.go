@@ -67,7 +67,7 @@ func init() {
 	},
 	) (any, error) {
 		actor := args.Spawn.Value[args.Rank]
-		return map[string]any{"role": actor.Kind(), "rank": actor.Rank(), "bundle": actor.Bundle(), "node": actor.Node()}, nil
+		return map[string]any{"role": actor.Role(), "rank": actor.Rank(), "bundle": actor.Bundle(), "node": actor.Node()}, nil
 	})
 }
 
@@ -108,7 +108,7 @@ func explainStart(err error) error {
 	if actor == nil || failure == nil {
 		return optionsAsArguments.Of(err)
 	}
-	plain := &client.ActorError{Kind: actor.Kind, Rank: actor.Rank, Node: actor.Node}
+	plain := &client.ActorError{Role: actor.Role, Rank: actor.Rank, Node: actor.Node}
 	if failure.ExitCode == refused && strings.Contains(failure.Tail, "but the driver has Python") {
 		plain.Err = errors.New(failure.Tail[strings.LastIndexByte(failure.Tail, '\n')+1:])
 		return &bridge.Error{Err: plain, Kind: bridge.Invalid, Code: "version"}
@@ -141,7 +141,7 @@ func describeSpawn(call *bridge.Call, actors client.Actors, err error) (any, err
 		return nil, err
 	}
 	ref := actors[0].Ref()
-	return spawnInfo{Handle: call.Keep(actors, nil), Group: ref.Group, ID: ref.Spawn, Kind: actors[0].Kind(), Size: len(actors)}, nil
+	return spawnInfo{Handle: call.Keep(actors, nil), Group: ref.Group, ID: ref.Spawn, Kind: actors[0].Role(), Size: len(actors)}, nil
 }
 
 func pick(actors client.Actors, ranks []int) client.Actors {
