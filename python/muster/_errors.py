@@ -19,31 +19,31 @@ class MusterError(Exception):
 class InvalidError(MusterError, ValueError):
     """An argument, tensor, file or interpreter is refused. The same call would be refused again."""
 
-    code = "invalid"
+    code: str = "invalid"
 
 
 class NotFoundError(MusterError, LookupError):
     """There is no such node, group, job, actor, peer or cache."""
 
-    code = "not_found"
+    code: str = "not_found"
 
 
 class TimeoutError(MusterError, builtins.TimeoutError):
     """The time-out has passed. The message says what the call was waiting for."""
 
-    code = "timeout"
+    code: str = "timeout"
 
 
 class CancelledError(MusterError):
     """The call was cancelled, here or by the caller of the actor method that made it."""
 
-    code = "cancelled"
+    code: str = "cancelled"
 
 
 class ClosedError(MusterError):
     """The object was closed or released, or belongs to the process that this one was forked from."""
 
-    code = "closed"
+    code: str = "closed"
 
 
 class UnreachableError(MusterError, ConnectionError):

@@ -31,7 +31,10 @@ class LinkStatus:
 
 
 def _links(reply: list[dict[str, Any]]) -> list[LinkStatus]:
-    return [LinkStatus(**each | {"address": Address(**each["address"]), "notes": tuple(each["notes"] or ())}) for each in reply]
+    return [
+        LinkStatus(id=each["id"], address=Address(**each["address"]), backend=each["backend"], notes=tuple(each["notes"] or ()))
+        for each in reply
+    ]
 
 
 class Engine(Resource):
