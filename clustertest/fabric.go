@@ -190,11 +190,16 @@ func (n network) Dial(ctx context.Context, address string) (net.Conn, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.down[r.from] || n.down[r.to] {
-		far.Close()
-		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: far.RemoteAddr(), Err: syscall.ECONNREFUSED}
+	switch {
+	case n.down[r.from]: // A killed head runs on for a moment, and would store a refusal as the death of a node.
+		err = syscall.ENETDOWN
+	case n.down[r.to]:
+		err = syscall.ECONNREFUSED
+	default:
+		return n.splice(r, far)
 	}
-	return n.splice(r, far)
+	far.Close()
+	return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: far.RemoteAddr(), Err: err}
 }
 
 // lossy drops the packets that the fabric would not carry, and holds back those that it delays.

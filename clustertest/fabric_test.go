@@ -120,6 +120,14 @@ func TestKilledMemberSaysNoMoreAndIsMissedOnlyOnceReachable(t *testing.T) {
 	}
 }
 
+func TestKilledMemberDoesNotTakeOthersForDead(t *testing.T) {
+	e := connect(t)
+	e.setDown("a", true)
+	if _, err := e.from("a").Dial(t.Context(), e.address); !errors.Is(err, syscall.ENETDOWN) {
+		t.Errorf("a dead member's dial to a live one gave %v", err)
+	}
+}
+
 func TestRulesCoverOnlyTheirRoutes(t *testing.T) {
 	routes := []route{{"a", "b"}, {"b", "a"}, {"a", "c"}, {"c", "a"}, {"b", "c"}, {"a", "a"}, {everywhere, "a"}}
 	for want, r := range map[string]rule{
