@@ -37,10 +37,13 @@ demo:
 	go build $(TAGS) -o bin/ ./cmd/head ./cmd/node ./cmd/muster ./examples/disaggregated ./examples/demo
 	@exec bin/demo -bin bin -model "$$MODEL"
 
-# The race detector would sleep for a second at the end of each package.
+# The race detector would sleep for a second at the end of each package. It would also map new pages
+# for its records of each buffer above 64 KiB, and their faults cost more than clearing the old ones.
+RACE_OPTIONS := atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864
+
 # Tests of clusters mostly wait, so one more package runs than there are CPUs.
 test:
-	GORACE="atexit_sleep_ms=0 $$GORACE" $(GO_TEST) $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -race ./...
+	GORACE="$(RACE_OPTIONS) $$GORACE" $(GO_TEST) $(TAGS) -p $$(($$(nproc 2>/dev/null || echo 2) + 1)) -race ./...
 
 lint: linter generators lint-shell
 	"$(TOOLS)/golangci-lint" run --build-tags grpcnotrace,gpu,verbs,softroce,torch,nccl,double,libnccl,faults,prometheus,install,deploy,listflags ./...
