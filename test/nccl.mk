@@ -11,7 +11,7 @@ NCCL_CC = $(DOUBLE_CC) -isystem $(REAL_NCCL) -isystem test/nccl/include
 test-nccl: test-nccl-double $(DOUBLES)/libnvidia-ml.so.1
 	test/nccl/run-real $(REAL_NCCL) $(NCCL_VERSION) $(NCCL_CC)
 	suites=$$(test/gpu/suites gpu,nccl,double=gpu) && [ -n "$$suites" ] && \
-	$(ON_DOUBLES) GORACE="atexit_sleep_ms=0 $$GORACE" $(GO_TEST) $(TAGS),gpu,nccl,double -race \
+	$(ON_DOUBLES) GORACE="$(RACE_OPTIONS) $$GORACE" $(GO_TEST) $(TAGS),gpu,nccl,double -race \
 		-run "^($$(echo "$$suites" | cut -d' ' -f3- | xargs | tr ' ' '|'))\$$" $$(echo "$$suites" | cut -d' ' -f2 | sed 's|^|./|')
 
 test-nccl-double: $(DOUBLES)/libnccl.so.2
