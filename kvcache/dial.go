@@ -33,11 +33,18 @@ type outcome struct {
 
 // linkTo returns a link to a peer, and makes one if need be.
 func (e *Engine) linkTo(ctx context.Context, peer Peer) (*link, error) {
-	l, err := e.shareDial(ctx, peer)
-	if err != nil {
-		return nil, fmt.Errorf("link to %.253q: %w", peer.ID, err)
+	for {
+		l, err := e.shareDial(ctx, peer)
+		if err == nil {
+			if err = l.confirm(ctx); err != nil && ctx.Err() == nil {
+				continue // It has ended, so it is not found again.
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("link to %.253q: %w", peer.ID, err)
+		}
+		return l, nil
 	}
-	return l, nil
 }
 
 func (e *Engine) shareDial(ctx context.Context, peer Peer) (*link, error) {

@@ -166,7 +166,12 @@ func (e *Engine) askFor(ctx context.Context, peer Peer, key string) (*datapb.Cac
 	if err != nil {
 		return nil, err
 	}
-	answer := make(chan *datapb.CacheFound, 1)
+	return l.ask(ctx, key)
+}
+
+// ask fails only if the link or the context ends.
+func (l *link) ask(ctx context.Context, key string) (*datapb.CacheFound, error) {
+	e, answer := l.engine, make(chan *datapb.CacheFound, 1)
 	e.mu.Lock()
 	number := e.nextLeg(pulled)
 	l.finds[number] = answer

@@ -38,8 +38,9 @@ type link struct {
 
 	// Guarded by the engine's mutex.
 	outbox       [][]byte
-	queued, owed int // Bytes in the outbox: all, and those that the peer's notices caused.
-	load         int // See maxLoad.
+	queued, owed int  // Bytes in the outbox: all, and those that the peer's notices caused.
+	load         int  // See maxLoad.
+	bereft       bool // Another link to the peer has ended since this one was last confirmed.
 	outbound     map[uint64]*outbound
 	inbound      map[uint64]*inbound
 	early        map[uint64]*early
@@ -146,7 +147,30 @@ func (l *link) fail(cause error) {
 	l.drop(l.blame(cause))
 }
 
+// confirm has the peer answer on a link that is in doubt.
+func (l *link) confirm(ctx context.Context) error {
+	l.engine.mu.Lock()
+	doubt := l.inDoubt()
+	l.engine.mu.Unlock()
+	if !doubt {
+		return nil
+	}
+	if _, err := l.ask(ctx, ""); err != nil {
+		return err
+	}
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.bereft = false
+	return nil
+}
+
 // The functions below need the engine's mutex.
+
+// inDoubt reports whether another link to the peer has ended. Each link notices a silence or a
+// close in its own time, so a request that began on this one could fail of a cause that is over.
+func (l *link) inDoubt() bool {
+	return l.bereft || slices.ContainsFunc(l.engine.links[l.peer], func(other *link) bool { return other != l && other.Err() != nil })
+}
 
 func (e *Engine) nextLeg(kind uint64) uint64 {
 	e.lastLeg += 2
@@ -221,6 +245,9 @@ func (l *link) drop(cause error) {
 	e := l.engine
 	if e.links[l.peer] = slices.DeleteFunc(e.links[l.peer], func(other *link) bool { return other == l }); len(e.links[l.peer]) == 0 {
 		delete(e.links, l.peer)
+	}
+	for _, other := range e.links[l.peer] {
+		other.bereft = true
 	}
 	for _, c := range e.caches {
 		for _, t := range c.transfers {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/transport"
 )
 
@@ -80,4 +81,63 @@ func TestCallersOfASharedDialKeepTheirOwnContexts(t *testing.T) {
 	outcome <- ctx.Err()
 	wantError(t, <-first, context.Canceled)
 	check(<-patient)
+}
+
+// Each link finds out by itself that a peer was silent, so the second may end well after the first.
+func TestARequestAfterALostLinkDoesNotFailWithItsTwin(t *testing.T) {
+	for name, twinEnds := range map[string]bool{"the twin ends too": true, "the twin stands": false} {
+		t.Run(name, func(t *testing.T) {
+			prefill, decode := newPair(t)
+			greetedOn := make(chan transport.Link, 2)
+			var doomed atomic.Value
+			prefill.beforeSend = func(carrier transport.Link) error {
+				select {
+				case greetedOn <- carrier:
+				default:
+				}
+				if doomed.Load() == carrier {
+					return transport.ErrPeerLost
+				}
+				return nil
+			}
+			prefill.dialAtOnce(decode)
+			twin, lost := <-greetedOn, <-greetedOn
+			if twinEnds {
+				doomed.Store(twin)
+			}
+			lost.Close()
+
+			push := prefill.pushEarly("again", decode)
+			arrival := must(decode.tryExpect("again", prefill, 1))
+			must(writeAll(must(push())).Wait(t.Context()))
+			must(arrival.Wait(t.Context()))
+			if ended := twin.Err() != nil; ended != twinEnds {
+				t.Errorf("the twin has ended: %t; want %t", ended, twinEnds)
+			}
+		})
+	}
+}
+
+// dialAtOnce leaves two ranks with two links. This rank's own is the first that it greets on, and the last to be whole.
+func (r *rank) dialAtOnce(other *rank) {
+	var ours, theirs atomic.Int32
+	greeted, crossed := make(chan struct{}), make(chan struct{})
+	r.beforeReceive = func(context.Context) error {
+		ours.Add(1)
+		return nil
+	}
+	other.beforeReceive = func(context.Context) error {
+		if theirs.Add(1) == 1 {
+			close(greeted)
+			<-crossed
+		}
+		return nil
+	}
+	linked := r.linkBehind(other, 1)
+	<-greeted
+	testkit.Eventually(r.t, "it waits for an answer to its greeting", func() bool { return ours.Load() == 1 })
+	must(other.engine.Link(r.t.Context(), r.engine.Self()))
+	close(crossed)
+	check(<-linked)
+	testkit.Eventually(r.t, "it has had two greetings, and waits on both links", func() bool { return ours.Load() == 4 })
 }

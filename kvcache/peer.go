@@ -73,7 +73,9 @@ func (e *Engine) linkAll(ctx context.Context, peers []Peer) ([]*link, []error) {
 	var dials sync.WaitGroup
 	for i, peer := range peers {
 		e.mu.Lock()
-		links[i] = e.findLink(peer)
+		if l := e.findLink(peer); l != nil && !l.inDoubt() {
+			links[i] = l
+		}
 		e.mu.Unlock()
 		if links[i] == nil {
 			dials.Go(func() { links[i], errs[i] = e.linkTo(ctx, peer) })

@@ -47,6 +47,8 @@ type rank struct {
 	beforeDial func(context.Context) error
 	// beforeReceive, if set, is called before the rank takes each notice, and may fail its link.
 	beforeReceive func(context.Context) error
+	// beforeSend, if set, is called before the rank sends each notice, and may fail its link.
+	beforeSend func(transport.Link) error
 	// aroundRead, if set, stands in for each of the rank's reads.
 	aroundRead func(ctx context.Context, read func(context.Context) error) error
 }
@@ -154,6 +156,15 @@ func (l steppedLink) Receive(ctx context.Context) ([]byte, error) {
 		}
 	}
 	return l.Link.Receive(ctx)
+}
+
+func (l steppedLink) Send(ctx context.Context, notice []byte, after transport.After) error {
+	if l.rank.beforeSend != nil {
+		if err := l.rank.beforeSend(l.Link); err != nil {
+			return err
+		}
+	}
+	return l.Link.Send(ctx, notice, after)
 }
 
 func (l steppedLink) Read(ctx context.Context, pieces []transport.Piece, after transport.After) error {
