@@ -75,7 +75,7 @@ func (a *groupActor) step(ctx actor.Context) {
 	a.config.Ledger.View(func(s *ledger.State) {
 		if group := s.Groups[a.id]; group != nil && group.State != pb.Group_REMOVED {
 			settled := a.settled(s, group)
-			orders = slices.DeleteFunc(ordersFor(group, s.Nodes), func(o nodeOrder) bool { return o.Id.Generation <= settled })
+			orders = ordersFor(group, s.Nodes, settled)
 			next, fence, title = a.next(ctx, group, settled), a.fence(s), s.Title(group)
 			a.rested = ledger.AtRest(group)
 		}

@@ -19,11 +19,12 @@ type nodeOrder struct {
 	node string
 }
 
-// ordersFor returns what each bundle that is on a live node should be.
-func ordersFor(group *pb.Group, nodes map[string]*pb.Node) []nodeOrder {
+// ordersFor returns what each bundle that is on a live node should be. A group
+// with no roles may leave out those whose generation is no later than settled.
+func ordersFor(group *pb.Group, nodes map[string]*pb.Node, settled uint64) []nodeOrder {
 	orders := make([]nodeOrder, len(group.Bundles))
 	for i, bundle := range group.Bundles {
-		if ledger.Held(bundle) {
+		if ledger.Held(bundle) && bundle.Generation > settled {
 			resources := placement.Resources(group.Request.Bundles[i].Resources)
 			orders[i] = nodeOrder{node: bundle.Node, BundleOrder: &pb.BundleOrder{
 				Id:   &pb.BundleId{Group: group.Id, Index: uint32(i), Generation: bundle.Generation},

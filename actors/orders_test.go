@@ -50,7 +50,7 @@ func TestOrdersCoverLiveBundlesAndWorkers(t *testing.T) {
 	s.group.Bundles[3].Generation++ // It has moved, and its instances have not yet taken their step.
 
 	var got []string
-	for _, order := range ordersFor(s.group, nil) {
+	for _, order := range ordersFor(s.group, nil, 0) {
 		got = append(got, fmt.Sprintf("bundle %d on %s: %d of %v, %d workers", order.Id.Index, order.node, order.GpuShare, order.Gpus, len(order.Workers)))
 	}
 	want := []string{"bundle 0 on a: 5700 of [0], 2 workers", "bundle 1 on b: 10000 of [1 2], 1 workers", "bundle 3 on d: 0 of [], 0 workers"}
@@ -72,7 +72,7 @@ func TestOrdersNameOtherAcceleratorsAndNICs(t *testing.T) {
 	s.group.Request.Bundles[0].Resources, s.group.Bundles[0].Nics = map[string]float64{"NPU": 0.5}, []string{"mlx5_1"}
 	s.add(actorRole(0))
 	var got []any
-	for _, order := range ordersFor(s.group, nil) {
+	for _, order := range ordersFor(s.group, nil, 0) {
 		got = append(got, []any{order.GpuShare, order.Accelerator, order.Workers[0].Accelerator, order.Workers[0].Nics, order.Workers[0].VisibleGpus})
 	}
 	if want := "[[5000 NPU NPU [mlx5_1] [3]] [10000   [] [0]]]"; fmt.Sprint(got) != want {

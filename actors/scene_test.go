@@ -125,7 +125,7 @@ func (s *scene) want(role *pb.Role, want string) {
 
 // workerOrders returns the orders of all workers, by bundle.
 func (s *scene) workerOrders() (orders []*pb.WorkerOrder) {
-	for _, order := range ordersFor(s.group, nil) {
+	for _, order := range ordersFor(s.group, nil, 0) {
 		orders = append(orders, order.Workers...)
 	}
 	return orders

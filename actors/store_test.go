@@ -14,7 +14,7 @@ func (s *scene) wantStores(want string) {
 	nodes := map[string]*pb.Node{"a": {Hosts: []string{"A"}}, "b": {Hosts: []string{"B", "A"}}, "c": {Hosts: []string{"C"}}, "d": {Hosts: []string{"D"}}}
 	var stores []string
 	var ports []uint32
-	for _, order := range ordersFor(s.group, nodes) {
+	for _, order := range ordersFor(s.group, nodes, 0) {
 		for _, store := range order.Stores {
 			stores = append(stores, fmt.Sprintf("%s#%d(%s)", order.node, store.Id.Generation, store.GroupHosts))
 		}
@@ -29,7 +29,7 @@ func (s *scene) wantStores(want string) {
 
 // openStore has bundle 0 report the store that it was ordered to host.
 func (s *scene) openStore(port uint32) {
-	order := ordersFor(s.group, nil)[0]
+	order := ordersFor(s.group, nil, 0)[0]
 	s.heard[0] = &pb.BundleReport{Id: order.Id, Stores: []*pb.StoreReport{{Id: order.Stores[0].Id, Store: &pb.Store{Port: port}}}}
 	s.advance()
 }
