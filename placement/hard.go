@@ -94,6 +94,6 @@ func (c cluster) hasRoomFor(e Entry, slots []Slot) bool {
 			added[bundle] = Slot{}
 		}
 	}
-	_, err := c.book(itself(), e.Request.Bundles, added)
+	err := c.book(itself(), e.Request.Bundles, added)
 	return err == nil
 }

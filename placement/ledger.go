@@ -3,11 +3,7 @@ package placement
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-
-	"github.com/muster/muster/internal/spec/yamlfile"
-	"github.com/muster/muster/internal/wording"
 )
 
 // ErrConflict matches the error of a change that the ledger's present state
@@ -36,6 +32,8 @@ type Ledger struct {
 	groups table[*group]
 	// preemptible holds those of the groups that are.
 	preemptible table[*group]
+	// wiring is that of the latest node that has any, for the next to share if it is alike.
+	wiring wires
 	moment
 }
 
@@ -72,6 +70,11 @@ func (l *Ledger) AddNode(n Node) error {
 		return fmt.Errorf("%w: there is already a node named %q", ErrConflict, n.Name)
 	}
 	m := newMachine(n)
+	if slices.EqualFunc(m.wiring, l.wiring, slices.Equal) {
+		m.wiring = l.wiring
+	} else if m.wiring != nil {
+		l.wiring = m.wiring
+	}
 	m.traits, l.now.traits = l.now.traits.admit(m)
 	l.idle.traits = l.now.traits
 	l.now.put(nil, newAccount(m, n))
@@ -119,79 +122,6 @@ func (l *Ledger) refit(node string, change func(*account)) {
 	l.now.edit(node, change)
 	l.idle.edit(node, change)
 	l.refits++
-}
-
-// Reserve books each bundle of req in its slot, for the group with the given
-// id. Reasons call the group by holder, such as `job "eval"`.
-//
-// It checks capacity and devices again, but not the strategy, selectors or
-// topology, nor whether a node is draining or a GPU retired. If any bundle does
-// not fit, it books none and fails with ErrConflict.
-//
-// A slot with no node is skipped, and so is a bundle that the group already
-// holds in that slot. So a repaired plan can be reserved whole, and a group that
-// has lost bundles can be restored as it was.
-func (l *Ledger) Reserve(id, holder string, req Request, slots []Slot) error {
-	if err := checkBundles(req.Bundles); err != nil {
-		return err
-	}
-	if len(slots) != len(req.Bundles) {
-		return yamlfile.Invalidf("the plan has %s for %s", wording.Count(len(slots), "slot"), wording.Count(len(req.Bundles), "bundle"))
-	}
-	g := l.groups.get(id)
-	if g == nil {
-		g = &group{tenant: &tenant{id: id, holder: holder, priority: req.Priority, preemptible: req.Preemptible}}
-	}
-	taken, err := l.now.book(g, req.Bundles, slots)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrConflict, err)
-	}
-	if l.bookings++; len(taken) > 0 {
-		l.record(group{g.tenant, slices.Concat(g.holds, taken), l.bookings})
-	}
-	return nil
-}
-
-// book takes the slots that g does not hold yet, all or none, and returns the new holds.
-func (c *cluster) book(g *group, bundles []Resources, slots []Slot) (taken []*hold, err error) {
-	held := make(map[int]*hold, len(g.holds))
-	for _, h := range g.holds {
-		held[h.bundle] = h
-	}
-	drafts := map[string]*account{}
-	var originals []*account
-	var need *load
-	for bundle, slot := range slots {
-		if bundle == 0 || !maps.Equal(bundles[bundle], bundles[bundle-1]) {
-			need = new(bundles[bundle].load())
-		}
-		if slot.Node == "" {
-			continue
-		}
-		h := &hold{tenant: g.tenant, bundle: bundle, node: slot.Node, load: need, devices: slices.Clone(slot.GPUs)}
-		slices.Sort(h.devices)
-		if old := held[bundle]; old != nil {
-			if old.node != h.node || !slices.Equal(old.devices, h.devices) || !slices.Equal(old.load.needs, need.needs) {
-				return nil, fmt.Errorf("bundle %d: the group already holds it as %v on node %s, GPUs %v", bundle, old.load.resources(), old.node, old.devices)
-			}
-			continue
-		}
-		if drafts[h.node] == nil {
-			a := c.byName.get(h.node)
-			if a == nil {
-				return nil, fmt.Errorf("bundle %d: there is no node named %q", bundle, h.node)
-			}
-			drafts[h.node], originals = a.draft(), append(originals, a)
-		}
-		if err := drafts[h.node].take(h); err != nil {
-			return nil, fmt.Errorf("bundle %d: %w", bundle, err)
-		}
-		taken = append(taken, h)
-	}
-	for _, a := range originals {
-		c.put(a, drafts[a.name].settle())
-	}
-	return taken, nil
 }
 
 // record notes all that a group now holds.

@@ -156,6 +156,32 @@ func TestReserveSaysWhyItRefuses(t *testing.T) {
 	}
 }
 
+func TestReserveAllBooksAllOrNone(t *testing.T) {
+	ledger := newLedger(t, placement.Node{Name: "a", Resources: placement.Resources{"CPU": 3}})
+	reserveAll := func(ids ...string) error {
+		var all []placement.Reservation
+		for _, id := range ids {
+			all = append(all, placement.Reservation{ID: id, Request: placement.Request{Bundles: []placement.Resources{{"CPU": 1}}}, Slots: []placement.Slot{{Node: "a"}}})
+		}
+		return ledger.ReserveAll(slices.Values(all))
+	}
+	wantFree := func(when string, want float64) {
+		if got := ledger.Available("a")["CPU"]; got != want {
+			t.Errorf("%s, %v CPUs are free; want %v", when, got, want)
+		}
+	}
+	if err := reserveAll("g", "h", "i", "j"); !errors.Is(err, placement.ErrConflict) {
+		t.Errorf("four CPUs of three: %v", err)
+	}
+	wantFree("after a refusal", 3)
+	if err := reserveAll("g", "h", "g"); err != nil {
+		t.Fatal(err)
+	}
+	wantFree("with two groups, one of them repeated", 1)
+	ledger.Release("g")
+	wantFree("after a release", 2)
+}
+
 func TestFractionsAddUpExactly(t *testing.T) {
 	for count, share := range map[int]float64{3: 1.0 / 3, 6: 1.0 / 6, 10: 0.1, 10_000: 0.0001} {
 		ledger := newLedger(t, placement.Node{Name: "a", Resources: placement.Resources{"GPU": 1}})

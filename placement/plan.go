@@ -59,7 +59,7 @@ func (e *effort) infeasible(l *Ledger, t task, repair bool) *Wait {
 // idleBut returns the cluster with nothing on it but a task's kept bundles.
 func (l *Ledger) idleBut(t task) cluster {
 	idle := l.idle
-	_, _ = idle.book(itself(), t.Bundles, t.kept) // They fit beside others, so they fit alone.
+	_ = idle.book(itself(), t.Bundles, t.kept) // They fit beside others, so they fit alone.
 	return idle
 }
 
@@ -139,7 +139,7 @@ func (c *cluster) settleIn(t task, slots []Slot) []Slot {
 	for _, bundle := range t.want {
 		added[bundle], kept[bundle] = slots[bundle], slots[bundle]
 	}
-	_, _ = c.book(itself(), t.Bundles, added)
+	_ = c.book(itself(), t.Bundles, added)
 	return kept
 }
 

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/spec/naming"
@@ -131,6 +132,9 @@ func checkBundles(bundles []Resources) error {
 		return yamlfile.Invalidf("the request has no bundles; give at least one, as in bundles: [{GPU: 1}]")
 	}
 	for i, bundle := range bundles {
+		if i > 0 && maps.Equal(bundle, bundles[i-1]) {
+			continue
+		}
 		if err := bundle.Validate(); err != nil {
 			return yamlfile.In(fmt.Sprintf("bundle %d", i), err, i)
 		}

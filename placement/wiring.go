@@ -66,13 +66,16 @@ func (w Wiring) parse(gpus int) (wires, error) {
 
 func parseLink(word string, self bool) (nearness, error) {
 	const mostLinks = 255
-	digits, isNVLink := strings.CutPrefix(word, "NV")
-	switch links, err := strconv.Atoi(digits); {
+	var links int
+	if digits, isNVLink := strings.CutPrefix(word, "NV"); isNVLink {
+		links, _ = strconv.Atoi(digits) // What is no number, or too large, is out of range below.
+	}
+	switch {
 	case self != (word == "X"):
 		return 0, yamlfile.Invalidf("it is %s; X stands where a GPU meets itself, and only there", yamlfile.Quote(word))
 	case self:
 		return 0, nil
-	case isNVLink && err == nil && links > 0 && links <= mostLinks:
+	case links > 0 && links <= mostLinks:
 		return nearness(10 * links), nil
 	case slices.Contains(pcieLinks, word):
 		return nearness(1 + slices.Index(pcieLinks, word)), nil

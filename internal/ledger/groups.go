@@ -180,11 +180,14 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	s.tellPlaced(group, at)
 
 	if log := s.Groups[LogOf(group)]; log != nil {
+		nodes := slices.Clone(log.LogNodes)
 		for _, bundle := range bundles {
-			if at, found := slices.BinarySearch(log.LogNodes, bundle.Node); !found && Held(bundle) {
-				log.LogNodes = slices.Insert(log.LogNodes, at, bundle.Node)
+			if Held(bundle) {
+				nodes = append(nodes, bundle.Node)
 			}
 		}
+		slices.Sort(nodes)
+		log.LogNodes = slices.Clone(slices.Compact(nodes)) // Without the room that the repeats took.
 		s.touch(log.Id)
 	}
 	return nil
@@ -263,7 +266,12 @@ func (s *State) endSession(order *pb.Entry_EndSession) error {
 }
 
 func (s *State) reserve(group *pb.Group, bundles []*pb.Bundle) error {
-	return s.Capacity.Reserve(group.Id, s.Title(group), PlacementRequest(group.Request), Slots(bundles))
+	r := s.reservation(group, bundles)
+	return s.Capacity.Reserve(r.ID, r.Holder, r.Request, r.Slots)
+}
+
+func (s *State) reservation(group *pb.Group, bundles []*pb.Bundle) placement.Reservation {
+	return placement.Reservation{ID: group.Id, Holder: s.Title(group), Request: PlacementRequest(group.Request), Slots: Slots(bundles)}
 }
 
 // vacate gives up all that a group holds.

@@ -155,7 +155,10 @@ func (s *State) logNodes(group *pb.Group) (nodes []*pb.Node) {
 // Simulated returns the nodes of bundles whose GPUs are simulated, sorted.
 func (s *State) Simulated(bundles []*pb.Bundle) []string {
 	var names []string
-	for _, bundle := range bundles {
+	for i, bundle := range bundles {
+		if i > 0 && bundle.Node == bundles[i-1].Node {
+			continue
+		}
 		if gpus := s.Nodes[bundle.Node].GetGpus(); len(gpus) > 0 && gpus[0].Simulated {
 			names = append(names, bundle.Node)
 		}

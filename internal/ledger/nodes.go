@@ -33,6 +33,7 @@ func (s *State) joinNode(node *pb.Node, now int64) error {
 		return err
 	}
 	node.State, node.Cause = pb.Node_ALIVE, ""
+	s.shareWiring(node)
 	s.Nodes[node.Name] = node
 	s.tellJoined(node, returning)
 	s.deadNodes = slices.DeleteFunc(s.deadNodes, func(name string) bool { return name == node.Name })

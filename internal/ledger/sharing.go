@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -14,8 +13,25 @@ import (
 // Most of a large state is bundles, and most bundles are like others. Records
 // that are replaced rather than changed can be shared, which no reader can tell.
 
-// maxShapes bounds how many different bundles are remembered for sharing.
-const maxShapes = 1024
+// A pool holds some recent records, by their encoding.
+type pool[M proto.Message] map[string]M
+
+// share returns an equal record that the pool has, or else this one.
+func (p pool[M]) share(record M) M {
+	const most = 1024
+	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(record)
+	if err != nil {
+		return record
+	}
+	if known, found := p[string(key)]; found {
+		return known
+	}
+	if len(p) >= most {
+		clear(p)
+	}
+	p[string(key)] = record
+	return record
+}
 
 // shareRequest has the bundles of a request that the state is about to keep share their records with others.
 func (s *State) shareRequest(request *pb.Request) {
@@ -23,13 +39,16 @@ func (s *State) shareRequest(request *pb.Request) {
 	for i, bundle := range bundles {
 		if i > 0 && maps.Equal(bundle.Resources, bundles[i-1].Resources) && maps.Equal(bundle.Selector, bundles[i-1].Selector) {
 			bundles[i] = bundles[i-1]
-		} else if key, err := (proto.MarshalOptions{Deterministic: true}).Marshal(bundle); err == nil {
-			if len(s.shapes) >= maxShapes {
-				clear(s.shapes)
-			}
-			bundles[i] = cmp.Or(s.shapes[string(key)], bundle)
-			s.shapes[string(key)] = bundles[i]
+		} else {
+			bundles[i] = s.shapes.share(bundle)
 		}
+	}
+}
+
+// shareWiring has a node that the state is about to keep share its wiring with those that are wired alike.
+func (s *State) shareWiring(node *pb.Node) {
+	if node.Wiring != nil {
+		node.Wiring = s.wirings.share(node.Wiring)
 	}
 }
 
@@ -46,21 +65,18 @@ func (s *State) shareBundles(bundles []*pb.Bundle) {
 func (s *State) nodeName(name string) string { return cmp.Or(s.Nodes[name].GetName(), name) }
 
 // frozen returns a copy of a group that later entries leave alone, for reading only.
-func frozen(group *pb.Group) *pb.Group {
-	group = shallow(group)
-	group.LogNodes, group.Roles = slices.Clone(group.LogNodes), slices.Clone(group.Roles)
-	for i, role := range group.Roles {
-		group.Roles[i] = shallow(role)
-		group.Roles[i].Instances = slices.Clone(role.Instances)
+// It names each field, since a list copies every group under the lock, and reflection takes several times as long.
+func frozen(g *pb.Group) *pb.Group {
+	twin := &pb.Group{
+		Id: g.Id, Request: g.Request, Owner: g.Owner, Job: g.Job, State: g.State, Age: g.Age, CreatedUnixNano: g.CreatedUnixNano,
+		Bundles: g.Bundles, Roles: slices.Clone(g.Roles), Cause: g.Cause, LogNodes: g.LogNodes, PreemptedBy: g.PreemptedBy,
+		Requeueing: g.Requeueing, Preemption: g.Preemption, Revision: g.Revision, Resizes: g.Resizes,
 	}
-	return group
-}
-
-func shallow[M proto.Message](record M) M {
-	twin := record.ProtoReflect().New()
-	record.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		twin.Set(field, value)
-		return true
-	})
-	return twin.Interface().(M)
+	for i, r := range g.Roles {
+		twin.Roles[i] = &pb.Role{
+			Spec: r.Spec, Gated: r.Gated, Stopping: r.Stopping, Instances: slices.Clone(r.Instances),
+			Retiring: r.Retiring, Spare: r.Spare, RetiredGeneration: r.RetiredGeneration, NeedsAll: r.NeedsAll,
+		}
+	}
+	return twin
 }

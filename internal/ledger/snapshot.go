@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/placement"
 )
 
 // piece is how many records are encoded at once. Protobuf reads pieces that follow each other as one message.
@@ -83,6 +84,7 @@ func (s *State) decode(data []byte) (*pb.Snapshot, error) {
 			return nil, err
 		}
 		for _, node := range snapshot.Nodes[nodes:] {
+			s.shareWiring(node)
 			s.Nodes[node.Name] = node
 		}
 		for _, group := range snapshot.Groups[groups:] {
@@ -129,13 +131,19 @@ func Restore(data []byte) (*State, error) {
 	}
 	// The capacity remembers the order of reservations, by which it chooses whom to preempt.
 	slices.SortStableFunc(snapshot.Groups, func(a, b *pb.Group) int { return cmp.Compare(Generation(a), Generation(b)) })
+	if err := s.Capacity.ReserveAll(func(yield func(placement.Reservation) bool) {
+		for _, group := range snapshot.Groups {
+			if group.State != pb.Group_REMOVED && !yield(s.reservation(group, group.Bundles)) {
+				return
+			}
+		}
+	}); err != nil {
+		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+	}
 	for _, group := range snapshot.Groups {
 		s.Groups[group.Id] = group
 		if group.State == pb.Group_REMOVED {
 			continue
-		}
-		if err := s.reserve(group, group.Bundles); err != nil {
-			return nil, fmt.Errorf("the snapshot is damaged: %w", err)
 		}
 		s.change = Change{}
 		s.indexGroup(group)

@@ -40,7 +40,7 @@ var (
 )
 
 // State is read inside Ledger.View, and only read. Its Nodes, and a group's
-// Request, Bundles, role Specs and Instances, are replaced rather than changed,
+// Request, Bundles, LogNodes, role Specs and Instances, are replaced rather than changed,
 // so each of those may be kept after the view.
 type State struct {
 	Cluster string
@@ -65,8 +65,8 @@ type State struct {
 	bySession  index
 	// confirmed is for Confirmed. No entry depends on it, and a snapshot keeps only part of it.
 	confirmed map[string]uint64
-	// shapes holds some bundles of recent requests, by their encoding.
-	shapes map[string]*pb.Request_Bundle
+	shapes    pool[*pb.Request_Bundle]
+	wirings   pool[*pb.Wiring]
 
 	journal journal
 	// change and told are what the latest entry did, and its events.
@@ -98,7 +98,8 @@ func NewState() *State {
 		Nodes: map[string]*pb.Node{}, Groups: map[string]*pb.Group{}, Jobs: map[string]*pb.Job{}, Drains: map[string]*pb.Drain{},
 		Capacity:   placement.NewLedger(),
 		groupNames: map[scoped]string{}, jobNames: map[scoped]string{}, roleNames: map[scoped]*pb.Entry_RoleRef{},
-		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{}, confirmed: map[string]uint64{}, shapes: map[string]*pb.Request_Bundle{},
+		waiting: map[string]struct{}{}, byNode: index{}, bySession: index{}, confirmed: map[string]uint64{},
+		shapes: pool[*pb.Request_Bundle]{}, wirings: pool[*pb.Wiring]{},
 	}
 }
 
