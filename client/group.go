@@ -95,11 +95,11 @@ type GroupFilter struct {
 
 // Groups lists groups, those of jobs included, oldest first.
 func (c *Client) Groups(ctx context.Context, filter GroupFilter) ([]GroupInfo, error) {
-	list, err := ask(ctx, c, pb.HeadClient.ListGroups, &pb.Filter{Removed: filter.Removed, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
+	list, err := ask(ctx, c, gathered(pb.HeadClient.ListGroups), &pb.Filter{Removed: filter.Removed, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
 	if err != nil {
 		return nil, err
 	}
-	return each(list.Groups, describeGroup), nil
+	return each(list, describeGroup), nil
 }
 
 // Plan says where a request would be placed now, with the state [GroupCreated], or why it would wait. It reserves nothing.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -63,6 +64,23 @@ func ask[In, Out any](ctx context.Context, c *Client, method method[In, Out], in
 		return err
 	})
 	return out, err
+}
+
+// gathered makes one call of a stream that ends by itself. If the leader is lost meanwhile, [ask] starts it afresh.
+func gathered[In, Item any](open method[In, grpc.ServerStreamingClient[Item]]) method[In, []*Item] {
+	return func(head pb.HeadClient, ctx context.Context, in In, options ...grpc.CallOption) (items []*Item, err error) {
+		stream, err := open(head, ctx, in, options...)
+		for err == nil {
+			var item *Item
+			if item, err = stream.Recv(); err == nil {
+				items = append(items, item)
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		return items, nil
+	}
 }
 
 // request is do for a call that a leader answers at once. One that does not may hang, or be

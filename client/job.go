@@ -130,11 +130,11 @@ type JobFilter struct {
 
 // Jobs lists jobs, oldest first.
 func (c *Client) Jobs(ctx context.Context, filter JobFilter) ([]JobInfo, error) {
-	list, err := ask(ctx, c, pb.HeadClient.ListJobs, &pb.Filter{Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
+	list, err := ask(ctx, c, gathered(pb.HeadClient.ListJobs), &pb.Filter{Namespace: c.namespace, AllNamespaces: filter.AllNamespaces})
 	if err != nil {
 		return nil, err
 	}
-	return each(list.Groups, describeJob), nil
+	return each(list, describeJob), nil
 }
 
 // ID returns the job's id, which is also that of its group.

@@ -16,7 +16,7 @@ func newWindows() windows { return windows{make(chan struct{}, 1024), make(chan 
 func (h *heads) enter(ctx context.Context, reply any) (leave func(), err error) {
 	window := h.windows.calls
 	switch reply.(type) {
-	case *pb.GroupList, *pb.NodeList, *pb.Demand:
+	case []*pb.GroupStatus, *pb.NodeList, *pb.Demand:
 		window = h.windows.lists
 	}
 	select {

@@ -36,14 +36,14 @@ func (c *Client) Workers(ctx context.Context, filter WorkerFilter) ([]ListedWork
 	if err := checkSubject(filter.Job, filter.Group, filter.Node); err != nil {
 		return nil, err
 	}
-	list, err := ask(ctx, c, pb.HeadClient.ListWorkers, &pb.WorkerQuery{
+	list, err := ask(ctx, c, gathered(pb.HeadClient.ListWorkers), &pb.WorkerQuery{
 		Job: filter.Job, Group: filter.Group, Node: filter.Node, Namespace: c.namespace, AllNamespaces: filter.AllNamespaces,
 	})
 	if err != nil {
 		return nil, err
 	}
 	workers := []ListedWorker{}
-	for _, status := range list.Groups {
+	for _, status := range list {
 		group := status.Group
 		worker := ListedWorker{Job: status.Job.GetName(), ID: group.Id, Namespace: ledger.Namespace(group.Request.Namespace)}
 		describe := describeWorkers

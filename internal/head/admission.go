@@ -3,6 +3,7 @@ package head
 import (
 	"context"
 	"runtime"
+	"sync"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -16,21 +17,26 @@ func newAdmission() admission {
 	turns := max(1, runtime.GOMAXPROCS(0)/4)
 	lists, searches := make(chan struct{}, turns), make(chan struct{}, turns) // A search may take seconds.
 	return admission{
-		pb.Head_ListGroups_FullMethodName: lists, pb.Head_ListJobs_FullMethodName: lists, pb.Head_ListNodes_FullMethodName: lists,
-		pb.Head_ListWorkers_FullMethodName: lists, pb.Head_GetSummary_FullMethodName: lists,
+		pb.Head_ListNodes_FullMethodName: lists, pb.Head_GetSummary_FullMethodName: lists,
 		pb.Head_Plan_FullMethodName: searches, pb.Head_GetDemand_FullMethodName: searches,
 	}
 }
 
-// run calls handle in its turn, unless ctx ends first.
-func (a admission) run(ctx context.Context, method string, handle func(context.Context) error) error {
-	if queue := a[method]; queue != nil {
-		select {
-		case queue <- struct{}{}:
-			defer func() { <-queue }()
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+// enter waits for a method's turn, unless ctx ends first. To leave twice does no harm.
+func (a admission) enter(ctx context.Context, method string) (leave func(), err error) {
+	queue := a[method]
+	if queue == nil {
+		return func() {}, nil
 	}
-	return handle(ctx)
+	select {
+	case queue <- struct{}{}:
+		return sync.OnceFunc(func() { <-queue }), nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// enterAsList is for a call that takes its turn among the lists for only a part of its time.
+func (a admission) enterAsList(ctx context.Context) (leave func(), err error) {
+	return a.enter(ctx, pb.Head_ListNodes_FullMethodName)
 }

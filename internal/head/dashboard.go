@@ -37,13 +37,14 @@ func (s dashboardService) Login(context.Context, *pb.Empty) (*pb.DashboardLink, 
 	return s.dashboard.Link(), nil
 }
 
-func (s dashboardService) GetOverview(ctx context.Context, _ *pb.Empty) (taken *pb.Overview, err error) {
+func (s dashboardService) GetOverview(ctx context.Context, _ *pb.Empty) (*pb.Overview, error) {
 	if s.term.Load() == nil {
 		return nil, errNotLeader
 	}
-	err = s.admission.run(ctx, pb.Head_ListNodes_FullMethodName, func(context.Context) error { // It takes turns with the lists.
-		taken = overview.Take(s.ledger)
-		return nil
-	})
-	return taken, err
+	leave, err := s.admission.enterAsList(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return overview.Take(s.ledger), nil
 }

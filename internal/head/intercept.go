@@ -53,7 +53,12 @@ func (h *head) serve(ctx context.Context, method string, handle func(context.Con
 			return h.status(err)
 		}
 	}
-	return h.status(h.admission.run(ctx, method, handle))
+	leave, err := h.admission.enter(ctx, method)
+	if err != nil {
+		return h.status(err)
+	}
+	defer leave()
+	return h.status(handle(ctx))
 }
 
 func (h *head) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {

@@ -80,43 +80,21 @@ func (s service) RemoveGroup(_ context.Context, ref *pb.Ref) (*pb.Empty, error) 
 	return s.write(&pb.Entry{Decision: &pb.Entry_RemoveGroup_{RemoveGroup: &pb.Entry_RemoveGroup{Id: ref.Key, Cause: "it was released"}}})
 }
 
-func (s service) ListGroups(_ context.Context, filter *pb.Filter) (*pb.GroupList, error) {
-	return s.list(filter, func(_ *ledger.State, group *pb.Group) bool { return filter.Removed || group.State != pb.Group_REMOVED })
-}
-
-func (s service) ListJobs(_ context.Context, filter *pb.Filter) (*pb.GroupList, error) {
-	return s.list(filter, func(state *ledger.State, group *pb.Group) bool { return state.Jobs[group.Id] != nil })
-}
-
-// list returns the wanted groups in the filter's namespace, oldest first.
-func (s service) list(filter *pb.Filter, wanted func(*ledger.State, *pb.Group) bool) (*pb.GroupList, error) {
-	return view(s, func(state *ledger.State) (*pb.GroupList, error) {
-		list := &pb.GroupList{}
-		for _, group := range state.Groups {
-			if (filter.AllNamespaces || ledger.Namespace(group.Request.Namespace) == ledger.Namespace(filter.Namespace)) && wanted(state, group) {
-				list.Groups = append(list.Groups, s.ledger.Status(state, group))
-			}
-		}
-		slices.SortFunc(list.Groups, func(a, b *pb.GroupStatus) int { return cmp.Compare(a.Group.Age, b.Group.Age) })
-		return list, nil
-	})
-}
-
-func (s service) WatchGroup(ref *pb.Ref, stream grpc.ServerStreamingServer[pb.GroupStatus]) error {
+func (s service) WatchGroup(ref *pb.Ref, stream statusStream) error {
 	return s.watch(stream, func(state *ledger.State) (string, error) {
 		group, err := state.FindGroupIn(ref.Namespace, ref.Key)
 		return group.GetId(), err
 	})
 }
 
-func (s service) WatchJob(ref *pb.Ref, stream grpc.ServerStreamingServer[pb.GroupStatus]) error {
+func (s service) WatchJob(ref *pb.Ref, stream statusStream) error {
 	return s.watch(stream, func(state *ledger.State) (string, error) {
 		job, err := state.FindJobIn(ref.Namespace, ref.Key)
 		return job.GetId(), err
 	})
 }
 
-func (s service) watch(stream grpc.ServerStreamingServer[pb.GroupStatus], find func(*ledger.State) (string, error)) error {
+func (s service) watch(stream statusStream, find func(*ledger.State) (string, error)) error {
 	id, err := view(s, find)
 	if err != nil {
 		return err

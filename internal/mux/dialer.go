@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/release"
 )
 
-// maxMessage bounds one gRPC message. The largest are lists of groups.
+// maxMessage bounds one gRPC message. The largest are lists of nodes, and of the groups that wait.
 const maxMessage = 256 << 20
 
 // Dialer opens authenticated connections to other processes' ports.

@@ -801,50 +801,6 @@ func (x *GroupStatus) GetIndex() uint64 {
 	return 0
 }
 
-type GroupList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Groups        []*GroupStatus         `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *GroupList) Reset() {
-	*x = GroupList{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *GroupList) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*GroupList) ProtoMessage() {}
-
-func (x *GroupList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use GroupList.ProtoReflect.Descriptor instead.
-func (*GroupList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *GroupList) GetGroups() []*GroupStatus {
-	if x != nil {
-		return x.Groups
-	}
-	return nil
-}
-
 // Demand is what waits, and the nodes that would serve it.
 type Demand struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -856,7 +812,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +824,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[14]
+	mi := &file_muster_v1_rpc_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +837,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Demand) GetWaiting() []*GroupStatus {
@@ -907,7 +863,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +875,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[15]
+	mi := &file_muster_v1_rpc_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +888,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetRenewMs() uint32 {
@@ -953,7 +909,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +921,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[16]
+	mi := &file_muster_v1_rpc_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +934,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Chunk) GetHash() string {
@@ -1009,7 +965,7 @@ type LogQuery struct {
 
 func (x *LogQuery) Reset() {
 	*x = LogQuery{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +977,7 @@ func (x *LogQuery) String() string {
 func (*LogQuery) ProtoMessage() {}
 
 func (x *LogQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[17]
+	mi := &file_muster_v1_rpc_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +990,7 @@ func (x *LogQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogQuery.ProtoReflect.Descriptor instead.
 func (*LogQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LogQuery) GetLog() string {
@@ -1081,7 +1037,7 @@ type LogPage struct {
 
 func (x *LogPage) Reset() {
 	*x = LogPage{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1049,7 @@ func (x *LogPage) String() string {
 func (*LogPage) ProtoMessage() {}
 
 func (x *LogPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[18]
+	mi := &file_muster_v1_rpc_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1062,7 @@ func (x *LogPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage.ProtoReflect.Descriptor instead.
 func (*LogPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LogPage) GetLines() []*LogPage_Line {
@@ -1155,7 +1111,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1123,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[19]
+	mi := &file_muster_v1_rpc_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1136,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Ticket) GetSecret() string {
@@ -1222,7 +1178,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1190,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[20]
+	mi := &file_muster_v1_rpc_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1203,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Identity) GetOrder() *WorkerOrder {
@@ -1353,7 +1309,7 @@ type Announcement struct {
 
 func (x *Announcement) Reset() {
 	*x = Announcement{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1321,7 @@ func (x *Announcement) String() string {
 func (*Announcement) ProtoMessage() {}
 
 func (x *Announcement) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[21]
+	mi := &file_muster_v1_rpc_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1334,7 @@ func (x *Announcement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announcement.ProtoReflect.Descriptor instead.
 func (*Announcement) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Announcement) GetTicket() *Ticket {
@@ -1413,7 +1369,7 @@ type Publication struct {
 
 func (x *Publication) Reset() {
 	*x = Publication{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1381,7 @@ func (x *Publication) String() string {
 func (*Publication) ProtoMessage() {}
 
 func (x *Publication) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[22]
+	mi := &file_muster_v1_rpc_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1394,7 @@ func (x *Publication) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publication.ProtoReflect.Descriptor instead.
 func (*Publication) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Publication) GetTicket() *Ticket {
@@ -1475,7 +1431,7 @@ type FlowReport struct {
 
 func (x *FlowReport) Reset() {
 	*x = FlowReport{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1443,7 @@ func (x *FlowReport) String() string {
 func (*FlowReport) ProtoMessage() {}
 
 func (x *FlowReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[23]
+	mi := &file_muster_v1_rpc_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1456,7 @@ func (x *FlowReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlowReport.ProtoReflect.Descriptor instead.
 func (*FlowReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FlowReport) GetTicket() *Ticket {
@@ -1535,7 +1491,7 @@ type Search struct {
 
 func (x *Search) Reset() {
 	*x = Search{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1503,7 @@ func (x *Search) String() string {
 func (*Search) ProtoMessage() {}
 
 func (x *Search) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[24]
+	mi := &file_muster_v1_rpc_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1516,7 @@ func (x *Search) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Search.ProtoReflect.Descriptor instead.
 func (*Search) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Search) GetTicket() *Ticket {
@@ -1602,7 +1558,7 @@ type HeadList_Head struct {
 
 func (x *HeadList_Head) Reset() {
 	*x = HeadList_Head{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[25]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1570,7 @@ func (x *HeadList_Head) String() string {
 func (*HeadList_Head) ProtoMessage() {}
 
 func (x *HeadList_Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[25]
+	mi := &file_muster_v1_rpc_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1663,7 @@ type Demand_Shape struct {
 
 func (x *Demand_Shape) Reset() {
 	*x = Demand_Shape{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[28]
+	mi := &file_muster_v1_rpc_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1675,7 @@ func (x *Demand_Shape) String() string {
 func (*Demand_Shape) ProtoMessage() {}
 
 func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[28]
+	mi := &file_muster_v1_rpc_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1688,7 @@ func (x *Demand_Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand_Shape.ProtoReflect.Descriptor instead.
 func (*Demand_Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{14, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Demand_Shape) GetResources() map[string]float64 {
@@ -1786,7 +1742,7 @@ type LogPage_Line struct {
 
 func (x *LogPage_Line) Reset() {
 	*x = LogPage_Line{}
-	mi := &file_muster_v1_rpc_proto_msgTypes[31]
+	mi := &file_muster_v1_rpc_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1754,7 @@ func (x *LogPage_Line) String() string {
 func (*LogPage_Line) ProtoMessage() {}
 
 func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_rpc_proto_msgTypes[31]
+	mi := &file_muster_v1_rpc_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1767,7 @@ func (x *LogPage_Line) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPage_Line.ProtoReflect.Descriptor instead.
 func (*LogPage_Line) Descriptor() ([]byte, []int) {
-	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{18, 0}
+	return file_muster_v1_rpc_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *LogPage_Line) GetGroup() string {
@@ -1944,9 +1900,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"infeasible\x12,\n" +
 	"\tlog_nodes\x18\x05 \x03(\v2\x0f.muster.v1.NodeR\blogNodes\x12'\n" +
 	"\x0fsimulated_nodes\x18\x06 \x03(\tR\x0esimulatedNodes\x12\x14\n" +
-	"\x05index\x18\a \x01(\x04R\x05index\";\n" +
-	"\tGroupList\x12.\n" +
-	"\x06groups\x18\x01 \x03(\v2\x16.muster.v1.GroupStatusR\x06groups\"\xbb\x03\n" +
+	"\x05index\x18\a \x01(\x04R\x05index\"\xbb\x03\n" +
 	"\x06Demand\x120\n" +
 	"\awaiting\x18\x01 \x03(\v2\x16.muster.v1.GroupStatusR\awaiting\x12/\n" +
 	"\x06shapes\x18\x02 \x03(\v2\x17.muster.v1.Demand.ShapeR\x06shapes\x1a\xcd\x02\n" +
@@ -2026,7 +1980,7 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x06Search\x12)\n" +
 	"\x06ticket\x18\x01 \x01(\v2\x11.muster.v1.TicketR\x06ticket\x12#\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0f.muster.v1.PeerR\x04peer\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name2\x98\x0e\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name2\xa4\x0e\n" +
 	"\x04Head\x120\n" +
 	"\bDescribe\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Cluster\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x126\n" +
@@ -2034,8 +1988,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\x04Plan\x12\x12.muster.v1.Request\x1a\x16.muster.v1.GroupStatus\x120\n" +
 	"\tGetDemand\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Demand\x122\n" +
 	"\n" +
-	"GetSummary\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Summary\x12;\n" +
-	"\vListWorkers\x12\x16.muster.v1.WorkerQuery\x1a\x14.muster.v1.GroupList\x12<\n" +
+	"GetSummary\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.Summary\x12?\n" +
+	"\vListWorkers\x12\x16.muster.v1.WorkerQuery\x1a\x16.muster.v1.GroupStatus0\x01\x12<\n" +
 	"\vWatchEvents\x12\x15.muster.v1.EventQuery\x1a\x14.muster.v1.EventPage0\x01\x124\n" +
 	"\tDrainNode\x12\x15.muster.v1.DrainOrder\x1a\x10.muster.v1.Empty\x128\n" +
 	"\n" +
@@ -2047,9 +2001,9 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"AwaitGroup\x12\x0e.muster.v1.Ref\x1a\x16.muster.v1.GroupStatus\x12/\n" +
 	"\vRemoveGroup\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x12:\n" +
 	"\tGrowGroup\x12\x1a.muster.v1.Entry.GrowGroup\x1a\x11.muster.v1.Resize\x12=\n" +
-	"\vShrinkGroup\x12\x1c.muster.v1.Entry.ShrinkGroup\x1a\x10.muster.v1.Empty\x125\n" +
+	"\vShrinkGroup\x12\x1c.muster.v1.Entry.ShrinkGroup\x1a\x10.muster.v1.Empty\x129\n" +
 	"\n" +
-	"ListGroups\x12\x11.muster.v1.Filter\x1a\x14.muster.v1.GroupList\x126\n" +
+	"ListGroups\x12\x11.muster.v1.Filter\x1a\x16.muster.v1.GroupStatus0\x01\x126\n" +
 	"\n" +
 	"WatchGroup\x12\x0e.muster.v1.Ref\x1a\x16.muster.v1.GroupStatus0\x01\x125\n" +
 	"\aAddRole\x12\x18.muster.v1.Entry.AddRole\x1a\x10.muster.v1.Empty\x126\n" +
@@ -2057,8 +2011,8 @@ const file_muster_v1_rpc_proto_rawDesc = "" +
 	"\bFindRole\x12\x0e.muster.v1.Ref\x1a\x18.muster.v1.Entry.RoleRef\x129\n" +
 	"\tSubmitJob\x12\x1a.muster.v1.Entry.SubmitJob\x1a\x10.muster.v1.Empty\x12+\n" +
 	"\aStopJob\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Empty\x127\n" +
-	"\bScaleJob\x12\x19.muster.v1.Entry.ScaleJob\x1a\x10.muster.v1.Empty\x123\n" +
-	"\bListJobs\x12\x11.muster.v1.Filter\x1a\x14.muster.v1.GroupList\x124\n" +
+	"\bScaleJob\x12\x19.muster.v1.Entry.ScaleJob\x1a\x10.muster.v1.Empty\x127\n" +
+	"\bListJobs\x12\x11.muster.v1.Filter\x1a\x16.muster.v1.GroupStatus0\x01\x124\n" +
 	"\bWatchJob\x12\x0e.muster.v1.Ref\x1a\x16.muster.v1.GroupStatus0\x01\x123\n" +
 	"\vHoldSession\x12\x0e.muster.v1.Ref\x1a\x10.muster.v1.Lease(\x010\x01\x12.\n" +
 	"\n" +
@@ -2097,7 +2051,7 @@ func file_muster_v1_rpc_proto_rawDescGZIP() []byte {
 	return file_muster_v1_rpc_proto_rawDescData
 }
 
-var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_muster_v1_rpc_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_muster_v1_rpc_proto_goTypes = []any{
 	(*BlobFile)(nil),          // 0: muster.v1.BlobFile
 	(*Empty)(nil),             // 1: muster.v1.Empty
@@ -2112,172 +2066,170 @@ var file_muster_v1_rpc_proto_goTypes = []any{
 	(*NodeStatus)(nil),        // 10: muster.v1.NodeStatus
 	(*NodeList)(nil),          // 11: muster.v1.NodeList
 	(*GroupStatus)(nil),       // 12: muster.v1.GroupStatus
-	(*GroupList)(nil),         // 13: muster.v1.GroupList
-	(*Demand)(nil),            // 14: muster.v1.Demand
-	(*Lease)(nil),             // 15: muster.v1.Lease
-	(*Chunk)(nil),             // 16: muster.v1.Chunk
-	(*LogQuery)(nil),          // 17: muster.v1.LogQuery
-	(*LogPage)(nil),           // 18: muster.v1.LogPage
-	(*Ticket)(nil),            // 19: muster.v1.Ticket
-	(*Identity)(nil),          // 20: muster.v1.Identity
-	(*Announcement)(nil),      // 21: muster.v1.Announcement
-	(*Publication)(nil),       // 22: muster.v1.Publication
-	(*FlowReport)(nil),        // 23: muster.v1.FlowReport
-	(*Search)(nil),            // 24: muster.v1.Search
-	(*HeadList_Head)(nil),     // 25: muster.v1.HeadList.Head
-	nil,                       // 26: muster.v1.NodeStatus.AvailableEntry
-	nil,                       // 27: muster.v1.NodeStatus.AvailableGpusEntry
-	(*Demand_Shape)(nil),      // 28: muster.v1.Demand.Shape
-	nil,                       // 29: muster.v1.Demand.Shape.ResourcesEntry
-	nil,                       // 30: muster.v1.Demand.Shape.LabelsEntry
-	(*LogPage_Line)(nil),      // 31: muster.v1.LogPage.Line
-	(*Drain)(nil),             // 32: muster.v1.Drain
-	(*Node)(nil),              // 33: muster.v1.Node
-	(*Group)(nil),             // 34: muster.v1.Group
-	(*Job)(nil),               // 35: muster.v1.Job
-	(*WorkerOrder)(nil),       // 36: muster.v1.WorkerOrder
-	(*Gpu)(nil),               // 37: muster.v1.Gpu
-	(*Exit)(nil),              // 38: muster.v1.Exit
-	(*Address)(nil),           // 39: muster.v1.Address
-	(*Flow)(nil),              // 40: muster.v1.Flow
-	(*Peer)(nil),              // 41: muster.v1.Peer
-	(*Request)(nil),           // 42: muster.v1.Request
-	(*WorkerQuery)(nil),       // 43: muster.v1.WorkerQuery
-	(*EventQuery)(nil),        // 44: muster.v1.EventQuery
-	(*Entry_NodeRef)(nil),     // 45: muster.v1.Entry.NodeRef
-	(*Entry_CreateGroup)(nil), // 46: muster.v1.Entry.CreateGroup
-	(*Entry_GrowGroup)(nil),   // 47: muster.v1.Entry.GrowGroup
-	(*Entry_ShrinkGroup)(nil), // 48: muster.v1.Entry.ShrinkGroup
-	(*Entry_AddRole)(nil),     // 49: muster.v1.Entry.AddRole
-	(*Entry_RoleRef)(nil),     // 50: muster.v1.Entry.RoleRef
-	(*Entry_SubmitJob)(nil),   // 51: muster.v1.Entry.SubmitJob
-	(*Entry_ScaleJob)(nil),    // 52: muster.v1.Entry.ScaleJob
-	(*Telemetry)(nil),         // 53: muster.v1.Telemetry
-	(*Summary)(nil),           // 54: muster.v1.Summary
-	(*EventPage)(nil),         // 55: muster.v1.EventPage
-	(*Resize)(nil),            // 56: muster.v1.Resize
-	(*Sighting)(nil),          // 57: muster.v1.Sighting
+	(*Demand)(nil),            // 13: muster.v1.Demand
+	(*Lease)(nil),             // 14: muster.v1.Lease
+	(*Chunk)(nil),             // 15: muster.v1.Chunk
+	(*LogQuery)(nil),          // 16: muster.v1.LogQuery
+	(*LogPage)(nil),           // 17: muster.v1.LogPage
+	(*Ticket)(nil),            // 18: muster.v1.Ticket
+	(*Identity)(nil),          // 19: muster.v1.Identity
+	(*Announcement)(nil),      // 20: muster.v1.Announcement
+	(*Publication)(nil),       // 21: muster.v1.Publication
+	(*FlowReport)(nil),        // 22: muster.v1.FlowReport
+	(*Search)(nil),            // 23: muster.v1.Search
+	(*HeadList_Head)(nil),     // 24: muster.v1.HeadList.Head
+	nil,                       // 25: muster.v1.NodeStatus.AvailableEntry
+	nil,                       // 26: muster.v1.NodeStatus.AvailableGpusEntry
+	(*Demand_Shape)(nil),      // 27: muster.v1.Demand.Shape
+	nil,                       // 28: muster.v1.Demand.Shape.ResourcesEntry
+	nil,                       // 29: muster.v1.Demand.Shape.LabelsEntry
+	(*LogPage_Line)(nil),      // 30: muster.v1.LogPage.Line
+	(*Drain)(nil),             // 31: muster.v1.Drain
+	(*Node)(nil),              // 32: muster.v1.Node
+	(*Group)(nil),             // 33: muster.v1.Group
+	(*Job)(nil),               // 34: muster.v1.Job
+	(*WorkerOrder)(nil),       // 35: muster.v1.WorkerOrder
+	(*Gpu)(nil),               // 36: muster.v1.Gpu
+	(*Exit)(nil),              // 37: muster.v1.Exit
+	(*Address)(nil),           // 38: muster.v1.Address
+	(*Flow)(nil),              // 39: muster.v1.Flow
+	(*Peer)(nil),              // 40: muster.v1.Peer
+	(*Request)(nil),           // 41: muster.v1.Request
+	(*WorkerQuery)(nil),       // 42: muster.v1.WorkerQuery
+	(*EventQuery)(nil),        // 43: muster.v1.EventQuery
+	(*Entry_NodeRef)(nil),     // 44: muster.v1.Entry.NodeRef
+	(*Entry_CreateGroup)(nil), // 45: muster.v1.Entry.CreateGroup
+	(*Entry_GrowGroup)(nil),   // 46: muster.v1.Entry.GrowGroup
+	(*Entry_ShrinkGroup)(nil), // 47: muster.v1.Entry.ShrinkGroup
+	(*Entry_AddRole)(nil),     // 48: muster.v1.Entry.AddRole
+	(*Entry_RoleRef)(nil),     // 49: muster.v1.Entry.RoleRef
+	(*Entry_SubmitJob)(nil),   // 50: muster.v1.Entry.SubmitJob
+	(*Entry_ScaleJob)(nil),    // 51: muster.v1.Entry.ScaleJob
+	(*Telemetry)(nil),         // 52: muster.v1.Telemetry
+	(*Summary)(nil),           // 53: muster.v1.Summary
+	(*EventPage)(nil),         // 54: muster.v1.EventPage
+	(*Resize)(nil),            // 55: muster.v1.Resize
+	(*Sighting)(nil),          // 56: muster.v1.Sighting
 }
 var file_muster_v1_rpc_proto_depIdxs = []int32{
-	25, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
-	32, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
-	33, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
-	26, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
-	27, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
-	32, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
+	24, // 0: muster.v1.HeadList.heads:type_name -> muster.v1.HeadList.Head
+	31, // 1: muster.v1.DrainStatus.drain:type_name -> muster.v1.Drain
+	32, // 2: muster.v1.NodeStatus.node:type_name -> muster.v1.Node
+	25, // 3: muster.v1.NodeStatus.available:type_name -> muster.v1.NodeStatus.AvailableEntry
+	26, // 4: muster.v1.NodeStatus.available_gpus:type_name -> muster.v1.NodeStatus.AvailableGpusEntry
+	31, // 5: muster.v1.NodeStatus.drain:type_name -> muster.v1.Drain
 	10, // 6: muster.v1.NodeList.nodes:type_name -> muster.v1.NodeStatus
-	34, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
-	35, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
-	33, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
-	12, // 10: muster.v1.GroupList.groups:type_name -> muster.v1.GroupStatus
-	12, // 11: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
-	28, // 12: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
-	31, // 13: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
-	36, // 14: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
-	37, // 15: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
-	19, // 16: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
-	38, // 17: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
-	19, // 18: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
-	39, // 19: muster.v1.Publication.address:type_name -> muster.v1.Address
-	19, // 20: muster.v1.FlowReport.ticket:type_name -> muster.v1.Ticket
-	40, // 21: muster.v1.FlowReport.flows:type_name -> muster.v1.Flow
-	19, // 22: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
-	41, // 23: muster.v1.Search.peer:type_name -> muster.v1.Peer
-	29, // 24: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
-	30, // 25: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
-	1,  // 26: muster.v1.Head.Describe:input_type -> muster.v1.Empty
-	1,  // 27: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
-	1,  // 28: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
-	42, // 29: muster.v1.Head.Plan:input_type -> muster.v1.Request
-	1,  // 30: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
-	1,  // 31: muster.v1.Head.GetSummary:input_type -> muster.v1.Empty
-	43, // 32: muster.v1.Head.ListWorkers:input_type -> muster.v1.WorkerQuery
-	44, // 33: muster.v1.Head.WatchEvents:input_type -> muster.v1.EventQuery
-	8,  // 34: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
-	45, // 35: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
-	45, // 36: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
-	46, // 37: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
-	46, // 38: muster.v1.Head.ReserveGroup:input_type -> muster.v1.Entry.CreateGroup
-	2,  // 39: muster.v1.Head.AwaitGroup:input_type -> muster.v1.Ref
-	2,  // 40: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
-	47, // 41: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
-	48, // 42: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
-	7,  // 43: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
-	2,  // 44: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
-	49, // 45: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
-	50, // 46: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
-	2,  // 47: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
-	51, // 48: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
-	2,  // 49: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
-	52, // 50: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
-	7,  // 51: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
-	2,  // 52: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
-	2,  // 53: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
-	2,  // 54: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
-	1,  // 55: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
-	2,  // 56: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
-	2,  // 57: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
-	1,  // 58: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
-	1,  // 59: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
-	1,  // 60: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
-	2,  // 61: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
-	16, // 62: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
-	2,  // 63: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
-	17, // 64: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
-	19, // 65: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
-	21, // 66: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
-	22, // 67: muster.v1.Local.Publish:input_type -> muster.v1.Publication
-	24, // 68: muster.v1.Local.Find:input_type -> muster.v1.Search
-	23, // 69: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
-	6,  // 70: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
-	11, // 71: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
-	53, // 72: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
-	12, // 73: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
-	14, // 74: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
-	54, // 75: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
-	13, // 76: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupList
-	55, // 77: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
-	1,  // 78: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
-	1,  // 79: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
-	9,  // 80: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
-	1,  // 81: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
-	12, // 82: muster.v1.Head.ReserveGroup:output_type -> muster.v1.GroupStatus
-	12, // 83: muster.v1.Head.AwaitGroup:output_type -> muster.v1.GroupStatus
-	1,  // 84: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
-	56, // 85: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
-	1,  // 86: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
-	13, // 87: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupList
-	12, // 88: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
-	1,  // 89: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
-	1,  // 90: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
-	50, // 91: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
-	1,  // 92: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
-	1,  // 93: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
-	1,  // 94: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
-	13, // 95: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupList
-	12, // 96: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
-	15, // 97: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
-	1,  // 98: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
-	5,  // 99: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
-	2,  // 100: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
-	1,  // 101: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
-	16, // 102: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
-	4,  // 103: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
-	6,  // 104: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
-	0,  // 105: muster.v1.Blobs.Stat:output_type -> muster.v1.BlobFile
-	1,  // 106: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
-	16, // 107: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
-	18, // 108: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
-	20, // 109: muster.v1.Local.Attach:output_type -> muster.v1.Identity
-	1,  // 110: muster.v1.Local.Announce:output_type -> muster.v1.Empty
-	1,  // 111: muster.v1.Local.Publish:output_type -> muster.v1.Empty
-	57, // 112: muster.v1.Local.Find:output_type -> muster.v1.Sighting
-	1,  // 113: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
-	70, // [70:114] is the sub-list for method output_type
-	26, // [26:70] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	33, // 7: muster.v1.GroupStatus.group:type_name -> muster.v1.Group
+	34, // 8: muster.v1.GroupStatus.job:type_name -> muster.v1.Job
+	32, // 9: muster.v1.GroupStatus.log_nodes:type_name -> muster.v1.Node
+	12, // 10: muster.v1.Demand.waiting:type_name -> muster.v1.GroupStatus
+	27, // 11: muster.v1.Demand.shapes:type_name -> muster.v1.Demand.Shape
+	30, // 12: muster.v1.LogPage.lines:type_name -> muster.v1.LogPage.Line
+	35, // 13: muster.v1.Identity.order:type_name -> muster.v1.WorkerOrder
+	36, // 14: muster.v1.Identity.gpus:type_name -> muster.v1.Gpu
+	18, // 15: muster.v1.Announcement.ticket:type_name -> muster.v1.Ticket
+	37, // 16: muster.v1.Announcement.exit:type_name -> muster.v1.Exit
+	18, // 17: muster.v1.Publication.ticket:type_name -> muster.v1.Ticket
+	38, // 18: muster.v1.Publication.address:type_name -> muster.v1.Address
+	18, // 19: muster.v1.FlowReport.ticket:type_name -> muster.v1.Ticket
+	39, // 20: muster.v1.FlowReport.flows:type_name -> muster.v1.Flow
+	18, // 21: muster.v1.Search.ticket:type_name -> muster.v1.Ticket
+	40, // 22: muster.v1.Search.peer:type_name -> muster.v1.Peer
+	28, // 23: muster.v1.Demand.Shape.resources:type_name -> muster.v1.Demand.Shape.ResourcesEntry
+	29, // 24: muster.v1.Demand.Shape.labels:type_name -> muster.v1.Demand.Shape.LabelsEntry
+	1,  // 25: muster.v1.Head.Describe:input_type -> muster.v1.Empty
+	1,  // 26: muster.v1.Head.ListNodes:input_type -> muster.v1.Empty
+	1,  // 27: muster.v1.Head.GetTelemetry:input_type -> muster.v1.Empty
+	41, // 28: muster.v1.Head.Plan:input_type -> muster.v1.Request
+	1,  // 29: muster.v1.Head.GetDemand:input_type -> muster.v1.Empty
+	1,  // 30: muster.v1.Head.GetSummary:input_type -> muster.v1.Empty
+	42, // 31: muster.v1.Head.ListWorkers:input_type -> muster.v1.WorkerQuery
+	43, // 32: muster.v1.Head.WatchEvents:input_type -> muster.v1.EventQuery
+	8,  // 33: muster.v1.Head.DrainNode:input_type -> muster.v1.DrainOrder
+	44, // 34: muster.v1.Head.ResumeNode:input_type -> muster.v1.Entry.NodeRef
+	44, // 35: muster.v1.Head.GetDrain:input_type -> muster.v1.Entry.NodeRef
+	45, // 36: muster.v1.Head.CreateGroup:input_type -> muster.v1.Entry.CreateGroup
+	45, // 37: muster.v1.Head.ReserveGroup:input_type -> muster.v1.Entry.CreateGroup
+	2,  // 38: muster.v1.Head.AwaitGroup:input_type -> muster.v1.Ref
+	2,  // 39: muster.v1.Head.RemoveGroup:input_type -> muster.v1.Ref
+	46, // 40: muster.v1.Head.GrowGroup:input_type -> muster.v1.Entry.GrowGroup
+	47, // 41: muster.v1.Head.ShrinkGroup:input_type -> muster.v1.Entry.ShrinkGroup
+	7,  // 42: muster.v1.Head.ListGroups:input_type -> muster.v1.Filter
+	2,  // 43: muster.v1.Head.WatchGroup:input_type -> muster.v1.Ref
+	48, // 44: muster.v1.Head.AddRole:input_type -> muster.v1.Entry.AddRole
+	49, // 45: muster.v1.Head.StopRole:input_type -> muster.v1.Entry.RoleRef
+	2,  // 46: muster.v1.Head.FindRole:input_type -> muster.v1.Ref
+	50, // 47: muster.v1.Head.SubmitJob:input_type -> muster.v1.Entry.SubmitJob
+	2,  // 48: muster.v1.Head.StopJob:input_type -> muster.v1.Ref
+	51, // 49: muster.v1.Head.ScaleJob:input_type -> muster.v1.Entry.ScaleJob
+	7,  // 50: muster.v1.Head.ListJobs:input_type -> muster.v1.Filter
+	2,  // 51: muster.v1.Head.WatchJob:input_type -> muster.v1.Ref
+	2,  // 52: muster.v1.Head.HoldSession:input_type -> muster.v1.Ref
+	2,  // 53: muster.v1.Head.EndSession:input_type -> muster.v1.Ref
+	1,  // 54: muster.v1.Head.ListHeads:input_type -> muster.v1.Empty
+	2,  // 55: muster.v1.Head.AddHead:input_type -> muster.v1.Ref
+	2,  // 56: muster.v1.Head.RemoveHead:input_type -> muster.v1.Ref
+	1,  // 57: muster.v1.Head.SaveSnapshot:input_type -> muster.v1.Empty
+	1,  // 58: muster.v1.Heads.Introduce:input_type -> muster.v1.Empty
+	1,  // 59: muster.v1.Heads.WatchHeads:input_type -> muster.v1.Empty
+	2,  // 60: muster.v1.Blobs.Stat:input_type -> muster.v1.Ref
+	15, // 61: muster.v1.Blobs.Put:input_type -> muster.v1.Chunk
+	2,  // 62: muster.v1.Blobs.Get:input_type -> muster.v1.Ref
+	16, // 63: muster.v1.Logs.Read:input_type -> muster.v1.LogQuery
+	18, // 64: muster.v1.Local.Attach:input_type -> muster.v1.Ticket
+	20, // 65: muster.v1.Local.Announce:input_type -> muster.v1.Announcement
+	21, // 66: muster.v1.Local.Publish:input_type -> muster.v1.Publication
+	23, // 67: muster.v1.Local.Find:input_type -> muster.v1.Search
+	22, // 68: muster.v1.Local.ReportFlows:input_type -> muster.v1.FlowReport
+	6,  // 69: muster.v1.Head.Describe:output_type -> muster.v1.Cluster
+	11, // 70: muster.v1.Head.ListNodes:output_type -> muster.v1.NodeList
+	52, // 71: muster.v1.Head.GetTelemetry:output_type -> muster.v1.Telemetry
+	12, // 72: muster.v1.Head.Plan:output_type -> muster.v1.GroupStatus
+	13, // 73: muster.v1.Head.GetDemand:output_type -> muster.v1.Demand
+	53, // 74: muster.v1.Head.GetSummary:output_type -> muster.v1.Summary
+	12, // 75: muster.v1.Head.ListWorkers:output_type -> muster.v1.GroupStatus
+	54, // 76: muster.v1.Head.WatchEvents:output_type -> muster.v1.EventPage
+	1,  // 77: muster.v1.Head.DrainNode:output_type -> muster.v1.Empty
+	1,  // 78: muster.v1.Head.ResumeNode:output_type -> muster.v1.Empty
+	9,  // 79: muster.v1.Head.GetDrain:output_type -> muster.v1.DrainStatus
+	1,  // 80: muster.v1.Head.CreateGroup:output_type -> muster.v1.Empty
+	12, // 81: muster.v1.Head.ReserveGroup:output_type -> muster.v1.GroupStatus
+	12, // 82: muster.v1.Head.AwaitGroup:output_type -> muster.v1.GroupStatus
+	1,  // 83: muster.v1.Head.RemoveGroup:output_type -> muster.v1.Empty
+	55, // 84: muster.v1.Head.GrowGroup:output_type -> muster.v1.Resize
+	1,  // 85: muster.v1.Head.ShrinkGroup:output_type -> muster.v1.Empty
+	12, // 86: muster.v1.Head.ListGroups:output_type -> muster.v1.GroupStatus
+	12, // 87: muster.v1.Head.WatchGroup:output_type -> muster.v1.GroupStatus
+	1,  // 88: muster.v1.Head.AddRole:output_type -> muster.v1.Empty
+	1,  // 89: muster.v1.Head.StopRole:output_type -> muster.v1.Empty
+	49, // 90: muster.v1.Head.FindRole:output_type -> muster.v1.Entry.RoleRef
+	1,  // 91: muster.v1.Head.SubmitJob:output_type -> muster.v1.Empty
+	1,  // 92: muster.v1.Head.StopJob:output_type -> muster.v1.Empty
+	1,  // 93: muster.v1.Head.ScaleJob:output_type -> muster.v1.Empty
+	12, // 94: muster.v1.Head.ListJobs:output_type -> muster.v1.GroupStatus
+	12, // 95: muster.v1.Head.WatchJob:output_type -> muster.v1.GroupStatus
+	14, // 96: muster.v1.Head.HoldSession:output_type -> muster.v1.Lease
+	1,  // 97: muster.v1.Head.EndSession:output_type -> muster.v1.Empty
+	5,  // 98: muster.v1.Head.ListHeads:output_type -> muster.v1.HeadList
+	2,  // 99: muster.v1.Head.AddHead:output_type -> muster.v1.Ref
+	1,  // 100: muster.v1.Head.RemoveHead:output_type -> muster.v1.Empty
+	15, // 101: muster.v1.Head.SaveSnapshot:output_type -> muster.v1.Chunk
+	4,  // 102: muster.v1.Heads.Introduce:output_type -> muster.v1.Introduction
+	6,  // 103: muster.v1.Heads.WatchHeads:output_type -> muster.v1.Cluster
+	0,  // 104: muster.v1.Blobs.Stat:output_type -> muster.v1.BlobFile
+	1,  // 105: muster.v1.Blobs.Put:output_type -> muster.v1.Empty
+	15, // 106: muster.v1.Blobs.Get:output_type -> muster.v1.Chunk
+	17, // 107: muster.v1.Logs.Read:output_type -> muster.v1.LogPage
+	19, // 108: muster.v1.Local.Attach:output_type -> muster.v1.Identity
+	1,  // 109: muster.v1.Local.Announce:output_type -> muster.v1.Empty
+	1,  // 110: muster.v1.Local.Publish:output_type -> muster.v1.Empty
+	56, // 111: muster.v1.Local.Find:output_type -> muster.v1.Sighting
+	1,  // 112: muster.v1.Local.ReportFlows:output_type -> muster.v1.Empty
+	69, // [69:113] is the sub-list for method output_type
+	25, // [25:69] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_rpc_proto_init() }
@@ -2299,7 +2251,7 @@ func file_muster_v1_rpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_rpc_proto_rawDesc), len(file_muster_v1_rpc_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   5,
 		},

@@ -70,7 +70,7 @@ type HeadClient interface {
 	GetDemand(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Demand, error)
 	GetSummary(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Summary, error)
 	// Lists the groups that have the wanted workers.
-	ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (*GroupList, error)
+	ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error)
 	// Sends one page at once, and more if the query follows.
 	WatchEvents(ctx context.Context, in *EventQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventPage], error)
 	DrainNode(ctx context.Context, in *DrainOrder, opts ...grpc.CallOption) (*Empty, error)
@@ -84,7 +84,8 @@ type HeadClient interface {
 	RemoveGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
 	GrowGroup(ctx context.Context, in *Entry_GrowGroup, opts ...grpc.CallOption) (*Resize, error)
 	ShrinkGroup(ctx context.Context, in *Entry_ShrinkGroup, opts ...grpc.CallOption) (*Empty, error)
-	ListGroups(ctx context.Context, in *Filter, opts ...grpc.CallOption) (*GroupList, error)
+	// A list of groups is of one moment, oldest first, and has a message for each, so that no size is too large.
+	ListGroups(ctx context.Context, in *Filter, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error)
 	// Sends the status now, and again whenever it has changed.
 	WatchGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error)
 	AddRole(ctx context.Context, in *Entry_AddRole, opts ...grpc.CallOption) (*Empty, error)
@@ -93,7 +94,7 @@ type HeadClient interface {
 	SubmitJob(ctx context.Context, in *Entry_SubmitJob, opts ...grpc.CallOption) (*Empty, error)
 	StopJob(ctx context.Context, in *Ref, opts ...grpc.CallOption) (*Empty, error)
 	ScaleJob(ctx context.Context, in *Entry_ScaleJob, opts ...grpc.CallOption) (*Empty, error)
-	ListJobs(ctx context.Context, in *Filter, opts ...grpc.CallOption) (*GroupList, error)
+	ListJobs(ctx context.Context, in *Filter, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error)
 	WatchJob(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error)
 	// Each message renews the session's lease, and is answered.
 	HoldSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ref, Lease], error)
@@ -175,19 +176,28 @@ func (c *headClient) GetSummary(ctx context.Context, in *Empty, opts ...grpc.Cal
 	return out, nil
 }
 
-func (c *headClient) ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (*GroupList, error) {
+func (c *headClient) ListWorkers(ctx context.Context, in *WorkerQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(GroupList)
-	err := c.cc.Invoke(ctx, Head_ListWorkers_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[0], Head_ListWorkers_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[WorkerQuery, GroupStatus]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListWorkersClient = grpc.ServerStreamingClient[GroupStatus]
 
 func (c *headClient) WatchEvents(ctx context.Context, in *EventQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventPage], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[0], Head_WatchEvents_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[1], Head_WatchEvents_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -294,19 +304,28 @@ func (c *headClient) ShrinkGroup(ctx context.Context, in *Entry_ShrinkGroup, opt
 	return out, nil
 }
 
-func (c *headClient) ListGroups(ctx context.Context, in *Filter, opts ...grpc.CallOption) (*GroupList, error) {
+func (c *headClient) ListGroups(ctx context.Context, in *Filter, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(GroupList)
-	err := c.cc.Invoke(ctx, Head_ListGroups_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[2], Head_ListGroups_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[Filter, GroupStatus]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListGroupsClient = grpc.ServerStreamingClient[GroupStatus]
 
 func (c *headClient) WatchGroup(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[1], Head_WatchGroup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[3], Head_WatchGroup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -383,19 +402,28 @@ func (c *headClient) ScaleJob(ctx context.Context, in *Entry_ScaleJob, opts ...g
 	return out, nil
 }
 
-func (c *headClient) ListJobs(ctx context.Context, in *Filter, opts ...grpc.CallOption) (*GroupList, error) {
+func (c *headClient) ListJobs(ctx context.Context, in *Filter, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(GroupList)
-	err := c.cc.Invoke(ctx, Head_ListJobs_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[4], Head_ListJobs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[Filter, GroupStatus]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListJobsClient = grpc.ServerStreamingClient[GroupStatus]
 
 func (c *headClient) WatchJob(ctx context.Context, in *Ref, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GroupStatus], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[2], Head_WatchJob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[5], Head_WatchJob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -414,7 +442,7 @@ type Head_WatchJobClient = grpc.ServerStreamingClient[GroupStatus]
 
 func (c *headClient) HoldSession(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Ref, Lease], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[3], Head_HoldSession_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[6], Head_HoldSession_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -467,7 +495,7 @@ func (c *headClient) RemoveHead(ctx context.Context, in *Ref, opts ...grpc.CallO
 
 func (c *headClient) SaveSnapshot(ctx context.Context, in *Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[4], Head_SaveSnapshot_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Head_ServiceDesc.Streams[7], Head_SaveSnapshot_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -498,7 +526,7 @@ type HeadServer interface {
 	GetDemand(context.Context, *Empty) (*Demand, error)
 	GetSummary(context.Context, *Empty) (*Summary, error)
 	// Lists the groups that have the wanted workers.
-	ListWorkers(context.Context, *WorkerQuery) (*GroupList, error)
+	ListWorkers(*WorkerQuery, grpc.ServerStreamingServer[GroupStatus]) error
 	// Sends one page at once, and more if the query follows.
 	WatchEvents(*EventQuery, grpc.ServerStreamingServer[EventPage]) error
 	DrainNode(context.Context, *DrainOrder) (*Empty, error)
@@ -512,7 +540,8 @@ type HeadServer interface {
 	RemoveGroup(context.Context, *Ref) (*Empty, error)
 	GrowGroup(context.Context, *Entry_GrowGroup) (*Resize, error)
 	ShrinkGroup(context.Context, *Entry_ShrinkGroup) (*Empty, error)
-	ListGroups(context.Context, *Filter) (*GroupList, error)
+	// A list of groups is of one moment, oldest first, and has a message for each, so that no size is too large.
+	ListGroups(*Filter, grpc.ServerStreamingServer[GroupStatus]) error
 	// Sends the status now, and again whenever it has changed.
 	WatchGroup(*Ref, grpc.ServerStreamingServer[GroupStatus]) error
 	AddRole(context.Context, *Entry_AddRole) (*Empty, error)
@@ -521,7 +550,7 @@ type HeadServer interface {
 	SubmitJob(context.Context, *Entry_SubmitJob) (*Empty, error)
 	StopJob(context.Context, *Ref) (*Empty, error)
 	ScaleJob(context.Context, *Entry_ScaleJob) (*Empty, error)
-	ListJobs(context.Context, *Filter) (*GroupList, error)
+	ListJobs(*Filter, grpc.ServerStreamingServer[GroupStatus]) error
 	WatchJob(*Ref, grpc.ServerStreamingServer[GroupStatus]) error
 	// Each message renews the session's lease, and is answered.
 	HoldSession(grpc.BidiStreamingServer[Ref, Lease]) error
@@ -561,8 +590,8 @@ func (UnimplementedHeadServer) GetDemand(context.Context, *Empty) (*Demand, erro
 func (UnimplementedHeadServer) GetSummary(context.Context, *Empty) (*Summary, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSummary not implemented")
 }
-func (UnimplementedHeadServer) ListWorkers(context.Context, *WorkerQuery) (*GroupList, error) {
-	return nil, status.Error(codes.Unimplemented, "method ListWorkers not implemented")
+func (UnimplementedHeadServer) ListWorkers(*WorkerQuery, grpc.ServerStreamingServer[GroupStatus]) error {
+	return status.Error(codes.Unimplemented, "method ListWorkers not implemented")
 }
 func (UnimplementedHeadServer) WatchEvents(*EventQuery, grpc.ServerStreamingServer[EventPage]) error {
 	return status.Error(codes.Unimplemented, "method WatchEvents not implemented")
@@ -594,8 +623,8 @@ func (UnimplementedHeadServer) GrowGroup(context.Context, *Entry_GrowGroup) (*Re
 func (UnimplementedHeadServer) ShrinkGroup(context.Context, *Entry_ShrinkGroup) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method ShrinkGroup not implemented")
 }
-func (UnimplementedHeadServer) ListGroups(context.Context, *Filter) (*GroupList, error) {
-	return nil, status.Error(codes.Unimplemented, "method ListGroups not implemented")
+func (UnimplementedHeadServer) ListGroups(*Filter, grpc.ServerStreamingServer[GroupStatus]) error {
+	return status.Error(codes.Unimplemented, "method ListGroups not implemented")
 }
 func (UnimplementedHeadServer) WatchGroup(*Ref, grpc.ServerStreamingServer[GroupStatus]) error {
 	return status.Error(codes.Unimplemented, "method WatchGroup not implemented")
@@ -618,8 +647,8 @@ func (UnimplementedHeadServer) StopJob(context.Context, *Ref) (*Empty, error) {
 func (UnimplementedHeadServer) ScaleJob(context.Context, *Entry_ScaleJob) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method ScaleJob not implemented")
 }
-func (UnimplementedHeadServer) ListJobs(context.Context, *Filter) (*GroupList, error) {
-	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+func (UnimplementedHeadServer) ListJobs(*Filter, grpc.ServerStreamingServer[GroupStatus]) error {
+	return status.Error(codes.Unimplemented, "method ListJobs not implemented")
 }
 func (UnimplementedHeadServer) WatchJob(*Ref, grpc.ServerStreamingServer[GroupStatus]) error {
 	return status.Error(codes.Unimplemented, "method WatchJob not implemented")
@@ -771,23 +800,16 @@ func _Head_GetSummary_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Head_ListWorkers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(WorkerQuery)
-	if err := dec(in); err != nil {
-		return nil, err
+func _Head_ListWorkers_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WorkerQuery)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
 	}
-	if interceptor == nil {
-		return srv.(HeadServer).ListWorkers(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Head_ListWorkers_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HeadServer).ListWorkers(ctx, req.(*WorkerQuery))
-	}
-	return interceptor(ctx, in, info, handler)
+	return srv.(HeadServer).ListWorkers(m, &grpc.GenericServerStream[WorkerQuery, GroupStatus]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListWorkersServer = grpc.ServerStreamingServer[GroupStatus]
 
 func _Head_WatchEvents_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(EventQuery)
@@ -962,23 +984,16 @@ func _Head_ShrinkGroup_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Head_ListGroups_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Filter)
-	if err := dec(in); err != nil {
-		return nil, err
+func _Head_ListGroups_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Filter)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
 	}
-	if interceptor == nil {
-		return srv.(HeadServer).ListGroups(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Head_ListGroups_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HeadServer).ListGroups(ctx, req.(*Filter))
-	}
-	return interceptor(ctx, in, info, handler)
+	return srv.(HeadServer).ListGroups(m, &grpc.GenericServerStream[Filter, GroupStatus]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListGroupsServer = grpc.ServerStreamingServer[GroupStatus]
 
 func _Head_WatchGroup_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(Ref)
@@ -1099,23 +1114,16 @@ func _Head_ScaleJob_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Head_ListJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Filter)
-	if err := dec(in); err != nil {
-		return nil, err
+func _Head_ListJobs_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Filter)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
 	}
-	if interceptor == nil {
-		return srv.(HeadServer).ListJobs(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Head_ListJobs_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HeadServer).ListJobs(ctx, req.(*Filter))
-	}
-	return interceptor(ctx, in, info, handler)
+	return srv.(HeadServer).ListJobs(m, &grpc.GenericServerStream[Filter, GroupStatus]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Head_ListJobsServer = grpc.ServerStreamingServer[GroupStatus]
 
 func _Head_WatchJob_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(Ref)
@@ -1250,10 +1258,6 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Head_GetSummary_Handler,
 		},
 		{
-			MethodName: "ListWorkers",
-			Handler:    _Head_ListWorkers_Handler,
-		},
-		{
 			MethodName: "DrainNode",
 			Handler:    _Head_DrainNode_Handler,
 		},
@@ -1290,10 +1294,6 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Head_ShrinkGroup_Handler,
 		},
 		{
-			MethodName: "ListGroups",
-			Handler:    _Head_ListGroups_Handler,
-		},
-		{
 			MethodName: "AddRole",
 			Handler:    _Head_AddRole_Handler,
 		},
@@ -1318,10 +1318,6 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Head_ScaleJob_Handler,
 		},
 		{
-			MethodName: "ListJobs",
-			Handler:    _Head_ListJobs_Handler,
-		},
-		{
 			MethodName: "EndSession",
 			Handler:    _Head_EndSession_Handler,
 		},
@@ -1340,13 +1336,28 @@ var Head_ServiceDesc = grpc.ServiceDesc{
 	},
 	Streams: []grpc.StreamDesc{
 		{
+			StreamName:    "ListWorkers",
+			Handler:       _Head_ListWorkers_Handler,
+			ServerStreams: true,
+		},
+		{
 			StreamName:    "WatchEvents",
 			Handler:       _Head_WatchEvents_Handler,
 			ServerStreams: true,
 		},
 		{
+			StreamName:    "ListGroups",
+			Handler:       _Head_ListGroups_Handler,
+			ServerStreams: true,
+		},
+		{
 			StreamName:    "WatchGroup",
 			Handler:       _Head_WatchGroup_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListJobs",
+			Handler:       _Head_ListJobs_Handler,
 			ServerStreams: true,
 		},
 		{
