@@ -38,13 +38,14 @@ type link struct {
 
 	// Guarded by the engine's mutex.
 	outbox       [][]byte
-	queued, owed int  // Bytes in the outbox: all, and those that the peer's notices caused.
-	load         int  // See maxLoad.
-	bereft       bool // Another link to the peer has ended since this one was last confirmed.
-	outbound     map[uint64]*outbound
-	inbound      map[uint64]*inbound
-	early        map[uint64]*early
-	finds        map[uint64]chan<- *datapb.CacheFound
+	queued, owed int // Bytes in the outbox: all, and those that the peer's notices caused.
+	load         int // See maxLoad.
+	// losses counts the other links to the peer that have ended, and confirmed those that this one is known to have outlived.
+	losses, confirmed int
+	outbound          map[uint64]*outbound
+	inbound           map[uint64]*inbound
+	early             map[uint64]*early
+	finds             map[uint64]chan<- *datapb.CacheFound
 }
 
 func newLink(e *Engine, carrier transport.Link, theirs *datapb.CacheHello) *link {
@@ -150,7 +151,7 @@ func (l *link) fail(cause error) {
 // confirm has the peer answer on a link that is in doubt.
 func (l *link) confirm(ctx context.Context) error {
 	l.engine.mu.Lock()
-	doubt := l.inDoubt()
+	doubt, losses := l.inDoubt(), l.losses
 	l.engine.mu.Unlock()
 	if !doubt {
 		return nil
@@ -160,7 +161,7 @@ func (l *link) confirm(ctx context.Context) error {
 	}
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	l.bereft = false
+	l.confirmed = max(l.confirmed, losses)
 	return nil
 }
 
@@ -169,7 +170,7 @@ func (l *link) confirm(ctx context.Context) error {
 // inDoubt reports whether another link to the peer has ended. Each link notices a silence or a
 // close in its own time, so a request that began on this one could fail of a cause that is over.
 func (l *link) inDoubt() bool {
-	return l.bereft || slices.ContainsFunc(l.engine.links[l.peer], func(other *link) bool { return other != l && other.Err() != nil })
+	return l.confirmed < l.losses || slices.ContainsFunc(l.engine.links[l.peer], func(other *link) bool { return other != l && other.Err() != nil })
 }
 
 func (e *Engine) nextLeg(kind uint64) uint64 {
@@ -247,7 +248,7 @@ func (l *link) drop(cause error) {
 		delete(e.links, l.peer)
 	}
 	for _, other := range e.links[l.peer] {
-		other.bereft = true
+		other.losses++
 	}
 	for _, c := range e.caches {
 		for _, t := range c.transfers {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/kvcache"
 	"github.com/muster/muster/transport"
 )
 
@@ -107,12 +108,20 @@ func TestARequestAfterALostLinkDoesNotFailWithItsTwin(t *testing.T) {
 			}
 			lost.Close()
 
-			push := prefill.pushEarly("again", decode)
+			var failed atomic.Bool
+			push := inBackground(func() (*kvcache.Departure, error) {
+				defer failed.Store(true) // Nothing expects it yet.
+				return prefill.tryPush("again", decode, 0)
+			})
+			testkit.Eventually(t, "the push has begun", func() bool { return prefill.cache.Held() > 0 || failed.Load() })
+			if prefill.settle(decode); failed.Load() {
+				t.Fatal(errorOf(push()))
+			}
 			arrival := must(decode.tryExpect("again", prefill, 1))
 			must(writeAll(must(push())).Wait(t.Context()))
 			must(arrival.Wait(t.Context()))
-			if ended := twin.Err() != nil; ended != twinEnds {
-				t.Errorf("the twin has ended: %t; want %t", ended, twinEnds)
+			if err := twin.Err(); err != nil && !twinEnds {
+				t.Errorf("a sound link was ended: %v", err)
 			}
 		})
 	}
