@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -31,8 +32,13 @@ func (b blow) strike() error {
 	if b.PID == 0 {
 		return nil
 	}
+	if b.PID == os.Getpid() { // A signal to the process may go to another thread, while this one runs on for milliseconds.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		return unix.Tgkill(b.PID, unix.Gettid(), b.Signal)
+	}
 	err := syscall.Kill(b.PID, b.Signal)
-	for err == nil && b.PID != os.Getpid() && !slices.Contains([]string{"", "T", "Z"}, statusOf(b.PID, "State")) {
+	for err == nil && !slices.Contains([]string{"", "T", "Z"}, statusOf(b.PID, "State")) {
 		time.Sleep(time.Millisecond)
 	}
 	return err
