@@ -19,8 +19,8 @@ type nodeOrder struct {
 	node string
 }
 
-// ordersFor returns what each bundle that is on a live node should be. A group
-// with no roles may leave out those whose generation is no later than settled.
+// ordersFor returns what each bundle that is on a live node should be. It leaves out
+// those whose generation is no later than settled, which must be 0 for a group with roles.
 func ordersFor(group *pb.Group, nodes map[string]*pb.Node, settled uint64) []nodeOrder {
 	orders := make([]nodeOrder, len(group.Bundles))
 	for i, bundle := range group.Bundles {

@@ -180,17 +180,24 @@ func (s *State) placeGroup(order *pb.Entry_PlaceGroup) error {
 	s.tellPlaced(group, at)
 
 	if log := s.Groups[LogOf(group)]; log != nil {
-		nodes := slices.Clone(log.LogNodes)
-		for _, bundle := range bundles {
-			if Held(bundle) {
-				nodes = append(nodes, bundle.Node)
-			}
-		}
-		slices.Sort(nodes)
-		log.LogNodes = slices.Clone(slices.Compact(nodes)) // Without the room that the repeats took.
+		addLogNodes(log, bundles)
 		s.touch(log.Id)
 	}
 	return nil
+}
+
+func addLogNodes(log *pb.Group, bundles []*pb.Bundle) {
+	var added []string
+	for _, bundle := range bundles {
+		if _, found := slices.BinarySearch(log.LogNodes, bundle.Node); !found && Held(bundle) {
+			added = append(added, bundle.Node)
+		}
+	}
+	if len(added) > 0 {
+		slices.Sort(added)
+		log.LogNodes = slices.Concat(log.LogNodes, slices.Compact(added))
+		slices.Sort(log.LogNodes)
+	}
 }
 
 func (s *State) confirmGroup(order *pb.Entry_ConfirmGroup) error {
