@@ -41,7 +41,7 @@ func (s dashboardService) GetOverview(ctx context.Context, _ *pb.Empty) (*pb.Ove
 	if s.term.Load() == nil {
 		return nil, errNotLeader
 	}
-	leave, err := s.admission.enterAsList(ctx)
+	leave, err := s.admission.scans.take(ctx)
 	if err != nil {
 		return nil, err
 	}

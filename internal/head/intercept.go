@@ -53,7 +53,7 @@ func (h *head) serve(ctx context.Context, method string, handle func(context.Con
 			return h.status(err)
 		}
 	}
-	leave, err := h.admission.enter(ctx, method)
+	leave, err := h.admission.of(method).take(ctx)
 	if err != nil {
 		return h.status(err)
 	}

@@ -2,17 +2,17 @@ package head
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 )
-
-// sendingTurn is how long a list keeps its turn while it is sent: a burst does not pile up copies, and a slow reader holds up nobody for long.
-const sendingTurn = time.Second
 
 type statusStream = grpc.ServerStreamingServer[pb.GroupStatus]
 
@@ -55,28 +55,58 @@ func (s service) ListWorkers(q *pb.WorkerQuery, stream statusStream) error {
 	})
 }
 
-// list sends the wanted groups in the filter's namespace, oldest first.
+// list sends the wanted groups in the filter's namespace. A reader that has
+// stopped loses its copy and its turn, and is told to ask again if it goes on.
 func (s service) list(stream statusStream, filter *pb.Filter, wanted func(*ledger.State, *pb.Group) bool) error {
-	leave, err := s.admission.enterAsList(stream.Context())
+	leave, err := s.admission.copies.take(stream.Context())
 	if err != nil {
 		return err
 	}
 	defer leave()
-	var statuses []*pb.GroupStatus
+	unsent, err := s.scan(stream.Context(), filter, wanted)
+	if err != nil {
+		return err
+	}
+	owed := len(unsent)
+	stall := time.AfterFunc(s.Timing.Link, func() {
+		for range unsent { // Draining it frees them.
+		}
+		leave()
+	})
+	defer stall.Stop()
+	for next := range unsent {
+		if err := stream.Send(next); err != nil {
+			return err
+		}
+		stall.Reset(s.Timing.Link)
+		owed--
+	}
+	if owed > 0 {
+		return status.Errorf(codes.Unavailable, "the list was given up, since none of it was read for %v", s.Timing.Link)
+	}
+	return nil
+}
+
+// scan returns a closed channel with the wanted groups of one moment, oldest first.
+func (s service) scan(ctx context.Context, filter *pb.Filter, wanted func(*ledger.State, *pb.Group) bool) (<-chan *pb.GroupStatus, error) {
+	leave, err := s.admission.scans.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	var found []*pb.GroupStatus
 	s.ledger.View(func(state *ledger.State) {
 		for _, group := range state.Groups {
 			if (filter.AllNamespaces || ledger.Namespace(group.Request.Namespace) == ledger.Namespace(filter.Namespace)) && wanted(state, group) {
-				statuses = append(statuses, s.ledger.Status(state, group))
+				found = append(found, s.ledger.Status(state, group))
 			}
 		}
 	})
-	slices.SortFunc(statuses, func(a, b *pb.GroupStatus) int { return cmp.Compare(a.Group.Age, b.Group.Age) })
-	defer time.AfterFunc(sendingTurn, leave).Stop()
-	for i, status := range statuses {
-		statuses[i] = nil
-		if err := stream.Send(status); err != nil {
-			return err
-		}
+	slices.SortFunc(found, func(a, b *pb.GroupStatus) int { return cmp.Compare(a.Group.Age, b.Group.Age) })
+	queue := make(chan *pb.GroupStatus, len(found))
+	for _, next := range found {
+		queue <- next
 	}
-	return nil
+	close(queue)
+	return queue, nil
 }
