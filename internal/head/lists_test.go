@@ -70,14 +70,14 @@ func (l *lister) ask() (read func(pause time.Duration) (string, error)) {
 func TestASlowReaderGetsAListOfOneMomentAndHoldsUpNoScan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLister(t)
-		l.create("c", "b", "a")
+		l.create("d", "c", "b", "a")
 		slow := l.ask()
-		l.create("d")
+		l.create("e")
 		if len(l.admission.scans) > 0 {
 			t.Error("a list that is being sent keeps others from scanning")
 		}
-		if ids, err := slow(l.Timing.Link * 2 / 3); ids != "cba" || err != nil {
-			t.Errorf("the list is %q (%v); want cba", ids, err)
+		if ids, err := slow(l.Timing.Link * 2 / 3); ids != "dcba" || err != nil {
+			t.Errorf("the list is %q (%v); want dcba", ids, err)
 		}
 	})
 }
