@@ -64,7 +64,7 @@ func stranger(t *testing.T, s *System) (*Link, net.Conn) {
 }
 
 // A change to a stream mostly spoils a length or a type's name, so this one changes only what is within a sound frame. A
-// message arrives as it was sent if it can be decoded, at an actor or a call. One that cannot fails its call, and harms nothing else.
+// message arrives as it was sent, less unknown fields, at an actor or a call. One that cannot be decoded fails its call, and harms nothing else.
 func FuzzMessage(f *testing.F) {
 	types := []string{"actor.DeadLetterResponse", "actor.PoisonPill", "muster.v1.Unknown"}
 	protoregistry.GlobalTypes.RangeMessages(func(kind protoreflect.MessageType) bool {
@@ -85,6 +85,7 @@ func FuzzMessage(f *testing.F) {
 			f.Add(uint8(slices.Index(types, string(proto.MessageName(message)))), toCall, must(proto.Marshal(message)))
 		}
 	}
+	f.Add(uint8(slices.Index(types, "muster.v1.Reply")), true, []byte("\xf8\x07\x01")) // A field of a newer release.
 	system, arrived := newSystem(f), make(chan proto.Message, 2)
 	spawn(system, "inbox", func(ctx actor.Context) {
 		if ctx.Sender() != nil {
@@ -107,7 +108,7 @@ func FuzzMessage(f *testing.F) {
 		wanted := []proto.Message{&pb.Ping{}}
 		known, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(frame.Type))
 		if err == nil && frame.Type != "actor.PoisonPill" && (!toCall || frame.Type != "actor.DeadLetterResponse") {
-			if message := known.New().Interface(); proto.Unmarshal(payload, message) == nil {
+			if message := known.New().Interface(); (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(payload, message) == nil {
 				wanted = slices.Insert(wanted, 0, message)
 			}
 		}
