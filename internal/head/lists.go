@@ -69,7 +69,8 @@ func (s service) list(stream statusStream, filter *pb.Filter, wanted func(*ledge
 	}
 	owed := len(unsent)
 	stall := time.AfterFunc(s.Timing.Link, func() {
-		for range unsent { // Draining it frees them.
+		for len(unsent) > 0 {
+			<-unsent
 		}
 		leave()
 	})
