@@ -94,6 +94,5 @@ func (c cluster) hasRoomFor(e Entry, slots []Slot) bool {
 			added[bundle] = Slot{}
 		}
 	}
-	err := c.book(itself(), e.Request.Bundles, added)
-	return err == nil
+	return c.book(itself(), e.Request.Bundles, added) == nil
 }

@@ -65,7 +65,7 @@ func (s *State) shareBundles(bundles []*pb.Bundle) {
 func (s *State) nodeName(name string) string { return cmp.Or(s.Nodes[name].GetName(), name) }
 
 // frozen returns a copy of a group that later entries leave alone, for reading only.
-// It names each field, since a list copies every group under the lock, and reflection takes several times as long.
+// It names each field, since a list copies every group under the lock, and reflection is slower.
 func frozen(g *pb.Group) *pb.Group {
 	twin := &pb.Group{
 		Id: g.Id, Request: g.Request, Owner: g.Owner, Job: g.Job, State: g.State, Age: g.Age, CreatedUnixNano: g.CreatedUnixNano,
