@@ -23,7 +23,6 @@ import (
 	"github.com/muster/muster/internal/datadir"
 	"github.com/muster/muster/internal/diagnose/diagnosis"
 	"github.com/muster/muster/internal/head/dashboard"
-	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/link/express"
@@ -78,9 +77,9 @@ type head struct {
 	system    *link.System
 	admission admission
 	metrics   *metrics.Head
-	// replica is nil while the ledger is not open, and full says so if that is for want of room.
+	// replica is nil while the ledger is not open, and stall says why if the head waits for its disk.
 	replica atomic.Pointer[replica]
-	full    atomic.Pointer[disk.FullError]
+	stall   atomic.Pointer[error]
 	// term is nil unless this head leads.
 	term atomic.Pointer[term]
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/head/disk"
 	"github.com/muster/muster/internal/observe/metrics"
 )
 
@@ -14,7 +15,7 @@ func (h *head) measure(emit metrics.Emit) {
 	m, leads, r := h.metrics, h.term.Load(), h.replica.Load()
 	emit(m.Leader, metrics.Truth(leads != nil))
 	emit(m.HasLeader, metrics.Truth(h.redirect().Leader != ""))
-	emit(m.DiskFull, metrics.Truth(h.full.Load() != nil))
+	emit(m.DiskFull, metrics.Truth(is[*disk.FullError](h.closed())))
 	if r == nil {
 		return
 	}

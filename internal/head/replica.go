@@ -18,7 +18,7 @@ import (
 // errNotLeader is the error of whatever only the leader can do.
 var errNotLeader = errors.New("this head does not lead")
 
-// A replica is one run of raft on the data folder. It ends at the first write that fails, so
+// A replica is one run of raft on the data folder. It ends at the first write that fails or hangs, so
 // that raft never goes on from a state that is not on the disk.
 type replica struct {
 	id        string
@@ -45,6 +45,11 @@ func (h *head) keepLedger(ctx context.Context, serve func()) error {
 	var founders []raft.Server
 	for {
 		err := h.runReplica(ctx, founders, serve)
+		if hung, ok := errors.AsType[*disk.HungError](err); ok {
+			if err = hung.Wait(); err == nil {
+				continue
+			}
+		}
 		founding, found := errors.AsType[*founding](err)
 		full, isFull := errors.AsType[*disk.FullError](err)
 		switch {
@@ -53,8 +58,7 @@ func (h *head) keepLedger(ctx context.Context, serve func()) error {
 		case found:
 			founders = founding.members
 		case isFull:
-			h.Log.Error("this head stores and grants nothing until it has room", zap.Error(full))
-			h.full.Store(full)
+			h.stallOn(full)
 			serve()
 			for timing.Pause(ctx, h.Timing.Probe) && !full.HasRoom() {
 				continue
@@ -79,8 +83,8 @@ func (h *head) runReplica(ctx context.Context, founders []raft.Server, serve fun
 		return err
 	}
 	h.replica.Store(r)
-	if h.full.Swap(nil) != nil {
-		h.Log.Info("the disk has room again")
+	if h.stall.Swap(nil) != nil {
+		h.Log.Info("the disk takes writes again")
 	}
 	serve()
 	var running sync.WaitGroup
@@ -90,8 +94,8 @@ func (h *head) runReplica(ctx context.Context, founders []raft.Server, serve fun
 	running.Go(func() { r.paceElections(ctx, h.Timing) })
 
 	<-ctx.Done()
-	if full, ok := errors.AsType[*disk.FullError](context.Cause(ctx)); ok {
-		h.full.Store(full)
+	if cause := context.Cause(ctx); is[*disk.FullError](cause) || is[*disk.HungError](cause) {
+		h.stallOn(cause)
 	}
 	h.replica.Store(nil)
 	if err := r.close(); err != nil {
@@ -101,10 +105,19 @@ func (h *head) runReplica(ctx context.Context, founders []raft.Server, serve fun
 	return context.Cause(ctx)
 }
 
+func is[E error](err error) bool { return errors.As(err, new(E)) }
+
+// stallOn notes, and says once, why the head waits for its disk.
+func (h *head) stallOn(cause error) {
+	if before := h.stall.Swap(&cause); before == nil || !errors.Is(*before, cause) {
+		h.Log.Error("this head stores and grants nothing until its disk takes writes", zap.Error(cause))
+	}
+}
+
 // closed says why there is no replica.
 func (h *head) closed() error {
-	if full := h.full.Load(); full != nil {
-		return full
+	if stall := h.stall.Load(); stall != nil {
+		return *stall
 	}
 	return errors.New("its ledger is not open")
 }
@@ -124,7 +137,7 @@ func (h *head) openReplica(founders []raft.Server, end func(error)) (*replica, e
 	if err != nil {
 		return nil, err
 	}
-	store.Failed = end
+	store.Failed, store.Patience = end, max(h.Timing.Link, timing.DefaultLink) // A fast network does not make a fast disk.
 	r := &replica{store: store, end: end, metrics: h.metrics}
 	if r.id, err = h.identify(store, founders); err != nil {
 		return nil, errors.Join(err, store.Close())

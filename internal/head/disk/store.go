@@ -6,7 +6,7 @@
 //
 // Raft trusts its storage, and bbolt checks only its own two first pages. So this
 // package adds checksums, reads everything once before raft does, and stops at
-// the first write that fails.
+// the first write that fails or hangs.
 package disk
 
 import (
@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -50,8 +51,11 @@ type Store struct {
 	Members []raft.Server
 	// Failed, if set, is called with the first write that fails. All later ones fail too.
 	Failed func(error)
+	// Patience, if set, is how long a write may take before it fails with a HungError.
+	Patience time.Duration
 
 	mu      sync.Mutex // Keeps each write together with its mark.
+	writing sync.WaitGroup
 	mark    *os.File
 	writes  uint64
 	failure error
@@ -130,8 +134,9 @@ func (s *Store) discard(found *findings, log hclog.Logger) error {
 	return s.DeleteRange(0, found.badUpTo)
 }
 
-// Close closes the files.
+// Close closes the files, once a write that hangs has ended.
 func (s *Store) Close() error {
+	s.writing.Wait()
 	s.mark.Close() // It may be nil, and is never synced.
 	return s.BoltStore.Close()
 }
@@ -166,15 +171,19 @@ func (s *Store) write(size int, transact func() error) error {
 	if s.failure != nil {
 		return s.failure
 	}
-	err := transact()
-	if err == nil {
-		s.writes++
-		err = s.writeMark()
-	}
-	if err != nil {
-		if s.failure = writeError(s.dir, size, err); s.Failed != nil {
-			s.Failed(s.failure)
+	s.failure = s.inTime(func() error {
+		err := transact()
+		if err == nil {
+			s.writes++
+			err = s.writeMark()
 		}
+		if err != nil {
+			return writeError(s.dir, size, err)
+		}
+		return nil
+	})
+	if s.failure != nil && s.Failed != nil {
+		s.Failed(s.failure)
 	}
 	return s.failure
 }

@@ -114,6 +114,58 @@ func TestLeaderWithAFullDiskMakesWay(t *testing.T) {
 	r.hasGroups(c, "late", "after")
 }
 
+func TestLeaderWhoseDiskHangsMakesWay(t *testing.T) {
+	r := newRig(t)
+	addresses := []string{lab.Address(), lab.Address(), lab.Address()}
+	list := strings.Join(addresses, ",")
+	heads, disks := make([]*lab.Process, 3), make([]*slowDisk, 3)
+	for i, at := range addresses {
+		heads[i], disks[i] = r.startOnSlowDisk("head --data-dir head%d --listen %s --peers %s", i, at, list)
+	}
+	r.StartNode("a", list)
+	c := r.Dial(list)
+	r.Sleeper(c, "keep", 1, 0)
+
+	hung := r.Leader(c, addresses)
+	answer := disks[hung].hang(r)
+	late, err := c.Create(r.Ctx, sliver("late"), client.Detached())
+	r.Check(err)
+	r.Check(late.Wait(r.Ctx))
+	r.Start("muster head list --address %s", list).Exits(0, addresses[hung]+" +DOWN .* has not finished a write")
+
+	answer(0)
+	r.Leader(c, addresses)
+	heads[(hung+1)%3].Kill() // The next entry needs the head that hung.
+	r.create(c, "after")
+	r.hasGroups(c, "keep", "late", "after")
+	r.Undisturbed()
+}
+
+func TestLoneHeadsWriteHangsAndThenFails(t *testing.T) {
+	r, at := newRig(t), lab.Address()
+	head, slow := r.startOnSlowDisk("head --data-dir head --listen %s", at)
+	var told atomic.Bool
+	c := r.Dial(at, client.WithNotices(func(text string) { told.Store(told.Load() || strings.Contains(text, "has not finished a write")) }))
+	r.create(c, "early")
+
+	answer := slow.hang(r)
+	created := make(chan error, 1)
+	go func() {
+		_, err := c.Create(r.Ctx, sliver("late"), client.Detached())
+		created <- err
+	}()
+	r.Eventually("the waiting client to be told why", told.Load)
+	answer(syscall.EIO)
+	head.Exits(1, "cannot write the ledger .*input/output error")
+	if len(created) > 0 {
+		t.Fatalf("a request that was not stored has returned, with %v", <-created)
+	}
+
+	head.Again()
+	r.Check(<-created)
+	r.hasGroups(c, "early", "late")
+}
+
 func TestDamagedFolderIsRefusedOrMended(t *testing.T) {
 	r, at := newRig(t), lab.Address()
 	head := r.Start("head --data-dir first --listen %s", at)
