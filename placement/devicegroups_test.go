@@ -213,6 +213,7 @@ func TestBadDeviceGroupsAreRefusedWithTheLine(t *testing.T) {
 		third("device: GPU, workers: x"):                      `11: device group "third": it needs ranks`,
 		third("device: GPU, ranks: 2"):                        `11: device group "third": it needs workers`,
 		third("device: NPU, ranks: 2, workers: x"):            `11: device group "third": its device is NPU, but that of "reward" is GPU`,
+		edit("CPU", "CPU.", "range(2", "range(1"):             `8: device group "reward": its device is GPU, but that of "sample" is CPU.;`,
 		third("device: GPU, ranks: [5], workers: x"):          `11: device group "third": rank 5 is in device group "reward" too`,
 		third("device: GPU, ranks: range(6, 8), workers: x"):  "11: ranks is cut at a comma",
 		third("device: CPU, ranks: 65531, workers: x"):        `11: device group "third": it takes the device groups past the limit of 65,536`,

@@ -30,12 +30,12 @@ func (d DeviceGroups) number() (*numbering, error) {
 	}
 	n := &numbering{groups: d.Groups, ranks: make([][]int, len(d.Groups)), owners: map[int]int{}, roles: map[string]int{}, last: -1}
 	for i, g := range d.Groups {
-		err := g.check()
+		err := cmp.Or(g.check(), n.checkAccelerator(g)) // A misspelt CPU would otherwise show as a clash of ranks.
 		if err == nil {
 			err = yamlfile.At(n.addRanks(i), "ranks")
 		}
 		if err == nil {
-			err = cmp.Or(n.addAccelerator(i), yamlfile.At(n.addWorkers(i), "workers"), n.budget.Spend(g.Count+len(g.Ranks), nil, g.Selector))
+			err = cmp.Or(yamlfile.At(n.addWorkers(i), "workers"), n.budget.Spend(g.Count+len(g.Ranks), nil, g.Selector))
 		}
 		if err != nil {
 			return nil, yamlfile.In("device group "+yamlfile.Quote(g.Name), err, g.Name)
@@ -96,18 +96,15 @@ func (n *numbering) addRanks(i int) error {
 		}
 		n.owners[rank] = i
 	}
+	n.last = i
 	return nil
 }
 
-func (n *numbering) addAccelerator(i int) error {
-	device := n.groups[i].resource()
-	if device == CPU {
-		return nil
-	} else if n.last >= 0 && n.groups[n.last].resource() != device {
+func (n *numbering) checkAccelerator(g DeviceGroup) error {
+	if device := g.resource(); device != CPU && n.last >= 0 && n.groups[n.last].resource() != device {
 		other := n.groups[n.last]
 		return yamlfile.At(yamlfile.Invalidf("its device is %s, but that of %s is %s; one block has one kind of accelerator", device, yamlfile.Quote(other.Name), other.resource()), "device")
 	}
-	n.last = i
 	return nil
 }
 
