@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -56,6 +57,15 @@ func TestOrdersCoverLiveBundlesAndWorkers(t *testing.T) {
 	want := []string{"bundle 0 on a: 5700 of [0], 2 workers", "bundle 1 on b: 10000 of [1 2], 1 workers", "bundle 3 on d: 0 of [], 0 workers"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestSettledBundlesGetNoOrder(t *testing.T) {
+	s := newScene(t, "a:0", "b:0", "c:0")
+	settled := ledger.Generation(s.group)
+	s.group.Bundles[1].Generation = settled + 1
+	if orders := ordersFor(s.group, nil, settled); len(orders) != 1 || orders[0].node != "b" {
+		t.Errorf("got %v, want one order, for the bundle that has moved to b", orders)
 	}
 }
 

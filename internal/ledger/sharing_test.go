@@ -38,3 +38,17 @@ func TestFrozenGroupHasEveryField(t *testing.T) {
 		t.Errorf("the copy is\n%v\nwant\n%v", twin, group)
 	}
 }
+
+func TestNodesThatAreWiredAlikeShareOneRecord(t *testing.T) {
+	wired := func(name, link string) *pb.Entry {
+		entry := join(name, 1, 2)
+		entry.GetJoinNode().Node.Wiring = &pb.Wiring{Matrix: []string{"X " + link, link + " X"}}
+		return entry
+	}
+	l := logOf(t, wired("a", "NV4"), wired("b", "SYS"), wired("c", "NV4"))
+	for name, s := range map[string]*State{"live": l.State, "restored": must(Restore(must(l.Snapshot())))} {
+		if a, b, c := s.Nodes["a"].Wiring, s.Nodes["b"].Wiring, s.Nodes["c"].Wiring; a != c || proto.Equal(a, b) {
+			t.Errorf("%s: a has %p (%[2]v), b %p (%[3]v) and c %p (%[4]v)", name, a, b, c)
+		}
+	}
+}
