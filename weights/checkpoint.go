@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/muster/muster/internal/datadir/durable"
 	"github.com/muster/muster/transport"
 	"github.com/muster/muster/weights/internal/safetensors"
 )
@@ -121,7 +122,7 @@ func loadFile(ctx context.Context, file safetensors.File, into *holding) error {
 }
 
 // WriteCheckpoint writes tensors as one safetensors file, which appears whole or
-// not at all. Each is written as it is, whatever its Shards.
+// not at all, and is on the disk when it returns. Each is written as it is, whatever its Shards.
 func WriteCheckpoint(ctx context.Context, path string, tensors []Tensor, opts ...Option) error {
 	if err := writeCheckpoint(ctx, path, tensors, optionsOf(opts)); err != nil {
 		return fmt.Errorf("write checkpoint %s: %w", path, err)
@@ -159,11 +160,8 @@ func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, o optio
 	for i := 0; i < len(tensors) && err == nil; i++ {
 		err = tensors[i].writeTo(ctx, w)
 	}
-	if err = cmp.Or(err, w.Flush()); err == nil {
-		err = f.Sync()
-	}
-	if err := errors.Join(err, f.Close()); err != nil {
+	if err := errors.Join(cmp.Or(err, w.Flush()), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	return durable.Rename(f.Name(), path)
 }

@@ -45,10 +45,11 @@ func Keep(path string, write func(io.Writer) error) (Manifest, error) {
 		return Manifest{}, err
 	}
 	manifest, _, err := Read(draft, nil)
-	if err := errors.Join(err, draft.Sync()); err != nil {
-		return Manifest{}, fmt.Errorf("cannot write %s: %w", path, err)
-	} else if err := os.Rename(draft.Name(), path); err != nil {
-		return Manifest{}, err
+	if err == nil {
+		err = durable.Rename(draft.Name(), path)
 	}
-	return manifest, durable.Sync(filepath.Dir(path))
+	if err != nil {
+		return Manifest{}, fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return manifest, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // WriteFile replaces the file at path, all at once. The caller sees to it that nobody else writes there meanwhile.
@@ -12,12 +13,22 @@ func WriteFile(path string, data []byte) error {
 	draft := path + ".new"
 	if err := os.WriteFile(draft, data, 0o600); err != nil {
 		return err
-	} else if err := Sync(draft); err != nil {
+	}
+	return Rename(draft, path)
+}
+
+// Rename puts a finished draft in the place of path, once it is on the disk.
+func Rename(draft, path string) error {
+	if err := Sync(draft); err != nil {
 		return err
 	} else if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	return Sync(filepath.Dir(path))
+	// Some network file systems cannot sync a folder, and one that may only be written to cannot be opened.
+	if err := Sync(filepath.Dir(path)); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return nil
 }
 
 // Sync puts a file's content on the disk, or the names in a folder.

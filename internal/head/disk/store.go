@@ -111,12 +111,12 @@ func create(dir string, fill func(*raftboltdb.BoltStore) error) error {
 		err = errors.Join(fill(db), db.Close())
 	}
 	if err == nil {
-		err = os.Rename(draft, filepath.Join(dir, logFile))
+		err = durable.Rename(draft, filepath.Join(dir, logFile))
 	}
 	if err != nil {
 		return writeError(dir, 0, err)
 	}
-	return durable.Sync(dir)
+	return nil
 }
 
 // discard removes what inspect found to be both damaged and not needed.
