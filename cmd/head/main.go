@@ -62,6 +62,7 @@ func (f *flags) run(ctx context.Context) error {
 	} else if f.Listen == "" {
 		return cli.BadInputf("--listen is empty: write IP:PORT")
 	}
+	defer func() { _ = log.Sync() }()
 	config := head.Config{Listen: f.Listen, Advertise: f.Advertise, DataDir: f.DataDir, Standby: f.standby, Timing: f.Timing, Network: mux.OS{}, Log: log}
 	if len(f.peers) > 0 && f.standby {
 		return cli.BadInputf("--peers founds a cluster, and --standby waits to be added to one: give only one of them")

@@ -72,6 +72,7 @@ func (f *flags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = log.Sync() }()
 	config, err := f.config(log)
 	if err != nil {
 		return err

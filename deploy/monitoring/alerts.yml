@@ -25,6 +25,13 @@ groups:
           summary: "The disk of head {{ $labels.instance }} is full"
           description: "It stores and grants nothing. Make room on the disk of its --data-dir, and it goes on by itself."
 
+      - alert: MusterHeadDiskHung
+        expr: muster_head_disk_hung == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of head {{ $labels.instance }} hangs"
+          description: "It stores and grants nothing until its write ends. Look at the disk of its --data-dir, or replace the head."
+
       - alert: MusterSlowCommits
         expr: histogram_quantile(0.99, sum by (le) (rate(muster_raft_commit_duration_seconds_bucket[5m]))) > 0.5
         for: 10m

@@ -16,6 +16,7 @@ func (h *head) measure(emit metrics.Emit) {
 	emit(m.Leader, metrics.Truth(leads != nil))
 	emit(m.HasLeader, metrics.Truth(h.redirect().Leader != ""))
 	emit(m.DiskFull, metrics.Truth(is[*disk.FullError](h.closed())))
+	emit(m.DiskHung, metrics.Truth(is[*disk.HungError](h.closed())))
 	if r == nil {
 		return
 	}

@@ -48,6 +48,8 @@ func (h *head) keepLedger(ctx context.Context, serve func()) error {
 		if hung, ok := errors.AsType[*disk.HungError](err); ok {
 			if err = hung.Wait(); err == nil {
 				continue
+			} else if !is[*disk.FullError](err) {
+				return err // Even to a head that was asked to stop meanwhile.
 			}
 		}
 		founding, found := errors.AsType[*founding](err)

@@ -33,7 +33,16 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'muster_head_disk_full{instance="h1"}', values: 0x10 1x10}
+      - {series: 'muster_head_disk_hung{instance="h2"}', values: 0x10 1x10}
     alert_rule_test:
+      - {alertname: MusterHeadDiskHung, eval_time: 10m}
+      - alertname: MusterHeadDiskHung
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: h2}
+            exp_annotations:
+              summary: "The disk of head h2 hangs"
+              description: "It stores and grants nothing until its write ends. Look at the disk of its --data-dir, or replace the head."
       - {alertname: MusterHeadDiskFull, eval_time: 10m}
       - alertname: MusterHeadDiskFull
         eval_time: 12m

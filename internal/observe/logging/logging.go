@@ -49,7 +49,11 @@ func Alone(level, format string) (*zap.Logger, error) {
 	default:
 		return nil, fmt.Errorf("--log-format is %q: use text or json", format)
 	}
-	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(wording.PrintableWriter(os.Stderr))), threshold)
+	out := &backlog{out: wording.PrintableWriter(os.Stderr)}
+	core := zapcore.NewCore(encoder, zapcore.Lock(out), threshold)
+	out.lost = func(lines int) {
+		zap.New(core).Error("lines were dropped, since standard error took none for a while", zap.Int("lines", lines))
+	}
 	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 100, 100)), nil
 }
 

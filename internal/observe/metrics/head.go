@@ -5,11 +5,11 @@ import "github.com/prometheus/client_golang/prometheus"
 // Head has a head's metrics.
 type Head struct {
 	*set
-	Leader, HasLeader, DiskFull, Term, Index Gauge
-	CommitTime, PlacementTime                prometheus.Observer
-	Restarts, Deaths                         prometheus.Counter
-	RPCs                                     *prometheus.CounterVec
-	RPCTime                                  *prometheus.HistogramVec
+	Leader, HasLeader, DiskFull, DiskHung, Term, Index Gauge
+	CommitTime, PlacementTime                          prometheus.Observer
+	Restarts, Deaths                                   prometheus.Counter
+	RPCs                                               *prometheus.CounterVec
+	RPCTime                                            *prometheus.HistogramVec
 
 	// These describe the cluster, so only the leader has them.
 	Heads, Nodes, GPUs, SimulatedGPUs, CPUs, Memory, Resources, Groups, Jobs, DegradedJobs, Waiting, OldestWait Gauge
@@ -23,6 +23,7 @@ func NewHead() *Head {
 		Leader:     s.gauge("muster_head_leader", "1 if this head leads, and 0 if not."),
 		HasLeader:  s.gauge("muster_head_has_leader", "1 if this head knows of a leader, and 0 if not."),
 		DiskFull:   s.gauge("muster_head_disk_full", "1 while this head stores nothing for want of room, and 0 otherwise."),
+		DiskHung:   s.gauge("muster_head_disk_hung", "1 while this head stores nothing because a write hangs, and 0 otherwise."),
 		Term:       s.gauge("muster_raft_term", "This head's raft term, which grows with each election."),
 		Index:      s.gauge("muster_raft_applied_index", "The index of the last entry in this head's ledger."),
 		CommitTime: s.histogram("muster_raft_commit_duration_seconds", "Time to commit and apply an entry while this head led. Its count is that of the commits.").WithLabelValues(),

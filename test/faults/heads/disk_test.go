@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -118,20 +119,29 @@ func TestLeaderWhoseDiskHangsMakesWay(t *testing.T) {
 	r := newRig(t)
 	addresses := []string{lab.Address(), lab.Address(), lab.Address()}
 	list := strings.Join(addresses, ",")
-	heads, disks := make([]*lab.Process, 3), make([]*slowDisk, 3)
+	heads, disks, blockLog := make([]*lab.Process, 3), make([]*slowDisk, 3), make([]func(), 3)
 	for i, at := range addresses {
-		heads[i], disks[i] = r.startOnSlowDisk("head --data-dir head%d --listen %s --peers %s", i, at, list)
+		var piped rig
+		piped, blockLog[i] = r.loggingToPipe(fmt.Sprint("log", i))
+		heads[i], disks[i] = piped.startOnSlowDisk("head --data-dir head%d --listen %s --peers %s", i, at, list)
 	}
 	r.StartNode("a", list)
 	c := r.Dial(list)
 	r.Sleeper(c, "keep", 1, 0)
 
 	hung := r.Leader(c, addresses)
+	blockLog[hung]() // As when it is on the same disk.
 	answer := disks[hung].hang(r)
 	late, err := c.Create(r.Ctx, sliver("late"), client.Detached())
 	r.Check(err)
 	r.Check(late.Wait(r.Ctx))
-	r.Start("muster head list --address %s", list).Exits(0, addresses[hung]+" +DOWN .* has not finished a write")
+	r.Eventually("the head to say why it is down", func() bool { // It may have lost the lead before it gave up.
+		listed, err := c.Heads(r.Ctx)
+		r.Check(err)
+		return slices.ContainsFunc(listed, func(head client.HeadInfo) bool {
+			return head.Address == addresses[hung] && strings.Contains(head.Reason, "has not finished a write")
+		})
+	})
 
 	answer(0)
 	r.Leader(c, addresses)

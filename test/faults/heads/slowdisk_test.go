@@ -3,6 +3,7 @@
 package heads
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"sync"
@@ -96,4 +97,23 @@ func (d *slowDisk) answerOne(notices int) {
 		answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	}
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(notices), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+}
+
+// loggingToPipe returns a rig whose process has a pipe as its standard error. That has room for a short test, until block fills it.
+func (r rig) loggingToPipe(name string) (_ rig, block func()) {
+	r.Check(unix.Mkfifo(r.Path(name), 0o600))
+	pipe, err := unix.Open(r.Path(name), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	r.Check(err)
+	r.Cleanup(func() {
+		defer unix.Close(pipe)
+		text := make([]byte, 8000)
+		if n, _ := unix.Read(pipe, text); n > 0 && r.Failed() {
+			r.Logf("%s:\n%s", name, bytes.TrimRight(text[:n], "."))
+		}
+	})
+	return rig{r.Under("sh", "-c", `exec "$@" 2>`+name, "sh")}, func() {
+		for err == nil {
+			_, err = unix.Write(pipe, []byte{'.'})
+		}
+	}
 }
