@@ -59,8 +59,9 @@ func advanceJob(job *pb.Job, group *pb.Group) *pb.Entry {
 		return &pb.Entry{Decision: &pb.Entry_StopJob_{StopJob: stop}}
 	}
 
+	roles := ledger.RolesOf(group)
 	for _, role := range active {
-		if role.Gated && !slices.ContainsFunc(role.Spec.After, func(id string) bool { return !roleReady(group, ledger.RoleOf(group, id)) }) {
+		if role.Gated && !slices.ContainsFunc(role.Spec.After, func(id string) bool { return !roleReady(group, roles[id]) }) {
 			return &pb.Entry{Decision: &pb.Entry_OpenRole{OpenRole: &pb.Entry_RoleRef{Group: job.Id, Role: role.Spec.Id}}}
 		}
 	}

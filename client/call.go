@@ -187,7 +187,7 @@ func (p *Pending[R]) Wait(ctx context.Context) (result R, err error) {
 	case status == pb.Reply_STOPPED:
 		err = p.actor.explain(ctx, p.line, errors.New("it stopped before it had answered"))
 	case status == pb.Reply_MAILBOX_FULL:
-		err = ErrMailboxFull
+		err = fmt.Errorf("%w: other callers have taken its room, for as many calls as WithMailbox allows or for %d MiB of them", ErrMailboxFull, calls.MailboxBytes>>20)
 	case status == pb.Reply_PANIC:
 		err = fmt.Errorf("%w: %s", ErrPanic, p.reply.Error)
 	default:

@@ -121,6 +121,12 @@ func TestCommandThatCannotStartFailsItsJobAtOnce(t *testing.T) {
 	equal(t, s.freeGPUs(), "1")
 }
 
+func TestJobThatIsTooLargeToSendIsRefusedByItsLimit(t *testing.T) {
+	s := start(t, nodes(1, 1))
+	role := job.Role{Name: "main", Command: []string{"true"}, Env: map[string]string{"BULK": strings.Repeat("x", 64<<20)}}
+	wantError(t, errorOf(s.client.Submit(s.ctx, job.Spec{Roles: []job.Role{role}})), client.ErrLimit, "environments", "the limit is 64 MiB")
+}
+
 func TestStoppedJobLeavesNoGrandchild(t *testing.T) {
 	s := start(t, nodes(1, 1))
 	spec := job.Spec{Name: "stubborn", Roles: []job.Role{{Name: "main", Command: shell(

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/link"
@@ -39,6 +41,10 @@ func (l *leader) Invoke(ctx context.Context, method string, in, out any, options
 		if err := l.express.Invoke(ctx, method, in.(proto.Message), out.(proto.Message)); !errors.Is(err, express.ErrTooLarge) {
 			return err
 		}
+	}
+	if size := proto.Size(in.(proto.Message)); size > mux.MaxRequest {
+		return status.Errorf(codes.ResourceExhausted, "with its commands and environments the request has %d bytes, and the limit is %d MiB; ship bulk data as a file",
+			size, mux.MaxRequest>>20)
 	}
 	return l.Channel.Invoke(ctx, method, in, out, options...)
 }

@@ -109,7 +109,7 @@ func (h *heads) search(ctx context.Context, patient bool) (*leader, error) {
 		case time.Since(start) > patience && patience == electionPatience:
 			return nil, fmt.Errorf("%w; start the heads that are down", complaint)
 		case time.Since(start) > patience:
-			return nil, fmt.Errorf("%w; start a head, or set MUSTER_ADDRESS to one that runs%s", complaint,
+			return nil, fmt.Errorf("%w; start a head, wait for one that is starting, or set MUSTER_ADDRESS to one that runs%s", complaint,
 				cmp.Or(upHint(addresses), "; a head serves other machines only with --listen"))
 		}
 	}

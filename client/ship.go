@@ -42,7 +42,7 @@ func openBinary(path string) (parcel, error) {
 	} else if !info.Mode().IsRegular() {
 		return parcel{}, invalidf("cannot ship the binary %s: it is not a regular file", path)
 	} else if info.Size() > blob.MaxSize {
-		return parcel{}, invalidf("cannot ship the binary %s: at %.1f GiB it is %w", path, float64(info.Size())/(1<<30), blob.ErrTooLarge)
+		return parcel{}, invalidf("cannot ship the binary %s: at %d bytes it is %w", path, info.Size(), blob.ErrTooLarge)
 	}
 	file, err := os.Open(path)
 	if err != nil {

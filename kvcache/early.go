@@ -49,7 +49,8 @@ func (l *link) open(notice *datapb.CacheNotice, size int) error {
 
 func (l *link) carry(load int) error {
 	if l.load+load > maxLoad {
-		return fmt.Errorf("all the room that %s has for early requests and pulls by key from %s is %w; have fewer under way", l.engine.id, l.peer, ErrBusy)
+		return fmt.Errorf("all the room that %s has for early requests and pulls by key from %s is %w; have fewer under way than %d, with less than %d MiB of notices",
+			l.engine.id, l.peer, ErrBusy, maxLoad/minLoad, maxLoad>>20)
 	}
 	l.load += load
 	return nil

@@ -38,11 +38,9 @@ func (h *head) commitCounting(r *replica, entries []*pb.Entry) []error {
 }
 
 func restartsIn(group *pb.Group, order *pb.Entry_SetInstances) (restarts int) {
+	roles := ledger.RolesOf(group)
 	for _, update := range order.Updates {
-		if group == nil || update.Instance.GetRestarts() == 0 {
-			continue
-		}
-		if before := ledger.RoleOf(group, update.Role).GetInstances(); int(update.Index) < len(before) && update.Instance.Restarts > before[update.Index].Restarts {
+		if before := roles[update.Role].GetInstances(); int(update.Index) < len(before) && update.Instance.GetRestarts() > before[update.Index].Restarts {
 			restarts++
 		}
 	}

@@ -149,6 +149,7 @@ func (h *head) run(ctx context.Context) error {
 	defer express.Serve(h.system, &pb.Head_ServiceDesc, service{head: h}, h.unary)()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	h.Log.Info("reading the ledger", zap.String("data", h.dir.Path())) // That takes seconds if it is large, and for ever on a hung disk.
 	return h.keepLedger(ctx, sync.OnceFunc(func() {
 		h.Log.Info("head is listening", zap.String("address", h.address), zap.String("data", h.dir.Path()))
 		running.Go(func() { _ = server.Serve(port.Listener(mux.RPC)) }) // It ends only by Stop.

@@ -57,6 +57,15 @@ func RoleOf(group *pb.Group, id string) *pb.Role {
 	return nil
 }
 
+// RolesOf is RoleOf for a caller that looks up many. A group may have as many roles as workers.
+func RolesOf(group *pb.Group) map[string]*pb.Role {
+	roles := make(map[string]*pb.Role, len(group.GetRoles()))
+	for _, role := range group.GetRoles() {
+		roles[role.Spec.Id] = role
+	}
+	return roles
+}
+
 // BundlesOf returns the bundle of each worker of an instance.
 func BundlesOf(spec *pb.RoleSpec, instance int) []uint32 {
 	size := int(spec.InstanceSize)
@@ -195,9 +204,9 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 	if order.Revision != group.Revision {
 		return fmt.Errorf("the steps of the instances of %s are %w", s.Title(group), ErrStale)
 	}
-	roles := map[string]*pb.Role{}
+	all, roles := RolesOf(group), map[string]*pb.Role{}
 	for _, update := range order.Updates {
-		role := RoleOf(group, update.Role)
+		role := all[update.Role]
 		if int(update.Index) >= len(role.GetInstances()) || Ended(role.Instances[update.Index]) {
 			return fmt.Errorf("instance %d of role %q is %w", update.Index, update.Role, ErrStale)
 		}
@@ -207,7 +216,7 @@ func (s *State) setInstances(order *pb.Entry_SetInstances) error {
 		}
 		roles[update.Role] = role
 	}
-	s.tellSteps(group, order.Updates)
+	s.tellSteps(group, roles, order.Updates)
 	ended, failed := false, false
 	for _, update := range order.Updates {
 		roles[update.Role].Instances[update.Index] = update.Instance

@@ -68,8 +68,9 @@ func (s *State) checkScale(group *pb.Group, counts map[string]uint32) error {
 		names = append(names, role.Spec.Id)
 		workers += max(len(role.Instances), int(counts[role.Spec.Id])) * int(role.Spec.InstanceSize)
 	}
+	roles := RolesOf(group)
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		role, count := RoleOf(group, name), int(counts[name])
+		role, count := roles[name], int(counts[name])
 		if role == nil {
 			return fmt.Errorf("%w: %s has no role %q, only %s", placement.ErrInvalid, s.Title(group), name, strings.Join(names, ", "))
 		}

@@ -271,12 +271,12 @@ func (s *State) ofFailedWorker(group *pb.Group, f *pb.Failure) *pb.Event {
 }
 
 // tellSteps comes before the updates are made. For each role it tells of the first instance that takes each kind of step, and counts the others.
-func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Update) {
+func (s *State) tellSteps(group *pb.Group, roles map[string]*pb.Role, updates []*pb.Entry_SetInstances_Update) {
 	type step struct{ role, kind string }
 	var order []step
 	takers := map[step][]*pb.Entry_SetInstances_Update{}
 	for _, update := range updates {
-		if kind := stepKind(RoleOf(group, update.Role).Instances[update.Index], update.Instance); kind != "" {
+		if kind := stepKind(roles[update.Role].Instances[update.Index], update.Instance); kind != "" {
 			key := step{update.Role, kind}
 			if takers[key] = append(takers[key], update); len(takers[key]) == 1 {
 				order = append(order, key)
@@ -284,7 +284,7 @@ func (s *State) tellSteps(group *pb.Group, updates []*pb.Entry_SetInstances_Upda
 		}
 	}
 	for _, key := range order {
-		spec, all := RoleOf(group, key.role).Spec, takers[key]
+		spec, all := roles[key.role].Spec, takers[key]
 		first := all[0].Instance
 		workers := fmt.Sprintf("%s of role %q", wording.Count(len(all)*int(spec.InstanceSize), "worker"), spec.Name)
 		if spec.Program.Actor != "" {

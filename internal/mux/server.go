@@ -19,12 +19,15 @@ import (
 // window is how many bytes of a stream may be on their way. Left to find that out, gRPC follows each small call with a ping.
 const window = 4 << 20
 
+// MaxRequest is the size of the largest message that a server takes.
+const MaxRequest = 64 << 20
+
 // NewServer returns a gRPC server for the connections of a Port's RPC listener.
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.Creds(admitted{insecure.NewCredentials()}),
 		grpc.ForceServerCodecV2(knownFields{encoding.GetCodecV2(grpcproto.Name)}),
-		grpc.MaxRecvMsgSize(64<<20),
+		grpc.MaxRecvMsgSize(MaxRequest),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4*window),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),

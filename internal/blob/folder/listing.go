@@ -169,7 +169,7 @@ func (l *listing) tooLarge() error {
 	for _, name := range names[:min(len(names), 5)] {
 		largest = append(largest, fmt.Sprintf("%q (%s)", name, wording.Size(l.topLevel[name])))
 	}
-	return fmt.Errorf("%w: it packs to %s, and the limit is 2 GiB; its largest entries are %s; "+
+	return fmt.Errorf("%w: it packs to %s, which is %s too much: the limit is 2 GiB; its largest entries are %s; "+
 		"list what the job does not need in excludes or .gitignore",
-		ErrTooLarge, wording.Size(l.size), strings.Join(largest, ", "))
+		ErrTooLarge, wording.Size(l.size), wording.Size(l.size-maxSize), strings.Join(largest, ", "))
 }
