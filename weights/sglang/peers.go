@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/muster/muster/transport"
@@ -54,6 +55,9 @@ func (p peers) together(ctx context.Context, step func(context.Context) error) e
 		}
 	}()
 	err := step(watched)
+	if cause := context.Cause(watched); errors.Is(err, context.Canceled) && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", err, cause) // Not all that a step calls reports why it was cancelled.
+	}
 	cancel(nil)
 	<-stopped
 	if err != nil {
