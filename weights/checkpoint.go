@@ -10,7 +10,9 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/muster/muster/internal/datadir/durable"
 	"github.com/muster/muster/transport"
@@ -160,8 +162,17 @@ func writeCheckpoint(ctx context.Context, path string, tensors []Tensor, o optio
 	for i := 0; i < len(tensors) && err == nil; i++ {
 		err = tensors[i].writeTo(ctx, w)
 	}
-	if err := errors.Join(cmp.Or(err, w.Flush()), f.Close()); err != nil {
+	if err = cmp.Or(err, w.Flush()); err == nil {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	} else if err := os.Rename(f.Name(), path); err != nil {
 		return err
 	}
-	return durable.Rename(f.Name(), path)
+	// Unlike a ledger, a checkpoint may go where a folder cannot be synced: to some network file systems, or one that may only be written to.
+	if err := durable.Sync(filepath.Dir(path)); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return nil
 }

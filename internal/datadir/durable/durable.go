@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"syscall"
 )
 
 // WriteFile replaces the file at path, all at once. The caller sees to it that nobody else writes there meanwhile.
@@ -24,11 +23,7 @@ func Rename(draft, path string) error {
 	} else if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	// Some network file systems cannot sync a folder, and one that may only be written to cannot be opened.
-	if err := Sync(filepath.Dir(path)); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, os.ErrPermission) {
-		return err
-	}
-	return nil
+	return Sync(filepath.Dir(path))
 }
 
 // Sync puts a file's content on the disk, or the names in a folder.
