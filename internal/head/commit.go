@@ -38,6 +38,9 @@ func (h *head) commitCounting(r *replica, entries []*pb.Entry) []error {
 }
 
 func restartsIn(group *pb.Group, order *pb.Entry_SetInstances) (restarts int) {
+	if !slices.ContainsFunc(order.Updates, func(update *pb.Entry_SetInstances_Update) bool { return update.Instance.GetRestarts() > 0 }) {
+		return 0
+	}
 	roles := ledger.RolesOf(group)
 	for _, update := range order.Updates {
 		if before := roles[update.Role].GetInstances(); int(update.Index) < len(before) && update.Instance.GetRestarts() > before[update.Index].Restarts {
